@@ -1,0 +1,45 @@
+"""Turning an SDK's error into a message that says what to do."""
+
+import re
+from typing import Any
+
+_REJECTS_ROLES = re.compile(
+    r"roles must alternate|developer instruction is not enabled"
+    r"|\bsystem\b.{0,40}(not supported|unsupported|not allowed)|(not support|unsupported|invalid role).{0,40}\bsystem\b"
+    r"|only user and assistant roles",
+    re.IGNORECASE,
+)
+
+
+def rejects_roles(error: Exception) -> bool:
+    """Whether the server says that the model takes no system message, or needs alternating turns."""
+    return _REJECTS_ROLES.search(str(error)) is not None
+
+
+def explain(error: Exception, *, sdk: Any, model: str, key_variable: str) -> str:
+    request = getattr(error, "request", None) if isinstance(error, sdk.APIError) else None
+    # Credentials in a URL must not reach logs.
+    where = f" at {request.url.copy_with(userinfo=b'', query=None)}" if request else ""
+    detail = str(error)[:500].rstrip(".")
+    return f"Model {model!r}{where} failed: {detail}. {_advice(error, sdk, key_variable)}"
+
+
+def _advice(error: Exception, sdk: Any, key_variable: str) -> str:
+    status = getattr(error, "status_code", 0)
+    # With no key at all, the SDKs raise before they send anything, and with no error class of its own.
+    no_key = not status and ("api_key" in str(error) or isinstance(error, getattr(sdk, "CredentialsError", ())))
+    if no_key or status in (401, 403):
+        return f"Set {key_variable} or pass api_key=, with an API key that may use this model."
+    if isinstance(error, sdk.APITimeoutError):
+        return "Check that the server is running, or allow it more seconds with timeout=."
+    if isinstance(error, sdk.APIConnectionError | EOFError):
+        return "Check that the server is running and that base_url is right, then try again."
+    if status == 404:
+        return "Check the model's name, that the server has that model, and the path of base_url."
+    if status in (402, 429):
+        return "This is a rate limit or a spent quota: wait and try again, or check the account's limits."
+    if 400 <= status < 500:
+        return "Check the model's name and options, and that the conversation fits its context."
+    if isinstance(error, sdk.APIError):
+        return "The fault is the server's: try again later, or read its log."
+    return "Check the model's options, and that base_url points at this kind of API."
