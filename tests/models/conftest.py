@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -31,6 +32,10 @@ class Server(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"  # Connections are kept, as with a real provider.
     disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(ConnectionError):  # Clients hang up on purpose here.
+            super().handle()
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

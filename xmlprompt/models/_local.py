@@ -122,13 +122,11 @@ class LocalModel(Adapter):
         return "length" if cut_off else "stop", Usage(read, len(written))
 
     def _prompt(self, messages: list[Message]) -> str:
-        from jinja2 import TemplateError
-
         def render(turns: list[Message]) -> str:
             return str(self._tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True))
 
         # A template with no system role either raises or silently leaves the text out.
-        with suppress(TemplateError):
+        with suppress(import_extra("jinja2", extra="local").TemplateError):
             prompt = render(merged(messages))
             if all(message["content"].strip() in prompt for message in messages if message["role"] == "system"):
                 return prompt
