@@ -58,7 +58,7 @@ def _make_dataclass(cls: type) -> None:
     bases: list[Any] = [base for base in reversed(cls.__mro__[1:]) if dataclasses.is_dataclass(base)]
     inherited = {field.name: field for base in bases for field in dataclasses.fields(base)}
     own = {
-        name: _field_for(cls, name)
+        name: _field_for(cls, name, inherited.get(name))
         for name, annotation in own_annotations(cls).items()
         if not is_class_variable(annotation) and "KW_ONLY" not in str(annotation)
     }
@@ -80,7 +80,7 @@ def _make_dataclass(cls: type) -> None:
     dataclasses.dataclass(cls, frozen=any(base.__dataclass_params__.frozen for base in bases))
 
 
-def _field_for(cls: type, name: str) -> Field[Any]:
+def _field_for(cls: type, name: str, inherited: Field[Any] | None) -> Field[Any]:
     default: Any = getattr(cls, name, MISSING)
     is_inherited_method = name not in vars(cls) and inspect.isfunction(default)  # such as `render`
     if is_inherited_method or inspect.ismemberdescriptor(default):
@@ -88,6 +88,8 @@ def _field_for(cls: type, name: str) -> Field[Any]:
     field: Field[Any] = default if isinstance(default, Field) else dataclasses.field(default=default)
     if is_mutable(field.default):
         field.default, field.default_factory = MISSING, copier(field.default)
+    if inherited and inherited.kw_only is True and field.kw_only is MISSING:
+        field.kw_only = True  # or a new default would put it first among the positional arguments
     return field
 
 

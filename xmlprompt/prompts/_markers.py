@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from contextlib import suppress
 from types import UnionType
-from typing import Annotated, Any, Final, ForwardRef, Optional, Union, get_args, get_origin
+from typing import Annotated, Any, Final, ForwardRef, Union, get_args, get_origin
 
 from .._hints import Scope
 from ._options import Xml
@@ -57,17 +57,16 @@ def _resolve(node: ast.expr, scope: Scope) -> Any:
             return Union[_resolve(left, scope), _resolve(right, scope)]  # noqa: UP007
         case ast.Subscript(value=head, slice=inside):
             parts = inside.elts if isinstance(inside, ast.Tuple) else [inside]
-            types = [_resolve(part, scope) for part in parts]
             name = ast.unparse(head).rpartition(".")[2]
             if name == "Annotated" or _resolve(head, scope) is Annotated:
-                extras = [scope.resolve(ast.unparse(part)) for part in parts[1:] if _may_be_marker(part, scope)]
-                return Annotated[(types[0], *extras)] if extras else types[0]
+                return Annotated[(_resolve(parts[0], scope), *(_resolve_extra(part, scope) for part in parts[1:]))]
             if name in ("Optional", "Union", "Final"):
-                return Optional[Union[tuple(types)]]  # noqa: UP007, UP045
+                return Union[tuple(_resolve(part, scope) for part in parts)]  # noqa: UP007
     return Any
 
 
-def _may_be_marker(node: ast.expr, scope: Scope) -> bool:
-    if isinstance(node, ast.Call):
-        return ast.unparse(node.func).endswith("Xml") or _resolve(node.func, scope) is not Any
-    return isinstance(node, ast.Name | ast.Attribute)
+def _resolve_extra(node: ast.expr, scope: Scope) -> Any:
+    """One of the extras of an `Annotated`. What may be a marker must resolve; the rest need not."""
+    if isinstance(node, ast.Call) and not (ast.unparse(node.func).endswith("Xml") or _resolve(node.func, scope) is Xml):
+        return _resolve(node, scope)
+    return None if isinstance(node, ast.Constant) else scope.resolve(ast.unparse(node))
