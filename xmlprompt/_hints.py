@@ -23,6 +23,7 @@ class Scope:
     def __init__(self, owner: Any, outer: "Scope | None" = None) -> None:
         module = sys.modules.get(getattr(owner, "__module__", None) or "")
         self._globals: dict[str, Any] = getattr(owner, "__globals__", None) or getattr(module, "__dict__", {})
+        self._parent = getattr(owner, "__qualname__", "").rpartition(".")[0]
         self._frames = _enclosing_frames(owner)
         self._names = {parameter.__name__: parameter for parameter in getattr(owner, "__type_params__", ())}
         if isinstance(owner, type):
@@ -34,15 +35,18 @@ class Scope:
                 self._frames = outer._frames + self._frames
                 self._names = outer._names | self._names
 
+    def is_in_class_body(self) -> bool:
+        """Whether the owner is a method whose class is still being defined."""
+        return bool(self._frames) and self._frames[-1].f_code.co_qualname == self._parent
+
     def resolve(self, annotation: Any) -> Any:
         """The type that an annotation stands for. Raises NameError while it uses a name that is not defined."""
         if type(annotation) is type:
             return annotation
         names = {name: value for frame in self._frames for name, value in frame.f_locals.items()} | self._names
-        # A class, because only there may an annotation be a ClassVar, Final or InitVar.
         holder: Any = SimpleNamespace(__annotations__={"hint": annotation})
         if isinstance(annotation, str) and ("Final" in annotation or "ClassVar" in annotation):
-            holder = type("Holder", (), vars(holder))
+            holder = type("Holder", (), vars(holder))  # only a class may have those
         return get_type_hints(holder, self._globals, names, include_extras=True)["hint"]
 
 

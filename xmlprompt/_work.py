@@ -1,0 +1,104 @@
+"""Logic is written once, as generators that yield the I/O they need. The two drivers here perform it."""
+
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# Yields Work, and is sent its value or thrown its exception. Anything else that it yields is an event for the app.
+Steps = Generator[Any, Any, T]
+
+
+@dataclass(frozen=True)
+class Work:
+    """Something to call, sync or async, and optionally a twin that suits an event loop better."""
+
+    function: Callable[[], Any]
+    on_loop: Callable[[], Any] | None = None
+
+    def run(self) -> Any:
+        return settled(self.function())
+
+    async def arun(self) -> Any:
+        import asyncio
+
+        function = self.on_loop or self.function
+        value = function() if self.on_loop or is_async(function) else await asyncio.to_thread(function)
+        return await value if inspect.isawaitable(value) else value
+
+
+def is_async(function: Any) -> bool:
+    while isinstance(function, partial):
+        function = function.func
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def settled(value: Any) -> Any:
+    """The value, waited for if it is awaitable."""
+    if not hasattr(type(value), "__await__"):
+        return value
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    async def wait(awaitable: Awaitable[Any]) -> Any:
+        return await awaitable
+
+    if asyncio._get_running_loop() is None:
+        return asyncio.run(wait(value))
+    # As in a notebook: this thread's loop is busy running us.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(copy_context().run, asyncio.run, wait(value)).result()
+
+
+class _Abandoned(BaseException):
+    """The app stopped listening. Unlike GeneratorExit, this lets the steps yield work to clean up."""
+
+
+def drive(steps: Steps[T]) -> Generator[Any, None, None]:
+    """Perform the steps' work; yield their events, and last what they return."""
+    advance: Callable[[], Any] = steps.__next__
+    while True:
+        try:
+            step = advance()
+        except _Abandoned:
+            return
+        except StopIteration as stop:
+            yield stop.value
+            return
+        try:
+            advance = partial(steps.send, step.run() if isinstance(step, Work) else (yield step))
+        except BaseException as error:
+            advance = partial(steps.throw, _Abandoned() if isinstance(error, GeneratorExit) else error)
+
+
+async def adrive(steps: Steps[T]) -> AsyncGenerator[Any, None]:
+    """`drive` for an event loop."""
+    advance: Callable[[], Any] = steps.__next__
+    while True:
+        try:
+            step = advance()
+        except _Abandoned:
+            return
+        except StopIteration as stop:
+            yield stop.value
+            return
+        try:
+            advance = partial(steps.send, await step.arun() if isinstance(step, Work) else (yield step))
+        except BaseException as error:
+            advance = partial(steps.throw, _Abandoned() if isinstance(error, GeneratorExit) else error)
+
+
+def complete(steps: Steps[T]) -> T:
+    result: T
+    *_, result = drive(steps)
+    return result
+
+
+async def acomplete(steps: Steps[T]) -> T:
+    result: T
+    *_, result = [event async for event in adrive(steps)]
+    return result

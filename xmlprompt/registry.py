@@ -1,0 +1,193 @@
+"""Where tools and prompts are collected, and the two top-level decorators."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from types import MappingProxyType, MethodType
+from typing import Any, TypeVar, Unpack, dataclass_transform, overload
+
+from ._hints import Scope
+from .prompts import PromptOptions, make_prompt
+from .tools._fields import signature_of
+from .tools._signature import definition_of
+from .tools._tool import Tool, ToolOptions
+
+__all__ = ["Registry", "default_registry", "prompt", "tool"]
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+class Registry:
+    """An ordered collection of tools and prompts."""
+
+    def __init__(self) -> None:
+        self._tools: dict[str, Tool] = {}
+        self._prompts = _Prompts()
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        """The tools by name, read-only."""
+        return MappingProxyType(self._tools)
+
+    @property
+    def prompts(self) -> Mapping[str, type[Any]]:
+        """The prompt classes by name, read-only. Those that share a name are listed as `module.Name`."""
+        return self._prompts
+
+    @overload
+    def tool(self, function: F, /, **options: Unpack[ToolOptions]) -> F: ...
+    @overload
+    def tool(self, /, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
+    def tool(self, function: Any = None, /, **options: Unpack[ToolOptions]) -> Any:
+        """Register a function as a tool, and return it unchanged. The options are those of `Tool`.
+
+        In a class body this only marks the method; `include` registers it, bound to an object.
+        """
+        if function is None:
+            return partial(self.tool, **options)
+        if not _mark_if_method(function, options):
+            self.add(Tool(function, **options))
+        return function
+
+    @overload
+    def prompt(self, cls: type[T], /, *, name: str | None = None, **options: Unpack[PromptOptions]) -> type[T]: ...
+    @overload
+    def prompt(
+        self, /, *, name: str | None = None, **options: Unpack[PromptOptions]
+    ) -> Callable[[type[T]], type[T]]: ...
+    def prompt(self, cls: Any = None, /, *, name: str | None = None, **options: Unpack[PromptOptions]) -> Any:
+        """Make a class a prompt, register it and return it."""
+        if cls is None:
+            return partial(self.prompt, name=name, **options)
+        made = make_prompt(cls, **options)
+        self._prompts._add(name or made.__name__, made)
+        return made
+
+    def add(self, tool: Tool) -> Tool:
+        """Register a tool. A new definition of the same function replaces the old; any other clash raises."""
+        if not isinstance(tool, Tool):
+            raise TypeError(f"add() takes a Tool, not {tool!r}. For a function, use registry.tool(function).")
+        self._add_all([tool])
+        return tool
+
+    def include(self, source: object, *, prefix: str = "") -> None:
+        """Copy in what another registry holds now, or the `@tool` methods of an object. A clash adds nothing."""
+        tools = list(source._tools.values()) if isinstance(source, Registry) else _method_tools(source)
+        self._add_all([each._renamed(prefix + each.name) for each in tools] if prefix else tools)
+        if isinstance(source, Registry):
+            for name, cls in source._prompts._entries():
+                self._prompts._add(prefix + name, cls)
+
+    def _add_all(self, tools: list[Tool]) -> None:
+        added: dict[str, Tool] = {}
+        for new in tools:
+            old = added.get(new.name) or self._tools.get(new.name)
+            if old and not _redefines(new._function, old._function):
+                raise ValueError(
+                    f"Two tools are called {new.name!r}: {_owner(old._function)} and {_owner(new._function)}. "
+                    "Give one another name=..., or include it with a prefix=..."
+                )
+            added[new.name] = new
+        self._tools.update(added)
+
+
+class _Prompts(Mapping[str, type[Any]]):
+    def __init__(self) -> None:
+        self._by_name: dict[str, dict[str, type[Any]]] = {}
+
+    def _add(self, name: str, cls: type[Any]) -> None:
+        self._by_name.setdefault(name, {})[_owner(cls)] = cls
+
+    def _entries(self) -> list[tuple[str, type[Any]]]:
+        return [(name, cls) for name, owners in self._by_name.items() for cls in owners.values()]
+
+    def __getitem__(self, name: str) -> type[Any]:
+        owners = self._by_name.get(name) or {_owner(cls): cls for _, cls in self._entries() if _owner(cls) == name}
+        if len(owners) > 1:
+            raise LookupError(f"Several prompts are called {name!r}. Look one up as {' or '.join(owners)}.")
+        if not owners:
+            raise KeyError(name)
+        return next(iter(owners.values()))
+
+    def __contains__(self, name: Any) -> bool:
+        return name in self._by_name or super().__contains__(name)
+
+    def __iter__(self) -> Iterator[str]:
+        for name, owners in self._by_name.items():
+            yield from owners if len(owners) > 1 else [name]
+
+    def __len__(self) -> int:
+        return sum(map(len, self._by_name.values()))
+
+
+def _owner(function: Any) -> str:
+    definition, _ = definition_of(function)
+    return f"{definition.__module__}.{definition.__qualname__}"
+
+
+def _redefines(new: Any, old: Any) -> bool:
+    """Whether a notebook cell or a module has run again. Two objects or partials of one definition are a clash."""
+    if new == old:
+        return True
+    definition, _ = definition_of(new)
+    is_named = definition.__name__ != "<lambda>"
+    return is_named and _owner(new) == _owner(old) and definition is not definition_of(old)[0]
+
+
+def _mark_if_method(member: Any, options: ToolOptions) -> bool:
+    function: Any = member.__func__ if isinstance(member, staticmethod | classmethod) else member
+    if not callable(function) or inspect.ismethod(function) or not hasattr(function, "__qualname__"):
+        return False
+    scope = Scope(definition_of(function)[0])
+    if not scope.is_in_class_body():
+        return False
+    function.__xmlprompt_options__, function.__xmlprompt_scope__ = options, scope
+    if signature_of(function).parameters:
+        Tool(MethodType(function, object()), **options)  # so that a bad definition fails here
+    return True
+
+
+def _method_tools(source: object) -> list[Tool]:
+    cls = source if isinstance(source, type) else type(source)
+    marked = {}
+    for base in reversed(cls.__mro__):
+        for name, member in vars(base).items():
+            function: Any = member.__func__ if isinstance(member, staticmethod | classmethod) else member
+            if "__xmlprompt_options__" in getattr(function, "__dict__", ()):
+                if source is cls and function is member:
+                    raise TypeError(f"{cls.__name__}.{name} needs an instance: include({cls.__name__}(...)).")
+                marked[name] = function.__xmlprompt_options__
+    if not marked:
+        raise TypeError(f"include() takes a Registry or an object with @tool methods; {source!r} is neither.")
+    return [Tool(getattr(source, name), **options) for name, options in marked.items()]
+
+
+default_registry = Registry()
+"""Where bare `@tool` and `@prompt` register, and what `Bridge()` consults."""
+
+
+@overload
+def tool(function: F, /, *, registry: Registry | None = None, **options: Unpack[ToolOptions]) -> F: ...
+@overload
+def tool(*, registry: Registry | None = None, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
+def tool(function: Any = None, /, *, registry: Registry | None = None, **options: Unpack[ToolOptions]) -> Any:
+    """Register a typed function as a tool, and return it unchanged. The options are those of `Tool`."""
+    return (registry or default_registry).tool(function, **options)
+
+
+@overload
+def prompt(
+    cls: type[T], /, *, registry: Registry | None = None, name: str | None = None, **options: Unpack[PromptOptions]
+) -> type[T]: ...
+@overload
+def prompt(
+    *, registry: Registry | None = None, name: str | None = None, **options: Unpack[PromptOptions]
+) -> Callable[[type[T]], type[T]]: ...
+@dataclass_transform(field_specifiers=(dataclasses.field,))
+def prompt(
+    cls: Any = None, /, *, registry: Registry | None = None, name: str | None = None, **options: Unpack[PromptOptions]
+) -> Any:
+    """Make a class a dataclass that renders as XML, and register it. The options set its style, as in `render`."""
+    return (registry or default_registry).prompt(cls, name=name, **options)

@@ -1,0 +1,186 @@
+"""Codecs that are made of other codecs."""
+
+import math
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from itertools import repeat
+from typing import Any
+
+from ._faults import ArgumentError, Fault, expected, guarded, invalid, missing, unknown, within
+from ._json import as_text, dumps
+from ._scalars import Codec
+from ._shape import Schema, Shape
+
+_decoded_in_this_call: ContextVar[dict[tuple[str, int], Any] | None] = ContextVar("decoded", default=None)
+
+
+def converted(codec: Codec, convert: Callable[[Any], Any]) -> Codec:
+    inner = codec.decode
+    return Codec(codec.schema, lambda value: guarded(convert, inner(value)))
+
+
+def _decode_items(decoders: Iterable[Callable[[Any], Any]], value: Any) -> list[Any]:
+    if not isinstance(value, list):
+        raise expected("an array", value)
+    items, faults = [], []
+    for index, (item, decode) in enumerate(zip(value, decoders, strict=False)):
+        try:
+            items.append(decode(item))
+        except ArgumentError as error:
+            faults += within(index, error)
+    if faults:
+        raise ArgumentError(faults)
+    return items
+
+
+def array_codec(item: Codec, build: Callable[[list[Any]], Any]) -> Codec:
+    schema = {"type": "array", "items": item.schema}
+    return Codec(schema, lambda value: build(_decode_items(repeat(item.decode), value)))
+
+
+def set_codec(item: Codec, cls: type) -> Codec:
+    def build(items: list[Any]) -> Any:
+        if len(result := guarded(cls, items)) < len(items):
+            raise invalid("must not repeat an item")
+        return result
+
+    array = array_codec(item, build)
+    return Codec({**array.schema, "uniqueItems": True}, array.decode)
+
+
+def tuple_codec(items: Sequence[Codec], least: int) -> Codec:
+    decoders, most = [item.decode for item in items], len(items)
+
+    def decode(value: Any) -> tuple[Any, ...]:
+        if isinstance(value, list) and not least <= len(value) <= most:
+            raise invalid(f"expected {most if least == most else f'{least} to {most}'} items, got {len(value)}")
+        return tuple(_decode_items(decoders, value))
+
+    fixed = {"prefixItems": [item.schema for item in items]} if items else {}
+    return Codec({"type": "array", **fixed, "minItems": least, "maxItems": most}, decode)
+
+
+def object_codec(properties: dict[str, Codec], required: list[str], others: Codec | None = None) -> Codec:
+    decoders = {name: codec.decode for name, codec in properties.items()}
+    decode_other = others and others.decode
+    needed = frozenset(required)
+
+    def decode(value: Any) -> dict[str, Any]:
+        if not isinstance(value, dict):
+            raise expected("an object", value)
+        result, faults = {}, []
+        for name, item in value.items():
+            decode_item = decoders.get(name, decode_other)
+            if decode_item is None or not isinstance(name, str):
+                faults.append(unknown((str(name),), decoders))
+                continue
+            try:
+                result[name] = decode_item(item)
+            except ArgumentError as error:
+                faults += within(name, error)
+        if faults or not needed.issubset(result):
+            raise ArgumentError(faults + [missing((name,)) for name in required if name not in value])
+        return result
+
+    schema: Schema = {"type": "object", "properties": {name: codec.schema for name, codec in properties.items()}}
+    if required:
+        schema["required"] = required
+    return Codec({**schema, "additionalProperties": (others.schema or True) if others else False}, decode)
+
+
+def mapping_codec(key: Codec, item: Codec) -> Codec:
+    """JSON keys are text, so integers and listed values are spelled as text."""
+    names: Schema = {} if key.schema == {"type": "string"} else key.schema
+    unspell: Callable[[str], Any] = str
+    if "enum" in names:
+        spelled = {as_text(value): value for value in names["enum"]}
+        names, unspell = {"enum": list(spelled)}, lambda name: spelled.get(name, name)
+    elif names.get("type") == "integer":
+        names = {"pattern": (pattern := "^(0|-?[1-9][0-9]*)$")}
+        unspell = lambda name: int(name) if re.fullmatch(pattern, name) else name  # noqa: E731
+    elif Shape(names).distance("") == math.inf:
+        raise TypeError("a mapping's keys must be text, integers or listed values")
+    decode_items = object_codec({}, [], item).decode
+
+    def decode(value: Any) -> dict[Any, Any]:
+        result, faults = {}, []
+        for name, decoded in decode_items(value).items():
+            try:
+                result[key.decode(guarded(unspell, name))] = decoded
+            except ArgumentError as error:
+                faults.append(Fault((), f"bad key: {error.faults[0].message}"))
+        if faults or len(result) < len(value):
+            raise ArgumentError(faults or [Fault((), "two keys mean the same")])
+        return result
+
+    schema = {"type": "object", "additionalProperties": item.schema or True}
+    return Codec({**schema, "propertyNames": names} if names else schema, decode)
+
+
+def optional_codec(codec: Codec) -> Codec:
+    inner, schema = codec.decode, codec.schema
+    if isinstance(schema.get("type"), str) and "enum" not in schema and schema["type"] not in ("object", "null"):
+        schema = {**schema, "type": [schema["type"], "null"]}
+    elif schema:
+        schema = {"anyOf": [*(schema["anyOf"] if schema.keys() == {"anyOf"} else [schema]), {"type": "null"}]}
+    return Codec(schema, lambda value: None if value is None else inner(value))
+
+
+def union_codec(members: list[Codec], document: Schema) -> Codec:
+    """The first member that takes the value wins, but 7 prefers an int, and 7.0 a float."""
+    whole = Shape({"anyOf": [member.schema for member in members]}, document)
+
+    def decode(value: Any) -> Any:
+        distances = [whole.of(member.schema).distance(value) for member in members]
+        least = min(distances)
+        nearest = [member for member, distance in zip(members, distances, strict=True) if distance == least]
+        if least == math.inf or (least and len(nearest) > 1):
+            raise expected(forms(whole), value)
+        if type(value) in (int, float):
+            nearest.sort(key=lambda member: (member.schema.get("type") == "integer") != (type(value) is int))
+        errors = []
+        for member in nearest:
+            try:
+                return member.decode(value)
+            except ArgumentError as error:
+                errors.append(error)
+        raise min(errors, key=lambda error: len(error.faults))
+
+    return Codec(whole.schema, decode)
+
+
+def forms(shape: Shape) -> str:
+    """A union's alternatives in a few words."""
+
+    def form(option: Shape) -> str:
+        if option.values is not None:
+            return " or ".join(map(dumps, option.values))
+        tags = {name: field.options[0].values for name, field in option.properties.items() if field.options}
+        names = [f"{name}={dumps(tag[0])}" if tag and len(tag) == 1 else name for name, tag in tags.items()]
+        return f"an object with {', '.join(names)}" if names else option.type or "any value"
+
+    return " or ".join(dict.fromkeys(map(form, shape.options))) or "no value"
+
+
+def reference_codec(name: str, finished: dict[str, Codec]) -> Codec:
+    """For a recursive type. Results are remembered during a call: retries in nested unions would be exponential."""
+
+    def decode(value: Any) -> Any:
+        known = _decoded_in_this_call.get()
+        if known is None:
+            token = _decoded_in_this_call.set({})
+            try:
+                return decode(value)
+            finally:
+                _decoded_in_this_call.reset(token)
+        if (key := (name, id(value))) not in known:
+            try:
+                known[key] = finished[name].decode(value)
+            except ArgumentError as error:
+                known[key] = error
+        if isinstance(known[key], ArgumentError):
+            raise ArgumentError(known[key].faults)
+        return known[key]
+
+    return Codec({"$ref": f"#/$defs/{name}"}, decode)

@@ -1,0 +1,137 @@
+"""From a callable's signature to its arguments' codec, and back to a call."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from inspect import Parameter
+from types import GenericAlias, UnionType
+from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, Union, get_args, get_origin
+
+from .._hints import Scope
+from ._compiler import INJECTED, Compiler
+from ._containers import converted
+from ._docstring import read_docstring
+from ._faults import ArgumentError, unknown
+from ._fields import EMPTY, Field, class_summary, record_fields, signature_of
+from ._results import ToolCall
+from ._scalars import Codec
+
+T = TypeVar("T")
+
+Injected: TypeAlias = Annotated[T, INJECTED]
+"""`Injected[T]` marks a parameter that the app fills from `context`, by name. The model never sees or sets it."""
+
+
+class Binding(NamedTuple):
+    """How JSON arguments and a context become a call."""
+
+    codec: Codec
+    invoke: Callable[..., Any]  # takes the decoded and the injected values, by keyword
+    injected: Mapping[str, bool] = {}  # whether each is required
+    call_parameters: tuple[str, ...] = ()
+
+
+def definition_of(function: Any) -> tuple[Any, set[str]]:
+    """The function or class that a callable comes down to, and the keywords bound on the way."""
+    bound: set[str] = set()
+    while True:
+        if isinstance(function, partial):
+            bound |= function.keywords.keys()
+            function = function.func
+        elif inspect.ismethod(function):
+            function = function.__func__
+        elif hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
+        elif inspect.isroutine(function) or inspect.isclass(function):
+            return function, bound
+        else:
+            return type(function), bound
+
+
+def documentation(function: Any) -> tuple[str, dict[str, str]]:
+    definition, _ = definition_of(function)
+    if inspect.isclass(definition):
+        own_text = getattr(definition.__call__, "__doc__", None) if inspect.isfunction(definition.__call__) else None
+        (summary, notes), (class_text, class_notes) = read_docstring(own_text), class_summary(definition)
+        return summary or class_text, class_notes | notes
+    return read_docstring(inspect.getdoc(function if inspect.ismethod(function) else definition))
+
+
+def bind(function: Callable[..., Any], scope: Scope, notes: dict[str, str]) -> Binding:
+    """Raises NameError while an annotation uses a name that is not defined yet, and TypeError for a bad one."""
+    _, hidden = definition_of(function)
+    parameters = [each for each in signature_of(function).parameters.values() if each.name not in hidden]
+    if [each.kind for each in parameters if each.annotation is EMPTY] == _BARE_WRAPPER and len(parameters) == 2:
+        raise TypeError("(*args, **kwargs) says nothing of its parameters; put @functools.wraps on the wrapper")
+    compiler, others = Compiler(), None
+    fields: list[Field] = []
+    injected: dict[str, bool] = {}
+    call_parameters: list[str] = []
+    for each in parameters:
+        hint = _hint(each, scope)
+        if any(member is ToolCall for member in _members(hint)):
+            call_parameters.append(each.name)
+        elif any(member is INJECTED for member in _members(hint)):
+            injected[each.name] = each.default is EMPTY
+        elif each.kind is each.VAR_POSITIONAL:
+            fields.append(Field(each.name, GenericAlias(list, hint), scope, False, EMPTY, notes.get(each.name, "")))
+        elif each.kind is not each.VAR_KEYWORD:
+            fields.append(Field(each.name, hint, scope, each.default is EMPTY, each.default, notes.get(each.name, "")))
+        elif getattr(get_origin(hint), "_name", None) == "Unpack":
+            packed = get_args(hint)[0]
+            for field in record_fields(get_origin(packed) or packed, get_args(packed), scope):
+                if field.name not in hidden:
+                    fields.append(field._replace(description=notes.get(field.name, field.description)))
+        else:
+            others = compiler.field(Field(each.name, hint, scope, False))
+    codec = compiler.fields(fields, others)
+    if others:
+        codec = converted(codec, partial(_refuse, {*hidden, *injected, *call_parameters}))
+    if compiler.definitions:
+        codec = Codec({**codec.schema, "$defs": compiler.definitions}, codec.decode)
+    return Binding(codec, _by_keyword(function, parameters), injected, tuple(call_parameters))
+
+
+_BARE_WRAPPER = [Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD]
+
+
+def _hint(parameter: Parameter, scope: Scope) -> Any:
+    try:
+        return Any if parameter.annotation is EMPTY else scope.resolve(parameter.annotation)
+    except NameError as error:
+        # We never need the T of Injected[T], so it may be imported under TYPE_CHECKING.
+        if re.search(r"\bInjected\b", repr(parameter.annotation)):
+            return Annotated[Any, INJECTED]
+        raise NameError(f"{parameter.name}: {error}") from error
+
+
+def _members(hint: Any) -> list[Any]:
+    """The parts of a hint, looking through Annotated and unions."""
+    if get_origin(hint) in (Annotated, Union, UnionType):
+        return [member for argument in get_args(hint) for member in _members(argument)]
+    return [hint]
+
+
+def _refuse(reserved: set[str], values: dict[str, Any]) -> dict[str, Any]:
+    """Keeps a model from reaching bound and injected parameters through **kwargs."""
+    if taken := sorted(reserved & values.keys()):
+        raise ArgumentError([unknown((name,), ()) for name in taken])
+    return values
+
+
+def _by_keyword(function: Callable[..., Any], parameters: list[Parameter]) -> Callable[..., Any]:
+    kinds = {each.kind for each in parameters}
+    if not kinds & {Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL}:
+        return function
+    last_kind = Parameter.VAR_POSITIONAL if Parameter.VAR_POSITIONAL in kinds else Parameter.POSITIONAL_ONLY
+    positional = [each for each in parameters if each.kind <= last_kind]
+
+    def invoke(**values: Any) -> Any:
+        leading: list[Any] = []
+        for each in positional:
+            is_rest = each.kind is each.VAR_POSITIONAL
+            leading += values.pop(each.name, []) if is_rest else [values.pop(each.name, each.default)]
+        return function(*leading, **values)
+
+    return invoke

@@ -1,0 +1,215 @@
+"""The `Tool` record: what a model is told of a function, and the only way from JSON to calling it."""
+
+import copy
+import inspect
+import json
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any, Self, TypedDict, Unpack
+
+from .._hints import Scope
+from .._work import Work, is_async, settled
+from ._faults import invalid
+from ._results import ToolCall, ToolError
+from ._scalars import Codec, any_json
+from ._shape import Schema, Shape
+from ._signature import Binding, bind, definition_of, documentation
+
+Context = Mapping[str, Any]
+
+NAME = r"\w[\w.:/-]{0,199}"
+_parse_json = json.JSONDecoder().decode
+
+
+class Policy(TypedDict, total=False):
+    approval: bool
+    timeout: float | None
+    when: Callable[[Context], object] | None
+
+
+class ToolOptions(Policy, total=False):
+    name: str | None
+    description: str | None
+    schema: Schema | str | None
+
+
+class Tool:
+    """A function as a model sees it. `@tool` makes one and registers it.
+
+    Args:
+        function: Any callable with annotated parameters.
+        name: By default, the function's.
+        description: By default, its docstring without the sections.
+        schema: Published in place of the derived one. Arguments must then fit both.
+        approval: Whether a bridge pauses for a decision before it runs a call.
+        timeout: Seconds after which an async tool is cancelled.
+        when: A bridge offers the tool only while this holds for the context.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        name: str | None = None,
+        description: str | None = None,
+        schema: Schema | str | None = None,
+        approval: bool = False,
+        timeout: float | None = None,
+        when: Callable[[Context], object] | None = None,
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"A tool is made from a function, not {function!r}. Give options by keyword: name=...")
+        definition, _ = definition_of(function)
+        summary, self._notes = documentation(function)
+        own_name = getattr(function, "__name__", definition.__name__)
+        self.name = _checked_name(own_name if name is None else name)
+        self.description = summary if description is None else description
+        self.approval, self.timeout, self.when = approval, timeout, when
+        self._function, self._is_async = function, is_async(function)
+        if inspect.isasyncgenfunction(definition):
+            raise TypeError(f"Tool {self.name!r} is an async generator; return a list instead.")
+        if timeout is not None and not (self._is_async or is_async(definition)):
+            raise TypeError(f"Tool {self.name!r}: only an async function can be timed out; make it async.")
+        self._override = None if schema is None else _handwritten(self.name, schema)
+        # A method was marked in its class body, when the names around that could still be seen.
+        marked_scope = getattr(function, "__xmlprompt_scope__", None)
+        self._scope: Scope | None = marked_scope or Scope(definition)
+        with suppress(_UndefinedName):  # it may be defined further down; first use tries again
+            self._binding  # noqa: B018
+
+    @classmethod
+    def from_schema(
+        cls,
+        name: str,
+        description: str,
+        schema: Schema | str,
+        handler: Callable[[dict[str, Any]], Any],
+        **policy: Unpack[Policy],
+    ) -> Self:
+        """A tool with a hand-written schema. `handler` gets the arguments as one dict, with no defaults added."""
+
+        def call(**arguments: Any) -> Any:
+            return handler(arguments)
+
+        async def acall(**arguments: Any) -> Any:
+            return await handler(arguments)
+
+        function = acall if is_async(handler) else call
+        tool = cls(function, name=name, description=description, schema=schema, **policy)
+        tool._function = partial(handler)  # its owner in a clash
+        return tool
+
+    @cached_property
+    def schema(self) -> Schema:
+        """JSON Schema 2020-12 of the arguments."""
+        return any_json(self._binding.codec.schema)  # type: ignore[no-any-return]
+
+    def call(self, arguments: Mapping[str, Any] | str, context: Context | None = None) -> Any:
+        """Run the function with a dict or JSON text, strictly and without asking for approval.
+
+        Raises ArgumentError, which lists every fault by path, if the arguments do not fit.
+        """
+        binding = self._binding
+        if self.timeout is None and not binding.injected and not binding.call_parameters:
+            return settled(binding.invoke(**self._decode(arguments)))
+        return self._work(arguments, context).run()
+
+    async def acall(self, arguments: Mapping[str, Any] | str, context: Context | None = None) -> Any:
+        """`call` for async code. A sync function runs in a thread."""
+        return await self._work(arguments, context).arun()
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+    @cached_property
+    def _binding(self) -> Binding:
+        scope = self._scope
+        if scope is None:  # another thread has just finished
+            return self._binding
+        try:
+            binding = bind(self._function, scope, self._notes)
+        except NameError as error:
+            advice = "Define or import it outside TYPE_CHECKING before the tool is used."
+            raise _UndefinedName(f"Tool {self.name!r}, parameter {error}. {advice}") from None
+        except TypeError as error:
+            raise TypeError(f"Tool {self.name!r}, parameter {error}.") from None
+        if override := self._override:
+            derived = binding.codec.decode
+            binding = binding._replace(codec=Codec(override.schema, lambda value: derived(override.decode(value))))
+        self.__dict__["_binding"], self._scope = binding, None  # the scope holds stack frames
+        return binding
+
+    @cached_property
+    def _shape(self) -> Shape:
+        return Shape(self._binding.codec.schema)
+
+    def _decode(self, arguments: Any) -> dict[str, Any]:
+        try:
+            if isinstance(arguments, str):
+                try:
+                    arguments = _parse_json(arguments)
+                except ValueError as error:
+                    raise invalid(f"not valid JSON: {error}") from None
+            elif isinstance(arguments, Mapping):
+                arguments = dict(arguments)
+            return self._binding.codec.decode(arguments)  # type: ignore[no-any-return]
+        except RecursionError:
+            raise invalid("nested too deeply") from None
+
+    def _injections(self, context: Context | None) -> dict[str, Any]:
+        given, injected = context or {}, self._binding.injected
+        if absent := [name for name, required in injected.items() if required and name not in given]:
+            example = ", ".join(f"{name!r}: ..." for name in absent)
+            raise TypeError(f"Tool {self.name!r} needs {' and '.join(absent)} from you: pass context={{{example}}}.")
+        return {name: given[name] for name in injected if name in given}
+
+    def _work(self, arguments: Any, context: Context | None, call: ToolCall | None = None) -> Work:
+        values = self._injections(context) | self._decode(arguments)
+        if self._binding.call_parameters:
+            call = call or ToolCall(self.name, json.loads(arguments) if isinstance(arguments, str) else dict(arguments))
+            values |= dict.fromkeys(self._binding.call_parameters, call)
+        invoke = partial(self._binding.invoke, **values)
+        if self.timeout is not None:
+            invoke = partial(_within, self.timeout, invoke)
+        return Work(invoke, invoke if self._is_async or self.timeout is not None else None)
+
+    def _renamed(self, name: str) -> Self:
+        renamed = copy.copy(self)
+        renamed.name = _checked_name(name)
+        return renamed
+
+
+class _UndefinedName(TypeError):
+    pass
+
+
+def _checked_name(name: str) -> str:
+    if not re.fullmatch(NAME, name):
+        raise ValueError(f"{name!r} can't name a tool. Pass name=..., using letters, digits and _ . : / - only.")
+    return name
+
+
+def _handwritten(name: str, schema: Schema | str) -> Codec:
+    from ._handwritten import handwritten_codec
+
+    try:
+        codec = handwritten_codec(schema)
+    except ValueError as error:
+        raise ValueError(f"The schema of tool {name!r}: {error}") from error
+    if not Shape(codec.schema).closest({}):
+        raise ValueError(f"The schema of tool {name!r} must describe an object, with a property for each argument.")
+    return codec
+
+
+async def _within(seconds: float, invoke: Callable[[], Any]) -> Any:
+    import asyncio
+
+    try:
+        async with asyncio.timeout(seconds) as deadline:
+            return await invoke()
+    except TimeoutError as error:
+        if deadline.expired():
+            raise ToolError(f"The tool timed out after {seconds:g} seconds.") from error
+        raise
