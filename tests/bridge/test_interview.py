@@ -1,0 +1,129 @@
+import pytest
+from sample_tools import call, ran, samples
+
+from xmlprompt import Bridge, Limits, Registry, Reply, Tool
+
+END = "AiToolBridgeNone"
+
+
+def interview(reply, *answers, registry=samples, **options):
+    questions, remaining = [], list(answers)
+
+    def ask(question):
+        questions.append(question)
+        return remaining.pop(0)
+
+    outcome = Bridge(registry, **options).handle(reply, ask=ask)
+    assert not remaining
+    return outcome, questions
+
+
+def test_only_the_bad_value_is_asked_for_and_the_question_stands_alone():
+    reply = call("create_event", title="Drill", day="2027-05-04", attendees=["ops"], priority="medium")
+    outcome, (question,) = interview(reply, "High.")
+    assert ran(outcome)[0][1] == {"title": "Drill", "day": "2027-05-04", "attendees": ["ops"], "priority": "high"}
+    assert all(part in question for part in ("create_event", "priority", '"low"', '"high"', "medium"))
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "desk lamp",
+        '"desk lamp".',
+        "desk lamp.\r\n",
+        "query: desk lamp",
+        "`desk lamp`",
+        "```\ndesk lamp\n```",
+        '{"query": "desk lamp"}',
+        "<query>desk lamp</query>",
+        "<think>Hm.</think>desk lamp",
+        call("search_products", query="desk lamp"),
+    ],
+)
+def test_answers_as_models_give_them(answer):
+    outcome, (question,) = interview("|CallToolBridgeFunction|search_products|", answer)
+    assert ran(outcome) == [("search_products", {"query": "desk lamp"})]
+    assert "Words to look for." in question
+
+
+@pytest.mark.parametrize("answer", ["007", "true", "It was a long day. We went home.", "  a\n    b".strip()])
+def test_text_answers_stay_text(answer):
+    assert ran(interview(call("lookup_zip"), answer)[0]) == [("lookup_zip", {"code": answer})]
+
+
+def test_arrays_of_objects_go_field_by_field():
+    outcome, questions = interview(call("create_order"), "A", "many", "2", "B", "1", END.upper())
+    assert ran(outcome)[0][1] == {"items": [{"sku": "A", "quantity": 2}, {"sku": "B", "quantity": 1}]}
+    paths = ["items[0].sku", "items[0].quantity", "items[0].quantity", "items[1].sku", "items[1].quantity"]
+    assert all(path in question for path, question in zip(paths, questions, strict=False))
+
+
+@pytest.mark.parametrize(
+    ("answers", "attendees"),
+    [
+        (["a", "b", "No more."], ["a", "b"]),
+        ([END], []),
+        (['["a", "b"]'], ["a", "b"]),
+        (["a", '["a", "b"]'], ["a", "b"]),
+        (['"done"', "none"], ["done"]),
+    ],
+)
+def test_arrays_of_scalars(answers, attendees):
+    outcome, _ = interview(call("create_event", title="t", day="2027-01-01"), *answers)
+    assert ran(outcome)[0][1]["attendees"] == attendees
+
+
+def test_one_bad_nested_value_keeps_the_rest():
+    items = [{"sku": "A", "quantity": 1}, {"sku": "B", "quantity": 2.5}]
+    outcome, (question,) = interview(call("create_order", items=items), "3")
+    assert ran(outcome)[0][1]["items"] == [items[0], {"sku": "B", "quantity": 3}]
+    assert "items[1].quantity" in question
+
+
+@pytest.mark.parametrize("answer", ["UNKNOWN", "I don’t know.", "Sorry, I do not know the code", END])
+def test_not_knowing_runs_nothing(answer):
+    outcome, _ = interview(call("lookup_zip"), answer)
+    assert ran(outcome) == []
+    assert "Ask the user" in outcome.feedback
+
+
+def test_tries_and_questions_are_bounded():
+    outcome, _ = interview(call("add_to_cart"), "x", Reply("12", "length"), "")
+    assert ran(outcome) == []
+    outcome, _ = interview(call("create_event", title="t", day="2027-01-01"), *"aaaa", limits=Limits(questions=4))
+    assert "at most 4 questions" in outcome.feedback
+
+
+def test_cuts_and_unknown_arguments_are_not_asked_about():
+    for reply in (call("add_to_cart", qty=1), call("add_to_cart", product_id=1)[:40]):
+        assert ran(interview(reply)[0]) == []
+
+
+def test_always_asks_for_every_value():
+    outcome, _ = interview('<call>{"name": "search_products"}</call>', "tent", END, "yes", interview="always")
+    assert ran(outcome) == [("search_products", {"query": "tent", "in_stock": True})]
+    assert "max_price" not in Bridge(samples, interview="always").instructions()
+
+
+def test_any_schema():
+    schema = {
+        "type": "object",
+        "$defs": {"place": {"properties": {"city": {"type": "string"}, "zip": {"type": ["integer", "null"]}}}},
+        "properties": {
+            "to": {"allOf": [{"$ref": "#/$defs/place"}, {"required": ["city", "zip"]}]},
+            "state": {"oneOf": [{"const": "unknown"}, {"type": "integer", "minimum": 1}]},
+            "extra": {"type": "object"},
+            "anything": True,
+            "never": False,
+        },
+        "required": ["to", "state", "extra", "anything"],
+    }
+    registry = Registry()
+    registry.add(Tool.from_schema("geo.ship", "", schema, dict))
+    outcome, _ = interview(call("geo.ship"), "Oslo", "null", "0", "Unknown", '{"a": [1]}', "7", registry=registry)
+    expected = {"to": {"city": "Oslo", "zip": None}, "state": "unknown", "extra": {"a": [1]}, "anything": 7}
+    assert outcome.results[0].data == expected
+    assert ran(interview(call("geo.ship", **expected, never=1), registry=registry)[0]) == []
+    text = Bridge(registry).instructions()
+    assert all(part in text for part in ("geo.ship", "city", "integer or null", '"unknown"', "minimum 1"))
+    assert "never" not in text.partition("</tools>")[0]

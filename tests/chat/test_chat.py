@@ -1,0 +1,343 @@
+import asyncio
+import json
+import random
+import threading
+from dataclasses import dataclass
+from datetime import date
+
+import pytest
+from sample_tools import FIXTURES, REPLY_CASES, call, ran, samples
+
+from xmlprompt import Bridge, Chat, Injected, Registry, Reply, ToolCall, ToolResult, Turn, prompt
+from xmlprompt.models import ScriptedModel, Usage
+
+
+def scripted(*replies, bridge=None, **options):
+    model = ScriptedModel(replies)
+    return Chat(model, bridge or Bridge(samples), **options), model
+
+
+def offers_tools(request):
+    return "<tools>" in request[0]["content"]
+
+
+@pytest.fixture
+def till():
+    registry, done = Registry(), []
+
+    @registry.tool
+    def note(text: str):
+        done.append(text)
+        if text == "interrupt":
+            raise KeyboardInterrupt
+        return f"noted {text}"
+
+    @registry.tool(approval=True)
+    def pay(amount: int, user: Injected[str]):
+        done.append((user, amount))
+
+    return Bridge(registry), done
+
+
+def test_a_turn():
+    @prompt(registry=Registry())
+    class Shop:
+        role: str = "Be kind."
+
+    chat, model = scripted(
+        Reply("Wait. " + call("get_time"), usage=Usage(5, 1)), Reply("Two.", usage=Usage(7, 2)), system=Shop()
+    )
+    turn = chat.send("Time?")
+    assert (turn.text, turn.status, ran(turn), turn.usage) == ("Two.", "done", [("get_time", {})], Usage(12, 3))
+    assert turn.requests == model.requests
+    assert model.requests[0][0]["content"].startswith("<prompt>\n  <role>Be kind.")
+    assert [message["role"] for message in model.requests[1]] == ["system", "user", "assistant", "user"]
+    assert "14:05" in turn.transcript()
+
+
+def test_with_no_bridge_there_are_no_tools():
+    model = ScriptedModel(["<think>Hm.</think>" + call("get_time")])
+    turn = Chat(model).send("Hi")
+    assert (turn.text, turn.results, model.requests) == (call("get_time"), [], [[{"role": "user", "content": "Hi"}]])
+
+
+def test_questions_go_on_a_scratch_copy():
+    chat, model = scripted(call("lookup_zip"), "04401", "Found.", system="Be kind.")
+    assert ran(chat.send("Look up 04401")) == [("lookup_zip", {"code": "04401"})]
+    assert [offers_tools(request) for request in model.requests] == [True, False, True]
+    assert "Look up 04401" in model.requests[1][-1]["content"]
+    assert [message["content"] for message in chat.messages][:2] == ["Look up 04401", call("lookup_zip", code="04401")]
+    assert len(chat.messages) == 4
+
+
+@pytest.mark.parametrize("second", [call("get_time"), 'Result of get_time: {"success": true}', '{"success": true}'])
+def test_a_repeat_or_an_echo_withholds_the_tools(second):
+    chat, model = scripted(call("get_time"), second, "Two." + call("lookup_zip", code="1"))
+    turn = chat.send("Time?")
+    assert (turn.text, ran(turn)) == ("Two.", [("get_time", {})])
+    assert [offers_tools(request) for request in model.requests] == [True, True, False]
+
+
+def test_rounds_are_bounded_for_each_turn():
+    chat, model = scripted(*[call("get_time"), "Two."] * 2, max_rounds=1)
+    assert [len(chat.send("Time?").results) for _ in range(2)] == [1, 1]
+    assert [offers_tools(request) for request in model.requests] == [True, False] * 2
+
+
+@pytest.mark.parametrize(
+    ("reply", "status"),
+    [(" ", "empty"), (Reply("No.", "refusal"), "refused"), (Reply("So" + call("get_time"), "length"), "cut_off")],
+)
+def test_endings(reply, status):
+    chat, model = scripted(reply, "Hello.")
+    turn = chat.send("Hi")
+    assert (turn.status, ran(turn)) == (status, [])
+    assert chat.send("Again").status == "done"
+    assert all(message["content"] for message in model.requests[1])
+
+
+def test_history_is_bounded_by_whole_turns():
+    chat, model = scripted(call("get_time"), "One.", "Two.", "Three.", system="Be kind.", max_messages=4)
+    for text in "abc":
+        chat.send(text)
+    assert [message["content"][:8] for message in model.requests[-1]] == ["Be kind.", "b", "Two.", "c"]
+
+
+@pytest.mark.parametrize("go_on", [lambda chat: chat.resume(), lambda chat: chat.send("Note a")])
+def test_a_model_fault_loses_nothing(till, go_on):
+    chat, _ = scripted(call("note", text="a"), ConnectionError(), bridge=till[0])
+    with pytest.raises(ConnectionError):
+        chat.send("Note a")
+    later, model = scripted("Noted.", bridge=till[0])
+    later.load(chat.save())
+    assert later.turn.status == "interrupted"
+    assert (go_on(later).text, till[1]) == ("Noted.", ["a"])
+    assert "noted a" in model.requests[0][-1]["content"]
+
+
+def test_an_interrupt_between_calls_loses_nothing(till):
+    calls = "".join(call("note", text=text) for text in ("a", "interrupt", "b"))
+    chat, model = scripted(calls, "Done.", bridge=till[0])
+    with pytest.raises(KeyboardInterrupt):
+        chat.send("Go")
+    assert "noted a" in chat.messages[-1]["content"]
+    assert [result.ok for result in chat.resume().results] == [True, False, True]
+    assert till[1] == ["a", "interrupt", "b"]
+    assert "may or may not" in model.requests[-1][-1]["content"]
+
+
+def test_cancelling_keeps_a_sync_tools_result():
+    registry, started, release = Registry(), threading.Event(), threading.Event()
+    registry.tool(lambda: (started.set(), release.wait(20), "finished"), name="slow")
+    chat, _ = scripted(call("slow"), "Done.", bridge=Bridge(registry))
+
+    async def cancel():
+        task = asyncio.create_task(chat.asend("Go"))
+        await asyncio.to_thread(started.wait, 20)
+        with pytest.raises(RuntimeError, match="busy"):
+            await chat.asend("Other")
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        release.set()
+
+    asyncio.run(cancel())
+    assert chat.resume().results[0].data[2] == "finished"
+
+
+def test_approval_across_processes(till):
+    chat, _ = scripted(call("pay", amount=5), bridge=till[0])
+    turn = chat.send("Pay", context={"user": "private"})
+    assert (turn.status, till[1]) == ("pending", [])
+    assert "private" not in chat.save()
+    later, _ = scripted("Paid.", bridge=till[0])
+    later.load(chat.save())
+    assert later.resume({}).pending == turn.pending
+    for _ in range(2):
+        assert later.resume({turn.pending[0].id: True}, context={"user": "u"}).text == "Paid."
+    assert till[1] == [("u", 5)]
+
+
+def test_a_new_message_drops_a_pending_call(till):
+    chat, model = scripted(call("pay", amount=5), "Fine.", bridge=till[0])
+    (pending,) = chat.send("Pay").pending
+    chat.send("Never mind")
+    assert "Not run" in model.requests[1][-1]["content"]
+    with pytest.raises(ValueError, match="No call"):
+        chat.resume({pending.id: True}, context={"user": "u"})
+    assert till[1] == []
+
+
+SAVED = (FIXTURES / "chat_v1.json").read_text(encoding="utf-8")
+
+
+def test_format_version_1_opens_whole(till):
+    chat, _ = scripted("Paid.", bridge=till[0])
+    chat.load(SAVED)
+    assert json.loads(chat.save()) == json.loads(SAVED)
+    assert chat.resume({"call_2": True}, context={"user": "u"}).text == "Paid."
+    assert till[1] == [("u", 5)]
+
+
+@pytest.mark.parametrize(("old", "new"), [('"amount": 5', '"amount": "5"'), ('"name": "pay"', '"name": "gone"')])
+def test_pending_calls_are_revalidated(till, old, new):
+    chat, _ = scripted("Sorry.", bridge=till[0])
+    chat.load(SAVED.replace(old, new))
+    assert chat.turn.pending == []
+    assert not chat.resume({"call_2": True}, context={"user": "u"}).results[-1].ok
+    assert till[1] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("", "[]", "[" * 100_000, SAVED[:-20], '{"version": 1}'),
+        SAVED.replace('"version": 1', '"version": 2'),
+        SAVED.replace('"assistant"', '"system"'),
+        SAVED.replace('"round_open": true', '"round_open": false'),
+    ],
+    ids=range(8),
+)
+def test_a_bad_file_changes_nothing(text):
+    chat, _ = scripted("Hello.")
+    chat.send("Hi")
+    before = chat.save()
+    with pytest.raises(ValueError, match="newer" if '"version": 2' in text else "damaged"):
+        chat.load(text)
+    assert chat.save() == before
+
+
+@dataclass
+class Booking:
+    name: str
+    day: date
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [
+        ['{"name": "Oak", "day": "2027-01-02"}'],
+        ['Here it is:\n```json\n{"name": "Oak", "day": "2027-01-02",}\n```'],
+        ['Sure: {"name": "Oak", "day": "2027-01-02"}. Anything else?'],
+        ["<name>Oak</name><day>2027-01-02</day>"],
+        ['{"name": "Oak", "day": "2027-02-30"}', "2027-01-02"],
+        ["It is for Oak.", "Oak", "2027-01-02"],
+        ["It is for Oak.", *['{"name": "Oak", "day": "2027-01-02"}'] * 2],
+        [call("get_time"), '{"name": "Oak", "day": "2027-01-02"}'],
+    ],
+)
+def test_typed_answers(replies):
+    chat, model = scripted(*replies)
+    assert chat.send("Extract", returns=Booking).value == Booking("Oak", date(2027, 1, 2))
+    assert "day" in model.requests[0][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("returns", "reply", "value"),
+    [
+        (int, "42.", 42),
+        (str, "Fine.", "Fine."),
+        (list[int], "[1, '2']", [1, 2]),
+        (list[int], "[]", []),
+        (bool, "Yes", True),
+    ],
+)
+def test_other_types_of_answer(returns, reply, value):
+    assert scripted(reply)[0].send("?", returns=returns).value == value
+
+
+def test_no_typed_answer():
+    turn = scripted("Hm", "I don't know")[0].send("?", returns=int)
+    assert (turn.status, turn.value) == ("no_value", None)
+
+
+class Chunked:
+    def __init__(self, *replies):
+        self.replies, self.closed = list(replies), 0
+
+    def __call__(self, messages):
+        return "".join(self.stream(messages))
+
+    def stream(self, messages):
+        try:
+            yield from self.replies.pop(0) if self.replies else ["UNKNOWN"]
+        finally:
+            self.closed += 1
+
+
+def summary(turn):
+    return turn.text, turn.status, [(each.ok, each.call.name, each.call.arguments) for each in turn.results]
+
+
+@pytest.mark.parametrize("case", REPLY_CASES, ids=lambda case: case["kind"])
+def test_any_chunking_ends_as_send_does(case):
+    reply, rng = case["reply"], random.Random(0)
+    wanted = Chat(Chunked([reply]), Bridge(samples)).send("Go")
+    first = Bridge(samples).handle(reply)
+    cuts = [[at] for at in range(len(reply))] + [
+        range(len(reply)),
+        *(sorted(rng.sample(range(len(reply)), 9)) for _ in range(9)),
+    ]
+    for cut in cuts:
+        pieces = [reply[start:end] for start, end in zip([0, *cut], [*cut, None], strict=True)]
+        *events, turn = Chat(Chunked(pieces), Bridge(samples)).stream("Go")
+        assert summary(turn) == summary(wanted)
+        shown = "".join(event for event in events if isinstance(event, str)).removesuffix("UNKNOWN")
+        assert shown == first.text or (case["kind"] == "think/opener-was-in-the-prompt" and shown == "First idea:")
+
+
+def test_prose_flows_and_events_are_in_order():
+    model = Chunked(["<thi", "nk>x</think>", "One", " moment", " <b>", "<ca", call("get_time")[3:]], ["Two", "."])
+    events = list(Chat(model, Bridge(samples)).stream("Time?"))
+    assert events[:2] == ["One", " moment"]
+    assert [type(event) for event in events[3:]] == [ToolCall, ToolResult, str, str, Turn]
+
+
+def test_a_stream_that_is_left_is_closed_and_does_not_block():
+    model = Chunked(["One ", "two ", "three"], ["Hello."], ["Four ", "five ", "six"])
+    chat = Chat(model)
+    stream = chat.stream("Count")
+    next(stream)
+    assert chat.send("Hi").text == "Hello."
+    with pytest.raises(RuntimeError, match="out of date"):
+        next(stream)
+
+    async def leave():
+        stream = chat.astream("Count")
+        assert await anext(stream) == "Four"
+        await stream.aclose()
+
+    asyncio.run(leave())
+    assert model.closed == 3
+
+
+def test_one_bridge_serves_a_thousand_chats():
+    registry = Registry()
+
+    @registry.tool
+    async def whoami(n: int, user: Injected[int]):
+        await asyncio.sleep(0)
+        return [n, user]
+
+    @registry.tool
+    def whoami_sync(user: Injected[int]):
+        return user
+
+    bridge = Bridge(registry)
+
+    async def converse(n):
+        chat, _ = scripted(call("whoami") + call("whoami_sync"), str(n), f"Bye {n}", bridge=bridge)
+        turn = [event async for event in chat.astream("Hi", context={"user": n})][-1]
+        return turn.text, [result.data for result in turn.results]
+
+    async def crowd():
+        return await asyncio.gather(*map(converse, range(1000)))
+
+    assert asyncio.run(crowd()) == [(f"Bye {n}", [[n, n], n]) for n in range(1000)]
+
+
+def test_an_async_function_is_a_model():
+    async def model(messages):
+        return messages[-1]["content"].upper()
+
+    assert Chat(model).send("a").text == asyncio.run(Chat(model).asend("a")).text == "A"

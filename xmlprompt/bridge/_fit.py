@@ -1,0 +1,157 @@
+"""From values as written to the JSON that the schema asks for. Repairs lose nothing; the rest become faults."""
+
+import re
+from typing import Any
+
+from ..tools._faults import ArgumentError, Fault, Path, clipped, unknown
+from ..tools._json import as_text, dumps
+from ..tools._shape import Shape, json_type
+from ..tools._tool import Tool
+from ._frames import Repeated, add_repeatable
+from ._limits import Limits
+from ._literals import Text, Unfit, number, put, whole_value
+from ._markers import Names
+from ._tags import Tags
+
+Options = list[Shape]
+
+ANYTHING = Shape(True).options
+
+
+def fit(value: Any, options: Options, limits: Limits, depth: int = 0) -> Any:
+    """The value, repaired where that is safe. A value that is already right comes back unchanged."""
+    if depth > limits.depth:
+        return Unfit(None, f"is nested more than {limits.depth} levels deep", fatal=True)
+    types = {option.type for option in options}
+    if isinstance(value, Repeated) and "array" not in types:
+        value = value[0] if all(each == value[0] for each in value) else Unfit(value[0], "was given more than once")
+    if isinstance(value, str):
+        value = _from_text(value, options, limits)
+    if type(value) is int and not types & {"integer", "number", None} and "string" in types:
+        return str(value)
+    if type(value) is float and value.is_integer() and abs(value) < 2**53 and not types & {"number", None}:
+        return int(value) if "integer" in types else value
+    if types - {"null"} == {"array"} and _is_lone_item(value):
+        value = [value]
+    if isinstance(value, list):
+        if len(value) > limits.items:
+            return Unfit(None, f"may have at most {limits.items:,} items", fatal=True)
+        meant = nearest(options, value)
+        return [fit(item, below(meant, index) or ANYTHING, limits, depth + 1) for index, item in enumerate(value)]
+    return _fit_object(value, options, limits, depth) if isinstance(value, dict) else value
+
+
+def judge(tool: Tool, draft: Any) -> tuple[Any, list[Fault]]:
+    """The draft as plain JSON, and all that is wrong with it."""
+    arguments, faults = plain(draft)
+    try:
+        tool._decode(arguments)
+    except ArgumentError as error:
+        known = {fault.path for fault in faults}
+        faults += [f for f in error.faults if not any(f.path[:n] in known for n in range(len(f.path) + 1))]
+    return arguments, faults
+
+
+def nearest(options: Options, value: Any) -> Options:
+    """The alternatives that a list or an object is meant as; none if it can be none of them."""
+    same_type = [option for option in options if option.type in (json_type(value), None)]
+    if len(same_type) < 2:
+        return same_type
+    distances = [option.distance(value) for option in same_type]
+    least = min(distances)
+    return [option for option, distance in zip(same_type, distances, strict=True) if distance == least]
+
+
+def below(options: Options, step: str | int) -> Options:
+    children = filter(None, (option.child(step) for option in options))
+    return list(dict.fromkeys(option for child in children for option in child.options))
+
+
+def _fit_object(value: dict[str, Any], options: Options, limits: Limits, depth: int) -> dict[str, Any]:
+    objects = [option for option in options if option.type in ("object", None)] or ANYTHING
+    meant = nearest(objects, value)
+    known = [name for option in meant for name in option.properties]
+    result: dict[str, Any] = {}
+    names = Names(known)
+    for written, item in value.items():
+        key = written if below(objects, written) else names.find(written) or written
+        if not (inner := below(meant, key) or below(objects, key)):
+            reason = unknown((key,), known if len(result) < 100 else ()).message
+            result[key] = Unfit(fit(item, ANYTHING, limits, depth + 1), reason, fatal=True)
+            continue
+        fitted = fit(item, inner, limits, depth + 1)
+        # A null for an optional value that can't be null says "none given", as OpenAI's strict mode does.
+        is_left_out = fitted is None and key in known and not any(key in option.required for option in meant)
+        if not is_left_out or any(option.distance(None) == 0 for option in inner):
+            put(result, key, fitted)
+    return result
+
+
+def _from_text(text: str, options: Options, limits: Limits) -> Any:
+    listed = [value for option in options for value in option.values or () if isinstance(value, str)]
+    textual = [option for option in options if option.type in ("string", None) and option.values is None]
+    formats = {option.schema.get("format") for option in textual}
+    is_free = bool(formats - {"date", "time", "date-time", "duration", "uuid"})
+    if text in listed or (is_free and (not isinstance(text, Text) or all(o.type == "string" for o in options))):
+        return str(text)
+    trimmed = text.strip()
+    if not is_free and (choice := Names(listed).find(trimmed)) is not None:
+        return choice
+    types = {option.type for option in options}
+    if not is_free and trimmed.startswith("<") and (elements := _from_elements(trimmed, options)) is not None:
+        return elements
+    if not trimmed and not is_free:
+        return [] if "array" in types and isinstance(text, Text) else None
+    parsed = whole_value(trimmed, limits.depth)
+    if isinstance(parsed, Text):
+        parsed = number(parsed)
+    if isinstance(parsed, str):
+        return str(text) if is_free else _from_text(parsed, options, limits)
+    is_wanted = any(option.distance(parsed) < float("inf") for option in options)
+    if is_free:  # text would do too, so only an exact spelling of something else counts as that
+        is_exact = type(parsed) not in (int, float) or dumps(parsed) == trimmed
+        return parsed if is_wanted and is_exact and not plain(parsed)[1] else str(text)
+    if isinstance(parsed, Unfit) or not (is_wanted or parsed is None or isinstance(parsed, dict | list)):
+        return trimmed
+    return parsed
+
+
+def _from_elements(text: str, options: Options) -> Any:
+    """Nested tags as an array's items or an object's fields."""
+    elements = Tags(text).elements()
+    types = {option.type for option in options}
+    if not elements or not types & {"array", "object"}:
+        return None
+    keys = [str(tag.attributes().get("name", tag.word)) for tag, _ in elements]
+    item_fields = {name for option in below(options, 0) for name in option.properties}
+    if "object" not in types and not item_fields.issuperset(keys):
+        return [tag.attributes() if tag.empty and not value else value for tag, value in elements]
+    members: dict[str, Any] = {}
+    for key, (_, value) in zip(keys, elements, strict=True):
+        add_repeatable(members, key, value)
+    return members
+
+
+def _is_lone_item(value: Any) -> bool:
+    """Whether a value given for an array can only mean one item. "a, b" and "a and b" might mean two."""
+    if isinstance(value, str):
+        return bool(re.fullmatch(r"[^\s,;|\[\]<>]+", value))
+    return isinstance(value, int | float) or (isinstance(value, dict) and bool(value))
+
+
+def plain(draft: Any) -> tuple[Any, list[Fault]]:
+    """The draft as JSON, and a fault for each part of it that is unfit."""
+    faults: list[Fault] = []
+    return _plain(draft, (), faults), faults
+
+
+def _plain(value: Any, path: Path, faults: list[Fault]) -> Any:
+    if isinstance(value, Unfit):
+        quoted = f"{clipped(as_text(value.value))} " if isinstance(value.value, str) and not value.fatal else ""
+        faults.append(Fault(path, quoted + value.reason, "unknown" if value.fatal else "invalid"))
+        return _plain(value.value, path, [])
+    if isinstance(value, dict):
+        return {key: _plain(item, (*path, key), faults) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item, (*path, index), faults) for index, item in enumerate(value)]
+    return str(value) if isinstance(value, str) else value

@@ -1,0 +1,125 @@
+"""What a model is told of the tools. Plain lines cost fewer tokens than JSON Schema, and are echoed less."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+
+from ..tools._json import dumps
+from ..tools._shape import Shape
+from ..tools._tool import Tool
+from ._feedback import defused
+from ._markers import CALL_FORM
+
+_FORMATS = {
+    "date": "YYYY-MM-DD",
+    "time": "HH:MM:SS",
+    "date-time": "YYYY-MM-DDTHH:MM:SS",
+    "duration": "ISO 8601 duration such as PT1H30M",
+}
+_SHOWN_OTHERWISE = {
+    *("type", "description", "default", "enum", "const", "format", "items", "prefixItems"),
+    *("properties", "required", "additionalProperties", "definitions"),
+    *("title", "deprecated", "readOnly", "writeOnly", "optional"),
+}
+
+
+def instructions(tools: Iterable[Tool], *, names_only: bool) -> str:
+    listing = "\n".join(_entry(tool.name, tool.description, None if names_only else tool._shape) for tool in tools)
+    if not listing:
+        return ""
+    form = '<call>{"name": "tool name"}</call>\nYou will then be asked for its values.' if names_only else CALL_FORM
+    return (
+        f"You have these tools:\n<tools>\n{listing}\n</tools>\n"
+        f"To use a tool, reply with one line for each call:\n{form}\n"
+        "If no tool fits the request, answer in plain words."
+    )
+
+
+@lru_cache(maxsize=4096)
+def _entry(name: str, description: str, shape: Shape | None) -> str:
+    lines = [f"{name}: {one_line(description)}".removesuffix(": ")]
+    if shape:
+        lines += _rules(shape.options[0]) if len(shape.options) == 1 else []
+        lines += outline(shape.options)
+    return defused("\n".join(lines))
+
+
+def one_line(text: object) -> str:
+    return " ".join(str(text).split())
+
+
+def heading(name: str, options: list[Shape], *, optional: bool = False) -> str:
+    """One value's name, type, limits and description."""
+    notes = [kind(options), *["optional"] * optional]
+    notes += [f"default {dumps(option.schema['default'])}" for option in options[:1] if "default" in option.schema]
+    descriptions = dict.fromkeys(one_line(option.schema.get("description", "")) for option in options)
+    return f"{name} ({', '.join(notes)}): {' '.join(descriptions).strip()}".removesuffix(": ")
+
+
+def kind(options: list[Shape], outer: tuple[Shape, ...] = ()) -> str:
+    return " or ".join(dict.fromkeys(_own_kind(option, outer) for option in options)) or "nothing"
+
+
+def _own_kind(option: Shape, outer: tuple[Shape, ...]) -> str:
+    if option.values is not None:
+        return " or ".join(map(dumps, option.values))
+    if option.type == "null" or option in outer or len(outer) > 4:
+        return option.type or "any"
+    words = [option.type or "any"]
+    inner = {label: _inner_kind(shape, (*outer, option)) for label, shape in _parts(option)}
+    fixed = [text for label, text in inner.items() if label.isdigit()]
+    if fixed:
+        words[0] += f" [{', '.join(fixed)}]"
+    if rest := inner.get("item") or inner.get("value"):
+        words[0] += f" of {rest}" if " or " not in rest and "," not in rest else f" of ({rest})"
+    if format_name := str(option.schema.get("format", "")):
+        words.append(_FORMATS.get(format_name, format_name))
+    return ", ".join(words + _rules(option))
+
+
+def _inner_kind(shape: Shape, outer: tuple[Shape, ...]) -> str:
+    description = one_line(shape.options[0].schema.get("description", "")) if shape.options else ""
+    return kind(shape.options, outer) + (f", {description}" if description else "")
+
+
+def _rules(option: Shape) -> list[str]:
+    """Every other keyword as it stands, so that none is lost."""
+    others = (key for key in option.schema if key not in _SHOWN_OTHERWISE and not key.startswith(("$", "x-")))
+    return [f"{key} {dumps(option.schema[key])}" for key in others]
+
+
+def _parts(option: Shape) -> Iterator[tuple[str, Shape]]:
+    """The unnamed places in an array or a map."""
+    for index, schema in enumerate(option.schema.get("prefixItems", ())):
+        yield str(index), option.of(schema)
+    for label, keyword in (("item", "items"), ("value", "additionalProperties")):
+        if isinstance(schema := option.schema.get(keyword), dict) and schema:
+            yield label, option.of(schema)
+
+
+def outline(options: list[Shape], indent: str = "", owner: str = "", seen: dict[int, str] | None = None) -> list[str]:
+    """A line for each field, at any depth. An object that recurs is spelled out once."""
+    seen = {} if seen is None else seen
+    objects = _objects_in(options, [])
+    lines = []
+    for number, option in enumerate(objects, 1):
+        identity = id(option.schema.get("properties", option)) if len(objects) == 1 or owner else id(option)
+        if identity in seen:
+            lines.append(f"{indent}- the same fields as {seen[identity]}")
+            continue
+        seen[identity] = (f"form {number} of " if len(objects) > 1 else "") + (owner or "the arguments")
+        if len(objects) > 1:
+            lines.append(f"{indent}form {number}:")
+        for name, field in option.properties.items():
+            lines.append(f"{indent}- {heading(one_line(name), field.options, optional=name not in option.required)}")
+            lines += outline(field.options, indent + "  ", f"{owner}.{name}".lstrip("."), seen)
+    return lines
+
+
+def _objects_in(options: list[Shape], visited: list[Shape]) -> list[Shape]:
+    found = []
+    for option in options:
+        if option not in visited:
+            visited.append(option)
+            found += [option] if option.properties else []
+            found += [inner for _, part in _parts(option) for inner in _objects_in(part.options, visited)]
+    return found

@@ -1,0 +1,172 @@
+"""Asking a model for the values that are missing or don't fit, one at a time, and keeping the good ones."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from .._work import Steps
+from ..models._seam import Reply
+from ..tools._faults import Fault, Path, path_text
+from ..tools._shape import Shape
+from ..tools._tool import Tool
+from ._answers import Signal, read_answer
+from ._feedback import defused
+from ._fit import ANYTHING, Options, below, fit, judge, nearest
+from ._instructions import heading, outline
+from ._limits import Limits
+from ._literals import Text, Unfit, whole_value
+
+Ask = Callable[[str], Steps[Reply]]
+
+
+class GaveUp(Exception):
+    """The message tells the model why."""
+
+
+class _WholeArray(Exception):
+    """Asked for one item, the model gave them all."""
+
+
+class Interview:
+    """Mends `draft` in place. `subject` tells the model what the values are for."""
+
+    def __init__(self, tool: Tool, draft: dict[str, Any], subject: str, ask: Ask, limits: Limits) -> None:
+        self._tool, self._draft, self._subject, self._ask, self._limits = tool, draft, subject, ask, limits
+        self._asked: Counter[Path] = Counter()
+        self._asks_optional = False
+        self._open_arrays = 0
+
+    def run(self, *, every_value: bool = False) -> Steps[None]:
+        """Ends when the draft fits, or when what is wrong is nothing that a question can mend."""
+        self._asks_optional = every_value
+        if every_value:
+            option = nearest(self._tool._shape.options, {})[0]
+            for name in option.properties:
+                yield from self._value((name,), "" if name in option.required else _SKIP)
+        while faults := judge(self._tool, self._draft)[1]:
+            if any(fault.kind == "unknown" for fault in faults) or not all(fault.path for fault in faults):
+                return
+            asked = self._asked.total()
+            yield from self._value(self._askable(faults[0]), "", faults[0])
+            if asked == self._asked.total():
+                return
+
+    def _askable(self, fault: Fault) -> Path:
+        """The fault's path as far as the draft follows it: a validator may report one of its own making."""
+        for depth, step in enumerate(fault.path):
+            if not isinstance(self._at(fault.path[:depth]), dict if isinstance(step, str) else list):
+                return fault.path[:depth]
+            try:
+                self._at(fault.path[: depth + 1])
+            except LookupError:
+                return fault.path[: depth + isinstance(step, str)]
+        return fault.path
+
+    def _value(self, path: Path, way_out: str, fault: Fault | None = None) -> Steps[bool]:
+        """Fill in the value at `path`. False if the model took the way out, which the first question offers."""
+        options = self._options_at(path)
+        filled = [option for option in options if option.type != "null"]
+        is_plain = len(filled) == 1 and filled[0].values is None and len(path) < self._limits.depth
+        may_be_null = not way_out and len(filled) < len(options)
+        if is_plain and filled[0].type == "array":
+            given = yield from self._array(path, filled[0], way_out, fault)
+        elif is_plain and filled[0].type == "object" and filled[0].required:
+            given = yield from self._object(path, filled[0], _SKIP if may_be_null else way_out, fault)
+        else:
+            given = yield from self._single(path, options, way_out, fault)
+        if not given and may_be_null:
+            self._set(path, None)
+        elif not given:
+            with suppress(LookupError):
+                del self._at(path[:-1])[path[-1]]
+        return given or may_be_null
+
+    def _object(self, path: Path, option: Shape, way_out: str, fault: Fault | None) -> Steps[bool]:
+        self._set(path, {})
+        first, *others = [name for name in option.properties if name in option.required]
+        if not (yield from self._value((*path, first), way_out, fault)):
+            return False
+        for name in option.properties:
+            if name in others or (name != first and self._asks_optional):
+                yield from self._value((*path, name), "" if name in others else _SKIP)
+        return True
+
+    def _array(self, path: Path, option: Shape, way_out: str, fault: Fault | None) -> Steps[bool]:
+        items: list[Any] = []
+        self._set(path, items)
+        while (index := len(items)) < option.schema.get("maxItems", index + 1) and option.child(index):
+            self._open_arrays += 1
+            try:
+                if not (yield from self._value((*path, index), (not index and way_out) or _END, fault)):
+                    return bool(index) or not way_out
+            except _WholeArray as whole:
+                given = fit(whole.args[0], [option], self._limits, len(path))
+                repeats_earlier = not isinstance(given, list) or given[:index] == items[:index]
+                self._set(path, given if repeats_earlier else items[:index] + given)
+                break
+            finally:
+                self._open_arrays -= 1
+            if len(items) > self._limits.items:
+                raise GaveUp(f"{path_text(path)} may have at most {self._limits.items:,} items.")
+            fault = None
+        return True
+
+    def _single(self, path: Path, options: Options, way_out: str, fault: Fault | None) -> Steps[bool]:
+        while True:
+            answer = yield from self._answer(path, options, way_out, fault)
+            if (answer is Signal.NOTHING and way_out) or (answer is Signal.DONT_KNOW and way_out == _SKIP):
+                return False
+            if answer is Signal.NOTHING and any(option.type == "null" for option in options):
+                answer = None
+            elif isinstance(answer, Signal):
+                raise GaveUp(f"The value of {path_text(path)} is not known. Ask the user for it.")
+            if self._open_arrays and not any(option.type in ("array", None) for option in options):
+                whole = whole_value(answer, self._limits.depth) if isinstance(answer, Text) else answer
+                if isinstance(whole, list):
+                    raise _WholeArray(whole)
+            self._set(path, fit(answer, options, self._limits, len(path)))
+            faults = judge(self._tool, self._draft)[1]
+            if not (fault := next((each for each in faults if each.path == path), None)):
+                return True
+
+    def _answer(self, path: Path, options: Options, way_out: str, fault: Fault | None) -> Steps[Any]:
+        if self._asked[path] >= self._limits.tries:
+            raise GaveUp(f"{fault or path_text(path)}. No fitting value came in {self._limits.tries} tries.")
+        if self._asked.total() >= self._limits.questions:
+            raise GaveUp(f"A call may take at most {self._limits.questions} questions.")
+        self._asked[path] += 1
+        lines = [f"{self._subject} needs this value:", heading(path_text(path), options), *outline(options)]
+        for depth in range(len(path) - 1, 0, -1):
+            if about := next(iter(self._options_at(path[:depth]))).schema.get("description"):
+                lines.append(f"It is part of {path_text(path[:depth])}: {about}")
+        if fault and fault.kind != "missing":
+            lines.append(f"The last try did not fit: {fault.message if fault.path == path else fault}")
+        lines.append(f"Reply with only the value. {way_out}If you don't know it, reply {Signal.DONT_KNOW.value}.")
+        reply = yield from self._ask(defused("\n".join(lines)))
+        if reply.finish != "stop":
+            return Unfit(None, "the answer was cut off")
+        return read_answer(reply.text, {self._tool.name: self._tool}, path, options, self._limits)
+
+    def _options_at(self, path: Path) -> Options:
+        options = self._tool._shape.options
+        for depth, step in enumerate(path):
+            options = below(nearest(options, self._at(path[:depth])), step) or below(options, step) or ANYTHING
+        return options
+
+    def _at(self, path: Path) -> Any:
+        value: Any = self._draft
+        for step in path:
+            value = value[step]
+        return value
+
+    def _set(self, path: Path, value: Any) -> None:
+        parent = self._at(path[:-1])
+        if isinstance(parent, list) and path[-1] == len(parent):
+            parent.append(value)
+        else:
+            parent[path[-1]] = value
+
+
+_SKIP = f"To leave it out, reply {Signal.NOTHING.value}. "
+_END = f"If there are no more items, reply {Signal.NOTHING.value}. "

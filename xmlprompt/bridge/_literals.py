@@ -1,0 +1,171 @@
+"""Values as models write them: JSON or Python literals, with the slips that lose nothing. Nothing is evaluated."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from ..tools._shape import same_json
+
+
+class Text(str):
+    """Unquoted text, such as a tag's body, whose type the schema decides."""
+
+
+@dataclass(frozen=True)
+class Unfit:
+    """A value that can't be used. It holds its place, so that the values around it are kept."""
+
+    value: Any
+    reason: str
+    fatal: bool = False  # no question can mend it
+
+
+class Broken(Exception):
+    """A call can't be read. `at` is how far reading got."""
+
+    def __init__(self, reason: str, at: int, *, cut: bool = False) -> None:
+        self.reason, self.at, self.cut = reason, at, cut
+
+
+def cut_off(text: str) -> Broken:
+    return Broken("the call was cut off before its end", len(text), cut=True)
+
+
+_SPACE = re.compile(r"(?:\s+|(?://|#)[^\n]*)*+")
+_STRINGS = {
+    quote: re.compile(rf"{quote}((?:[^\\{quote[0]}]++|\\.|(?!{quote}){quote[0]})*+){quote}", re.DOTALL)
+    for quote in ('"""', "'''", '"', "'")
+}
+_BARE = re.compile(r"""(?:[^\s,:=()\[\]{}"'<#/]|/(?!/)| ++(?=[\w*/+-]))++(?:\([^()"'\n]{0,80}\))?""")
+_KEYWORD = re.compile(r"(\w+)\s*=")
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U000[0-9a-fA-F]{5}|.)", re.DOTALL)
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", **{same: same for same in "\\/\"'"}}
+_WORDS = {"true": True, "false": False, "null": None, "none": None}
+_CLOSERS = {"[": "]", "(": ")", "{": "}"}
+
+
+class Literals:
+    """Reads from `at` onwards, and leaves `at` after what it read."""
+
+    def __init__(self, text: str, at: int, max_depth: int) -> None:
+        self.text, self.at, self._max_depth = text, at, max_depth
+
+    def value(self, depth: int = 0) -> Any:
+        first = self._peek()
+        if first in "\"'":
+            return self._string()
+        if first not in _CLOSERS:
+            return _scalar(self._bare())
+        if depth > self._max_depth:
+            raise Broken(f"it is nested more than {self._max_depth} levels deep", self.at)
+        self.at += 1
+        if first != "{":
+            items: list[Any] = []
+            while self._more(_CLOSERS[first], bool(items)):
+                items.append(self.value(depth + 1))
+            return items
+        members: dict[str, Any] = {}
+        # A closing tag where only the last brace is missing shows that the model had finished.
+        while not (depth == 0 and members and self._peek(2) == "</") and self._more("}", bool(members)):
+            key = self._string() if self._peek() in "\"'" else self._bare()
+            if self._peek() != ":" or isinstance(key, Unfit):
+                raise self._unexpected("a name and a colon")
+            self.at += 1
+            put(members, key, self.value(depth + 1))
+        return members
+
+    def call_arguments(self) -> tuple[list[Any], dict[str, Any]]:
+        """The inside of a Python call, from just after its opening parenthesis."""
+        positional: list[Any] = []
+        named: dict[str, Any] = {}
+        while self._more(")", bool(positional or named)):
+            if keyword := _KEYWORD.match(self.text, self.at):
+                self.at = keyword.end()
+                put(named, keyword[1], self.value(1))
+            else:
+                positional.append(self.value(1))
+        return positional, named
+
+    def _peek(self, length: int = 1) -> str:
+        self.at = skip(_SPACE, self.text, self.at)
+        if self.at >= len(self.text):
+            raise cut_off(self.text)
+        return self.text[self.at : self.at + length]
+
+    def _more(self, closer: str, after_item: bool) -> bool:
+        if after_item and self._peek() != closer:
+            if self._peek() != ",":
+                raise self._unexpected(f"a comma or {closer}")
+            self.at += 1
+        if self._peek() == closer:
+            self.at += 1
+            return False
+        return True
+
+    def _bare(self) -> str:
+        if not (found := _BARE.match(self.text, self.at)):
+            raise self._unexpected("a value")
+        self.at = found.end()
+        return found[0].strip()
+
+    def _string(self) -> str | Unfit:
+        quote = next(quote for quote in _STRINGS if self.text.startswith(quote, self.at))
+        if not (found := _STRINGS[quote].match(self.text, self.at)):
+            raise cut_off(self.text)
+        self.at = found.end()
+        return _unescape(found[1]) if "\\" in found[1] else found[1]
+
+    def _unexpected(self, what: str) -> Broken:
+        return Broken(f"it is not valid JSON: expected {what} at {self.text[self.at : self.at + 30]!r}", self.at)
+
+
+def whole_value(text: str, max_depth: int) -> Any:
+    """The one value that the text is, or an Unfit."""
+    reader = Literals(text, 0, max_depth)
+    try:
+        value = reader.value()
+    except Broken as error:
+        return Unfit(text, error.reason)
+    return Unfit(text, "it is more than one value") if text[reader.at :].strip() else value
+
+
+def put(members: dict[str, Any], key: str, value: Any) -> None:
+    if key in members and not same_json(members[key], value):
+        value = Unfit(value, "was given twice, with different values")
+    members[key] = value
+
+
+def skip(pattern: re.Pattern[str], text: str, at: int) -> int:
+    found = pattern.match(text, at)
+    return found.end() if found else at
+
+
+def number(text: str) -> int | float | None:
+    if re.fullmatch(r"[-+]?[0-9]{1,1000}", text):
+        return int(text)
+    if len(text) < 1000 and re.fullmatch(r"[-+]?([0-9]++\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", text):
+        return value if math.isfinite(value := float(text)) else None
+    return None
+
+
+def _scalar(token: str) -> Any:
+    if token.lower() in _WORDS:
+        return _WORDS[token.lower()]
+    value = number(token)
+    if value is None:
+        return Unfit(token, "is a name or an expression; write the value itself, and put text in quotes")
+    return Text(token) if isinstance(value, int) and str(value) != token else value  # 007 may be a postcode
+
+
+def _unescape(body: str) -> str | Unfit:
+    codes = {found[1] for found in _ESCAPE.finditer(body)}
+    # A stray backslash, as in \d+ or C:\docs, is kept. But C:\docs\new may or may not hold a line end.
+    has_stray = any(len(code) == 1 and code not in _ESCAPED for code in codes)
+    if has_stray and any(len(code) > 1 or code in "ntrbf\\" for code in codes):
+        return Unfit(body, "has ambiguous backslashes; write each real backslash as two")
+    text = _ESCAPE.sub(lambda m: chr(int(m[1][1:], 16)) if len(m[1]) > 1 else _ESCAPED.get(m[1], m[0]), body)
+    try:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeError:
+        return Unfit(body, "holds half of a surrogate pair")
