@@ -1,0 +1,202 @@
+"""The examples, on scripted models."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import extract_email
+import own_loop
+import pytest
+import shop
+
+from xmlprompt import Reply, ToolCall, ToolError
+from xmlprompt.models import ModelError, ScriptedModel
+
+
+def output_of(example):
+    path = Path(shop.__file__).with_name(example)
+    return subprocess.run([sys.executable, path], capture_output=True, text=True, check=True).stdout
+
+
+def call(name, **arguments):
+    return f"<call>{json.dumps({'name': name, 'arguments': arguments})}</call>"
+
+
+def test_prompts_only_prints_two_well_formed_prompts():
+    answer, review = ElementTree.fromstring(f"<both>{output_of('prompts_only.py')}</both>")
+    assert answer.findtext("question") == "What's the cost of a return?"
+    assert [document.get("index") for document in answer.iter("document")] == ["1", "2"]
+    assert "if 0 < n & n < 9: ..." in review.itertext()
+
+
+def test_own_loop_asks_for_the_missing_value():
+    output = output_of("own_loop.py")
+    assert output.count("question:") == 1
+    assert output.splitlines()[-3:] == [
+        "answer: express",
+        "shipping_cost {'kilograms': 3, 'speed': 'express'} -> 13.5",
+        "assistant: Express shipping for 3 kg costs $13.50.",
+    ]
+
+
+def test_own_loop_feeds_results_back_and_gives_up_on_endless_calls(capsys):
+    model = ScriptedModel([call("shipping_cost", kilograms=3.25, speed="standard")] * own_loop.MAX_ROUNDS)
+    own_loop.main(model)
+    assert "6.5" in model.requests[1][-1]["content"]
+    assert capsys.readouterr().out.endswith("No answer after 4 rounds.\n")
+
+
+def test_registries_offers_all_tools_and_calls_the_object():
+    assert output_of("registries.py").splitlines() == [
+        "tools: orders_status, warehouse_status, open_ticket",
+        "assistant: Order 7 is delayed, so I opened ticket 1.",
+        "tickets: ['Order 7 is delayed']",
+    ]
+
+
+def test_extract_email_mends_the_date():
+    assert output_of("extract_email.py") == (
+        "Complaint(order_number=1042, delivered=datetime.date(2026, 3, 3), products=['kettle', 'desk lamp'], wants='replacement')\n"
+    )
+
+
+def test_extract_email_says_when_there_is_no_value():
+    with pytest.raises(SystemExit, match="no_value"):
+        extract_email.main(ScriptedModel([extract_email.SCRIPT[0], "I don't know"]))
+
+
+@pytest.fixture
+def store(tmp_path):
+    return shop.Store(tmp_path / "shop.db")
+
+
+@pytest.fixture
+def type_in(monkeypatch):
+    def type_in(*lines):
+        remaining = list(lines)
+
+        def read(_prompt):
+            if not remaining:
+                raise EOFError
+            return remaining.pop(0)
+
+        monkeypatch.setattr("builtins.input", read)
+
+    return type_in
+
+
+def order_totals(store):
+    with store.transaction() as database:
+        return [row["total"] for row in database.execute("select total from orders")]
+
+
+def test_search_keeps_to_the_price_and_lists_the_cheapest_first(store):
+    found = shop.search_products(store, "kitchen helpers", max_price=20)
+    assert [each["name"] for each in found] == ["Vegetable peeler", "Balloon whisk", "Garlic press", "Digital scale"]
+    with pytest.raises(ToolError, match="No product"):
+        shop.search_products(store, "submarine")
+
+
+def test_each_visitor_has_a_cart_whose_quantities_add_up(store):
+    shop.add_to_cart(store, "first", "whisks", 2)
+    shop.add_to_cart(store, "first", "Balloon whisk")
+    items = [{"name": "Balloon whisk", "quantity": 3, "price": 7.5}]
+    assert shop.show_cart(store, "first") == {"items": items, "total": 22.5}
+    assert shop.show_cart(store, "second") == {"items": [], "total": 0}
+
+
+@pytest.mark.parametrize(
+    ("product", "quantity", "message"),
+    [
+        ("whisk", 0, "1 to 99"),
+        ("whisk", 100, "1 to 99"),
+        ("wireless", 1, "Wireless mouse"),
+        ("submarine", 1, "Nothing"),
+    ],
+)
+def test_a_bad_quantity_or_an_unclear_product_adds_nothing(store, product, quantity, message):
+    with pytest.raises(ToolError, match=message):
+        shop.add_to_cart(store, "you", product, quantity)
+    assert shop.show_cart(store, "you")["items"] == []
+
+
+def test_checkout_orders_once_for_each_call_id(store):
+    shop.add_to_cart(store, "you", "whisk")
+    checkout = ToolCall("checkout", {})
+    assert shop.checkout(store, "you", checkout) == {"order_number": 1, "total": 7.5}
+    assert shop.checkout(store, "you", checkout) == {"order_number": 1, "total": 7.5}
+    with pytest.raises(ToolError, match="empty"):
+        shop.checkout(store, "you", ToolCall("checkout", {}))
+    assert order_totals(store) == [7.5]
+
+
+@pytest.mark.parametrize(("answer", "totals"), [("y", [7.5]), (" YES ", [7.5]), ("n", []), ("", [])])
+def test_converse_orders_only_when_approved(store, type_in, capsys, answer, totals):
+    shop.add_to_cart(store, "you", "whisk")
+    type_in(answer)
+    chat = shop.new_chat(ScriptedModel([call("checkout"), "That is all."]))
+    shop.converse(chat, "Check out", {"store": store, "visitor": "you"})
+    called, result, said = capsys.readouterr().out.splitlines()
+    assert (called, said) == ("-> checkout {}", "That is all.")
+    assert ("order_number" if totals else "denied") in result
+    assert order_totals(store) == totals
+
+
+def test_converse_says_when_a_reply_is_cut_off(store, capsys):
+    shop.converse(shop.new_chat(ScriptedModel(Reply("We have", "length"))), "Hi", {"store": store, "visitor": "you"})
+    assert capsys.readouterr().out == "We have\n(the reply ended as: cut_off)\n"
+
+
+@pytest.fixture
+def run_shop(monkeypatch):
+    """Run the shop's command line with scripted models, and return how it made its model."""
+
+    def run_shop(*arguments, replies=()):
+        made = []
+
+        def make(*names, **options):
+            made.append((names, options.get("base_url")))
+            return ScriptedModel(replies)
+
+        monkeypatch.setattr(shop, "LocalModel", make)
+        monkeypatch.setattr(shop, "OpenAIModel", make)
+        monkeypatch.setattr(sys, "argv", ["shop.py", *arguments])
+        shop.main()
+        return made
+
+    return run_shop
+
+
+def test_the_shop_answers_a_question_on_the_local_model(run_shop, capsys):
+    assert run_shop("Any whisks?", replies=[call("search_products", query="whisk"), "One, at $7.50."]) == [((), None)]
+    called, result, said = capsys.readouterr().out.splitlines()
+    assert (called, said) == ('-> search_products {"query": "whisk"}', "One, at $7.50.")
+    assert "Balloon whisk" in result
+
+
+def test_the_shop_chats_on_a_served_model_until_the_input_ends(run_shop, type_in, capsys):
+    type_in("Hi", " ", "Bye")
+    made = run_shop("--model", "tiny", "--base-url", "unused", replies=["Hello.", "Goodbye."])
+    assert made == [(("tiny",), "unused")]
+    assert capsys.readouterr().out == "Hello.\nGoodbye.\n"
+
+
+def test_the_shop_refuses_a_base_url_without_a_model(run_shop, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run_shop("--base-url", "unused")
+    assert "--base-url needs --model" in capsys.readouterr().err
+
+
+def test_the_shop_reports_a_model_fault_without_a_traceback(run_shop):
+    with pytest.raises(SystemExit, match=r"^The server is down\.$"):
+        run_shop("Hi", replies=[ModelError("The server is down.")])
+
+
+def test_the_shop_names_a_missing_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    monkeypatch.setattr(sys, "argv", ["shop.py", "Hi"])
+    with pytest.raises(SystemExit, match=r"local.*pip install"):
+        shop.main()
