@@ -1,13 +1,11 @@
 """What prompts and tools both need to know of a value: the fields of a record, and a scalar as text."""
 
 import dataclasses
+import sys
 from collections.abc import Callable
 from datetime import date, time, timedelta
-from decimal import Decimal
 from functools import lru_cache
-from pathlib import PurePath
 from typing import Any
-from uuid import UUID
 
 
 @lru_cache(maxsize=1024)
@@ -30,13 +28,19 @@ def is_pydantic_model(cls: type) -> bool:
     return hasattr(cls, "model_validate_json") and hasattr(cls, "model_fields")
 
 
+def derives_from(cls: type, name: str) -> bool:
+    """`issubclass` without an import: a class can derive only from one whose module is loaded."""
+    module, _, base = name.partition(".")
+    return issubclass(cls, getattr(sys.modules.get(module), base, ()))
+
+
 def text_writer(cls: type) -> Callable[[Any], str] | None:
     """How a date, time, duration, Decimal, UUID or path becomes text; None for other classes."""
     if issubclass(cls, date | time):
         return cls.isoformat
     if issubclass(cls, timedelta):
         return _iso_duration
-    if issubclass(cls, Decimal | UUID | PurePath):
+    if any(derives_from(cls, name) for name in ("decimal.Decimal", "uuid.UUID", "pathlib.PurePath")):
         return str
     return None
 

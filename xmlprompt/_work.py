@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+_PLAIN = {str, int, float, bool, list, dict, type(None)}  # most return values, and quick to rule out
 
 # Yields Work, and is sent its value or thrown its exception. Anything else that it yields is an event for the app.
 Steps = Generator[Any, Any, T]
@@ -39,7 +40,7 @@ def is_async(function: Any) -> bool:
 
 def settled(value: Any) -> Any:
     """The value, waited for if it is awaitable."""
-    if not hasattr(type(value), "__await__"):
+    if type(value) in _PLAIN or not inspect.isawaitable(value):
         return value
     import asyncio
     from concurrent.futures import ThreadPoolExecutor

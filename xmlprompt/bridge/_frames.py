@@ -15,6 +15,7 @@ _ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "tool_in
 _ENVELOPE_KEYS = ("function", "function_call", "tool_call", "tool_calls", "call", "calls")
 _BOOKKEEPING_KEYS = ("id", "call_id", "type", "index", "description")
 _PARAMETER_TAGS = ("param", "parameter", "arg", "argument")
+_MAX_WRAPPERS = 4
 
 # Between calls: separators, brackets around Python calls, a brace too many, and code fences.
 _FILLER = re.compile(r"(?:[\s,;\]}]|`{3,}+[\w-]*+(?=\s)|`++|\[(?=\s*+[\w.]++\())*+")
@@ -102,7 +103,9 @@ class Frames:
                 name = self.tags.body(tag, closer.start).strip()
                 if re.fullmatch(NAME, name) and (sure or self.tool_name(name)):
                     return self._tagged(name, {}, closer.end, openers)
-            if len(openers) < 4 and (self.tool_name(tag.word) or kind_of(tag.word) in FRAMES):
+            if self.tool_name(tag.word) or kind_of(tag.word) in FRAMES:
+                if len(openers) > _MAX_WRAPPERS:
+                    raise Broken("its tags are opened again and again", start)
                 return self.frame(tag, openers, sure=sure)
         if sure and openers and (closer := self.tags.closer(openers[-1])):
             if closer.start == start:

@@ -1,7 +1,7 @@
 """The calls of one reply on their way to results: waiting for approval, running at most once, and done."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import isawaitable
@@ -11,10 +11,9 @@ from typing import Any, Literal
 from .._work import Steps, Work, acomplete
 from ..tools._json import to_json
 from ..tools._results import ToolCall, ToolError, ToolResult
+from ._bridge import Decisions
 
 log = logging.getLogger("xmlprompt")
-
-Decisions = Mapping[str, bool | str]
 
 
 @dataclass

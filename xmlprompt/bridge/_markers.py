@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal
 
 from ._tags import TAG_START
@@ -38,6 +39,7 @@ _KINDS: dict[Kind, re.Pattern[str]] = {
 }
 
 
+@lru_cache(maxsize=256)
 def kind_of(word: str) -> Kind | None:
     plain = word.rpartition(":")[2].lower()
     return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(plain)), None)

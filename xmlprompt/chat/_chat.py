@@ -6,8 +6,8 @@ from threading import Lock
 from typing import Any, TypeVar, overload
 
 from .._work import Steps, acomplete, adrive, complete, drive
-from ..bridge._bridge import Bridge
-from ..bridge._jobs import Decisions, decide
+from ..bridge._bridge import Bridge, Decisions
+from ..bridge._jobs import decide
 from ..models._seam import Message, Model
 from ..prompts import render
 from ..registry import Registry
@@ -49,7 +49,7 @@ class Chat:
             raise TypeError(f"Chat takes a Bridge, not {bridge!r}. For a registry, pass Bridge(registry).")
         if max_rounds < 1 or (max_messages is not None and max_messages < 1):
             raise ValueError("max_rounds and max_messages must be at least 1.")
-        self._model, self._bridge = model, bridge or Bridge(Registry())
+        self._model, self._engine = model, (bridge or Bridge(Registry()))._engine
         self._system = "" if system is None else _as_text(system)
         self._max_rounds, self._max_messages = max_rounds, max_messages
         self._history: list[list[Message]] = []
@@ -63,7 +63,7 @@ class Chat:
         messages = [dict(message) for turn in self._history for message in turn]
         progress = self._progress
         if progress and progress.is_round_open and (ended := [job for job in progress.rounds[-1] if job.result]):
-            messages.append({"role": "user", "content": self._bridge._feedback(ended)})
+            messages.append({"role": "user", "content": self._engine.feedback(ended)})
         return messages
 
     @property
@@ -147,7 +147,7 @@ class Chat:
         """Replace the conversation with a saved one. A damaged or newer one raises ValueError and changes nothing."""
         history, progress = _saved.parse(text)
         if progress:
-            self._bridge._revalidate(progress.jobs, self._bridge._registry.tools)
+            self._engine.revalidate(progress.jobs, self._engine.registry.tools)
         with self._exclusive():
             self._history, self._progress, self._typed = history, progress, None
 
@@ -161,7 +161,7 @@ class Chat:
             progress = previous
         else:
             if previous and previous.is_round_open:
-                close_round(self._bridge, self._history, previous)
+                close_round(self._engine, self._history, previous)
             self._history.append([{"role": "user", "content": text}])
             self._trim()
             progress = Progress()
@@ -182,7 +182,7 @@ class Chat:
         return (yield from self._loop(progress, context, streaming))
 
     def _loop(self, progress: Progress, context: Context | None, streaming: Streaming) -> Steps[Turn]:
-        setup = (self._model, self._bridge, self._system, self._max_rounds)
+        setup = (self._model, self._engine, self._system, self._max_rounds)
         return Loop(*setup, self._history, progress, context, self._typed, streaming).run()
 
     def _trim(self) -> None:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .._work import Steps
-from ..bridge._bridge import Bridge
+from ..bridge._engine import Engine
 from ..bridge._feedback import defused
 from ..bridge._gate import Gate
-from ..bridge._instructions import instructions
 from ..bridge._interview import Ask, GaveUp
 from ..bridge._jobs import Job, log
 from ..bridge._reader import Reading
@@ -29,7 +28,7 @@ _ENDINGS: dict[str, Status] = {"length": "cut_off", "refusal": "refused"}
 @dataclass
 class Loop:
     model: Model
-    bridge: Bridge
+    engine: Engine
     system: str
     max_rounds: int
     history: list[list[Message]]  # a list for each turn; the last is this one's
@@ -44,30 +43,30 @@ class Loop:
             if not progress.is_round_open:
                 yield from self._next_reply()
                 continue
-            yield from self.bridge._run(progress.rounds[-1], self.context)
+            yield from self.engine.run(progress.rounds[-1], self.context)
             if any(job.result is None for job in progress.rounds[-1]):
                 break
-            close_round(self.bridge, self.history, progress)
+            close_round(self.engine, self.history, progress)
         return progress.turn()
 
     def _next_reply(self) -> Steps[None]:
         """Get one reply, and with it open a round of calls, end the turn, or decide to withhold the tools."""
-        progress, bridge = self.progress, self.bridge
-        tools = bridge._offered(self.context) if bridge._registry.tools else None
+        progress, engine = self.progress, self.engine
+        tools = engine.offered(self.context) if engine.registry.tools else None
         withheld = progress.is_withholding or len(progress.rounds) >= self.max_rounds
-        offer = "" if withheld else instructions((tools or {}).values(), names_only=bridge._asks_always)
+        offer = "" if withheld else engine.instructions(tools or {})
         reminder = self.typed.instructions() if self.typed else _ANSWER_NOW if withheld else ""
         gate = Gate(tools)
         reply = yield from self._request([*self._conversation(offer), {"role": "user", "content": reminder}], gate)
-        reading = bridge._read(reply, tools)
+        reading = engine.read(reply, tools)
         is_echo = reading.echoes_result and bool(progress.rounds) and not (withheld or self.typed)
         if self.streaming != "no" and not is_echo and (text := gate.rest(reading.text)):
             yield text
         if withheld or reply.finish != "stop":
             yield from self._end(reply, reading)
         elif reading.attempts:
-            jobs = yield from bridge._prepare(
-                reading.attempts, tools or {}, self._asker(), every_value=bridge._asks_always
+            jobs = yield from engine.prepare(
+                reading.attempts, tools or {}, self._asker(), every_value=engine.asks_always
             )
             earlier = set(map(_fingerprint, progress.jobs))
             progress.is_withholding = any(_fingerprint(job) in earlier for job in jobs)
@@ -84,11 +83,11 @@ class Loop:
         progress, text = self.progress, reading.text
         ending = _ENDINGS.get(reply.finish, "done" if text else "empty")
         if reply.finish != "stop" and reading.attempts:
-            refused = yield from self.bridge._prepare(reading.attempts, {}, None, every_value=False)
+            refused = yield from self.engine.prepare(reading.attempts, {}, None, every_value=False)
             progress.rounds.append(refused)
         if self.typed and ending == "done":
             try:
-                progress.value = yield from self.typed.value(text, self._asker(), self.bridge._limits)
+                progress.value = yield from self.typed.value(text, self._asker(), self.engine.limits)
             except GaveUp as reason:
                 log.info("No typed answer: %s", reason)
                 ending = "no_value"
@@ -130,8 +129,8 @@ class Loop:
         return reply
 
 
-def close_round(bridge: Bridge, history: list[list[Message]], progress: Progress) -> None:
-    history[-1].append({"role": "user", "content": bridge._feedback(progress.rounds[-1])})
+def close_round(engine: Engine, history: list[list[Message]], progress: Progress) -> None:
+    history[-1].append({"role": "user", "content": engine.feedback(progress.rounds[-1])})
     progress.is_round_open, progress.text = False, ""
 
 

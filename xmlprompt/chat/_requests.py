@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from .._work import Steps, Work
-from ..bridge._bridge import as_reply
+from ..bridge._engine import as_reply
 from ..bridge._gate import Gate
 from ..models._seam import Message, Reply
 

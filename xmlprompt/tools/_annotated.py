@@ -4,7 +4,6 @@ import operator
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from fractions import Fraction
 from functools import partial
 from typing import Annotated, Any
 
@@ -16,8 +15,15 @@ from ._shape import Schema, Shape
 Check = Callable[[Any, Any], bool]  # of the JSON value and the decoded one
 
 
+def _exact(number: Any) -> Any:
+    """Through text, so that the float 0.1 is a tenth."""
+    from fractions import Fraction
+
+    return number if isinstance(number, int) else Fraction(str(number))
+
+
 def _is_multiple(value: Any, step: Any) -> bool:
-    return Fraction(str(value)) % Fraction(str(step)) == 0
+    return not _exact(value) % _exact(step)
 
 
 _BOUNDS: dict[str, tuple[str, str, Callable[[Any, Any], bool]]] = {
@@ -117,8 +123,7 @@ def _within_bound(holds: Callable[[Any, Any], bool], bound: Any, raw: Any, value
         return holds(value, bound)
     if isinstance(value, bool) or not hasattr(value, "__float__"):
         return type(raw) not in (int, float) or holds(raw, bound)
-    # Through text, so that the Decimal 0.1 equals the float 0.1.
-    return holds(Fraction(str(value)), Fraction(str(bound)))
+    return holds(_exact(value), _exact(bound))
 
 
 def _within_length(holds: Callable[[Any, Any], bool], size: int, raw: Any, _: Any) -> bool:

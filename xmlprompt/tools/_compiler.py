@@ -6,7 +6,6 @@ from collections import abc
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
-from pathlib import PurePath
 from types import UnionType
 from typing import Annotated, Any, ForwardRef, Literal, TypeVar, Union, get_args, get_origin
 
@@ -16,7 +15,7 @@ from . import _containers as containers
 from ._annotated import annotate, described, is_pydantic_field, pydantic_adapter, validated_by
 from ._fields import EMPTY, Field, class_summary, is_named_tuple, is_record, is_typed_dict, record_fields, substitute
 from ._json import encoders, to_json
-from ._scalars import ANY, SCALARS, Codec, choice_codec, path_codec
+from ._scalars import ANY, SCALARS, Codec, choice_codec, library_codec
 from ._shape import Schema, Shape
 
 T = TypeVar("T")
@@ -151,7 +150,7 @@ class Compiler:
         if default is not EMPTY and default is not None and not type(default).__module__.startswith("attr."):
             with suppress(ValueError):
                 value = to_json(default, refuse)
-                if Shape(codec.schema, self._document).distance(value) == 0:
+                if type(default) in SCALARS or Shape(codec.schema, self._document).distance(value) == 0:
                     return Codec({**codec.schema, "default": value}, codec.decode)
         return codec
 
@@ -161,8 +160,8 @@ class Compiler:
 
         if issubclass(cls, Enum):
             return choice_codec(cls)
-        if issubclass(cls, PurePath):
-            return path_codec(cls)
+        if scalar := library_codec(cls):
+            return scalar
         if cls in _SEQUENCES or cls is collections.deque:
             return containers.array_codec(argument(0), list if cls in _SEQUENCES else cls)
         if cls in _SETS:

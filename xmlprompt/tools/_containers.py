@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from itertools import repeat
 from typing import Any
@@ -20,13 +20,13 @@ def converted(codec: Codec, convert: Callable[[Any], Any]) -> Codec:
     return Codec(codec.schema, lambda value: guarded(convert, inner(value)))
 
 
-def _decode_items(decoders: Iterable[Callable[[Any], Any]], value: Any) -> list[Any]:
+def _decode_items(decoders: Iterator[Callable[[Any], Any]], value: Any) -> list[Any]:
     if not isinstance(value, list):
         raise expected("an array", value)
     items, faults = [], []
-    for index, (item, decode) in enumerate(zip(value, decoders, strict=False)):
+    for index, item in enumerate(value):
         try:
-            items.append(decode(item))
+            items.append(next(decoders)(item))
         except ArgumentError as error:
             faults += within(index, error)
     if faults:
@@ -36,7 +36,8 @@ def _decode_items(decoders: Iterable[Callable[[Any], Any]], value: Any) -> list[
 
 def array_codec(item: Codec, build: Callable[[list[Any]], Any]) -> Codec:
     schema = {"type": "array", "items": item.schema}
-    return Codec(schema, lambda value: build(_decode_items(repeat(item.decode), value)))
+    decoders = repeat(item.decode)
+    return Codec(schema, lambda value: build(_decode_items(decoders, value)))
 
 
 def set_codec(item: Codec, cls: type) -> Codec:
@@ -55,7 +56,7 @@ def tuple_codec(items: Sequence[Codec], least: int) -> Codec:
     def decode(value: Any) -> tuple[Any, ...]:
         if isinstance(value, list) and not least <= len(value) <= most:
             raise invalid(f"expected {most if least == most else f'{least} to {most}'} items, got {len(value)}")
-        return tuple(_decode_items(decoders, value))
+        return tuple(_decode_items(iter(decoders), value))
 
     fixed = {"prefixItems": [item.schema for item in items]} if items else {}
     return Codec({"type": "array", **fixed, "minItems": least, "maxItems": most}, decode)

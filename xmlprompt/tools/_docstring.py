@@ -2,6 +2,8 @@
 
 import inspect
 import re
+from functools import cache
+from typing import Any
 
 _GOOGLE_ENTRIES = r"(?:keyword |other )?(?:args|arguments|parameters|params|attributes|fields|kwargs)"
 _GOOGLE_HEADING = rf"(?im)^ *(?:({_GOOGLE_ENTRIES}) *: *$|(?:returns?|yields?|raises|examples?) *:)"
@@ -11,7 +13,7 @@ _GOOGLE_ENTRY = r"(?:[-*] +)?\**`?(\w+)`?(?: *\(.*?\))? *(?::| - |$)(.*)"
 def read_docstring(text: str | None) -> tuple[str, dict[str, str]]:
     if not text:
         return "", {}
-    from docstring_parser import ParseError, google, numpydoc, rest
+    from docstring_parser import ParseError, numpydoc, rest
 
     text = inspect.cleandoc("\n".join(text.splitlines()))
     if re.search(r"(?m)^ *\w[\w ]*\n *-{3,} *$", text):
@@ -19,7 +21,7 @@ def read_docstring(text: str | None) -> tuple[str, dict[str, str]]:
     elif re.search(r"(?m)^:\w+[^:\n]*:( |$)", text):
         parse = rest.parse
     else:
-        parse, text = google.parse, "\n".join(_tidy_google(text))
+        parse, text = _google_parser().parse, "\n".join(_tidy_google(text))
     try:
         parsed = parse("\n" + text)
     except ParseError:
@@ -31,6 +33,13 @@ def read_docstring(text: str | None) -> tuple[str, dict[str, str]]:
             for name in getattr(entry, "arg_name", entry.args[-1]).split(","):
                 entries[name.strip(" *\\")] = " ".join((entry.description or "").split())
     return ("".join(summary) + (parsed.long_description or "")).strip(), entries
+
+
+@cache
+def _google_parser() -> Any:
+    from docstring_parser.google import GoogleParser
+
+    return GoogleParser()
 
 
 def _tidy_google(text: str) -> list[str]:

@@ -1,7 +1,6 @@
 """What is wrong with arguments, and where."""
 
 import json
-import logging
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
@@ -85,5 +84,7 @@ def guarded(convert: Callable[[Any], Any], value: Any) -> Any:
             raise ArgumentError([Fault(tuple(each["loc"]), each["msg"]) for each in error.errors()]) from error
         raise invalid(str(error.args[0]) if error.args else "was refused by its type") from error
     except Exception as error:
+        import logging
+
         logging.getLogger("xmlprompt").exception("Converting an argument failed")
         raise invalid("was refused by its type") from error

@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, time, timedelta
-from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple
-from uuid import UUID
 
+from .._values import derives_from
 from ._faults import expected, invalid
 from ._json import dumps, to_json
 from ._shape import Schema, json_type
@@ -43,11 +43,11 @@ def _number(value: Any) -> float:
     raise expected("a finite number", value)
 
 
-def _decimal(value: Any) -> Decimal:
+def _decimal(cls: Any, value: Any) -> Any:
     if type(value) is int or (type(value) is float and math.isfinite(value)):
-        return Decimal(value if type(value) is int else repr(value))
+        return cls(value if type(value) is int else repr(value))
     if isinstance(value, str) and re.fullmatch(_DECIMAL, value):
-        return Decimal(value)
+        return cls(value)
     raise expected("a decimal number", value)
 
 
@@ -109,7 +109,16 @@ def choice_key(value: Any) -> Any:
     return (bool, value) if isinstance(value, bool) else value
 
 
-def path_codec(cls: Callable[[str], Any]) -> Codec:
+def library_codec(cls: type) -> Codec | None:
+    """For the scalars whose modules are slow to import."""
+    if derives_from(cls, "decimal.Decimal"):
+        return Codec({"type": ["number", "string"], "pattern": f"^{_DECIMAL}$"}, partial(_decimal, cls))
+    if derives_from(cls, "uuid.UUID"):
+        return text_codec("uuid", r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", cls, "a UUID, with its hyphens")
+    return _path_codec(cls) if derives_from(cls, "pathlib.PurePath") else None
+
+
+def _path_codec(cls: Callable[[str], Any]) -> Codec:
     def decode(value: Any) -> Any:
         if not isinstance(value, str) or not value:  # Path("") would be the current folder
             raise expected("a path", value)
@@ -135,7 +144,6 @@ SCALARS: dict[Any, Codec] = {
     int: Codec({"type": "integer"}, _integer),
     float: Codec({"type": "number"}, _number),
     str: Codec({"type": "string"}, _exactly(str, "a string")),
-    Decimal: Codec({"type": ["number", "string"], "pattern": f"^{_DECIMAL}$"}, _decimal),
     date: text_codec("date", _DATE, date.fromisoformat, "a real date, as YYYY-MM-DD"),
     time: text_codec("time", _TIME, lambda text: time.fromisoformat(text.upper()), "a time, as HH:MM:SS"),
     datetime: text_codec(
@@ -145,5 +153,4 @@ SCALARS: dict[Any, Codec] = {
         "a real date and time, as YYYY-MM-DDTHH:MM:SS",
     ),
     timedelta: text_codec("duration", _DURATION, _duration, "an ISO 8601 duration with no years or months (P1DT2H30M)"),
-    UUID: text_codec("uuid", r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", UUID, "a UUID, with its hyphens"),
 }

@@ -8,7 +8,6 @@ import re
 from functools import cached_property
 from itertools import islice, product
 from typing import Any
-from urllib.parse import unquote
 
 Schema = dict[str, Any]
 
@@ -26,7 +25,9 @@ _WRONG_TAG = 1000
 
 
 def json_type(value: Any) -> str | None:
-    return next((name for cls, name in _TYPE_NAMES.items() if isinstance(value, cls)), None)
+    return _TYPE_NAMES.get(type(value)) or next(
+        (name for cls, name in _TYPE_NAMES.items() if isinstance(value, cls)), None
+    )
 
 
 def same_json(left: Any, right: Any) -> bool:
@@ -147,6 +148,8 @@ class Shape:
 
     def _follow(self, reference: str) -> Schema | bool:
         """The target of a JSON pointer. Any other reference gives no guidance."""
+        from urllib.parse import unquote
+
         if reference != "#" and not reference.startswith("#/"):
             return True
         target: Any = self.root

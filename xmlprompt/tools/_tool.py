@@ -152,7 +152,7 @@ class Tool:
                     arguments = _parse_json(arguments)
                 except ValueError as error:
                     raise invalid(f"not valid JSON: {error}") from None
-            elif isinstance(arguments, Mapping):
+            elif type(arguments) is not dict and isinstance(arguments, Mapping):
                 arguments = dict(arguments)
             return self._binding.codec.decode(arguments)  # type: ignore[no-any-return]
         except RecursionError:
