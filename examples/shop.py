@@ -140,9 +140,10 @@ def new_chat(model: Any) -> Chat:
 def converse(chat: Chat, message: str, context: dict[str, Any]) -> None:
     events = chat.stream(message, context=context)
     while (turn := show(events)).pending:
-        decisions = {
-            call.id: input(f"Approve {call.name}? [y/N] ").strip().lower() in ("y", "yes") for call in turn.pending
-        }
+        for call in turn.waiting:
+            print(f"waiting: {call.name} {json.dumps(call.arguments)}")
+        approved = input("Approve? [y/N] ").strip().lower() in ("y", "yes")
+        decisions = {call.id: approved for call in turn.pending}
         events = chat.stream_resume(decisions, context=context)
     if turn.status != "done":
         print(f"(the reply ended as: {turn.status})")

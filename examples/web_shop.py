@@ -66,11 +66,9 @@ class Conversation:
         turn = self.chat.turn
         if not (turn and turn.pending):
             return []
-        calls = json.loads(self.chat.save())["turn"]["rounds"][-1]
         return [
-            {"id": call["id"], "text": describe(call["name"], call["arguments"]), "ask": call["approval"] == "pending"}
-            for call in calls
-            if call["result"] is None
+            {"id": call.id, "text": describe(call.name, call.arguments), "ask": call in turn.pending}
+            for call in turn.waiting
         ]
 
     async def run(self, events: Events, send: Callable[[Entry], None]) -> None:

@@ -158,6 +158,11 @@ def test_approval_across_processes(till):
     assert till[1] == [("u", 5)]
 
 
+def test_a_paused_turn_shows_the_calls_that_it_holds_up(till):
+    turn = scripted(call("note", text="a") + call("pay", amount=5), bridge=till[0])[0].send("Go")
+    assert ([each.name for each in turn.waiting], till[1]) == (["note", "pay"], [])
+
+
 def test_a_new_message_drops_a_pending_call(till):
     chat, model = scripted(call("pay", amount=5), "Fine.", bridge=till[0])
     (pending,) = chat.send("Pay").pending

@@ -164,7 +164,9 @@ class Engine:
     def feedback(self, jobs: list[Job]) -> str:
         lines = []
         for job in jobs:
-            result = job.result or ToolResult(ok=False, message="Not run: the conversation moved on first.")
+            # A call that was free to run may have done so in a process that ended before it could save.
+            fate = "Not run" if job.is_pending else "No result was recorded"
+            result = job.result or ToolResult(ok=False, message=f"{fate}: the conversation moved on first.")
             lines.append(result_line(job.call.name, self.result_json(result, job.data)))
         return "\n".join(lines)
 

@@ -23,6 +23,7 @@ class Turn(Generic[T]):
         status: "done", or why there is no whole answer.
         results: One for each attempted call that has ended.
         pending: The calls that wait for approval.
+        waiting: All calls that have yet to run, in order: the pending ones, and those held up by them.
         value: The answer as the type given in `returns`; None unless the status is "done".
         usage: Tokens of all the turn's requests, as far as the model reports them.
         requests: The exact messages of each request that this process sent.
@@ -32,6 +33,7 @@ class Turn(Generic[T]):
     status: Status
     results: list[ToolResult]
     pending: list[ToolCall]
+    waiting: list[ToolCall]
     value: T | None
     usage: Usage = field(compare=False)
     requests: list[list[Message]] = field(repr=False)
@@ -66,6 +68,7 @@ class Progress:
             status=self.ending or ("pending" if pending else "interrupted"),
             results=[job.result for job in self.jobs if job.result],
             pending=pending,
+            waiting=[job.call for job in self.jobs if job.result is None],
             value=self.value,
             usage=self.usage,
             requests=list(self.requests),
