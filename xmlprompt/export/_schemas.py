@@ -1,0 +1,141 @@
+"""A schema in the subset that a provider takes. A rule left out goes into the description; the bridge enforces it."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from ..tools._faults import path_text
+from ..tools._json import dumps
+from ..tools._shape import Schema, Shape, json_type
+
+
+class Provider(NamedTuple):
+    name: str
+    name_length: int
+    keywords: set[str]
+    formats: set[str]
+
+
+_FORMATS = {"date", "time", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
+_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"}
+OPENAI = Provider("OpenAI", 64, _BOUNDS, _FORMATS)
+ANTHROPIC = Provider("Anthropic", 128, {"default"}, {*_FORMATS, "uri"})
+
+_OPENAI_MAXIMA = {"properties": 5000, "levels of objects": 10, "enum values": 1000}
+_REBUILT = {"type", "description", "enum", "const", "properties", "required", "additionalProperties", "items"}
+_NULL = {"type": "null"}
+
+
+def object_root(schema: Schema) -> Schema:
+    """Strict or not, both providers want one plain object at the top."""
+    shape = Shape(schema)
+    if len(shape.options) == 1:
+        schema = shape.options[0].schema
+    elif not shape.fields.keys() <= schema.get("properties", {}).keys():
+        raise ValueError("its arguments have several forms. Make a tool of each, or put them under one property")
+    rules = {key: value for key, value in schema.items() if key in ("$ref", "allOf", "anyOf", "oneOf", "not", "enum")}
+    kept = {key: value for key, value in schema.items() if key not in rules}
+    return _described({**kept, "type": "object", "properties": kept.get("properties", {})}, rules)
+
+
+class Strict:
+    """Rewrites one schema for strict mode."""
+
+    def __init__(self, provider: Provider) -> None:
+        self._provider = provider
+        self._counts = Counter[str]()
+        self._entered: list[int] = []
+        self._recursive: dict[int, str] = {}
+        self._definitions: Schema = {}
+
+    def document(self, schema: Schema) -> Schema:
+        root = self._typed(Shape(object_root(schema), schema), ())
+        for what, most in _OPENAI_MAXIMA.items():
+            if self._provider is OPENAI and self._counts[what] > most:
+                raise _refusal((), f"have more than {most:,} {what}", "Make them simpler")
+        return {**root, "$defs": self._definitions} if self._definitions else root
+
+    def _value(self, shape: Shape, path: tuple[str, ...], *, nullable: bool = False) -> Schema:
+        forms = [form for option in shape.options for form in self._forms(option, path)] + [_NULL] * nullable
+        forms = list({dumps(form): form for form in forms}.values())
+        if not forms:
+            raise _refusal(path, "allows no value", "Correct its schema")
+        description = shape.schema.get("description")
+        if len(forms) == 1 and not (description and "$ref" in forms[0]):  # a $ref may have no siblings
+            return forms[0]
+        for form in forms:  # each form has inherited the description, which is better said once
+            if description and (rest := form.pop("description", "").removeprefix(description).strip()):
+                form["description"] = rest
+        return {"anyOf": forms, "description": description} if description else {"anyOf": forms}
+
+    def _forms(self, option: Shape, path: tuple[str, ...]) -> list[Schema]:
+        if option.type == "null":
+            return [_NULL]
+        if option.values is not None:
+            self._counts["enum values"] += len(option.values)
+            by_type: dict[str | None, list[Any]] = {}
+            for value in option.values:
+                by_type.setdefault(json_type(value), []).append(value)
+            if by_type.keys() & {"array", "object"}:
+                raise _refusal(path, "lists arrays or objects as its values", "List text or numbers")
+            return [self._with_rules(option, {"type": kind, "enum": values}) for kind, values in by_type.items()]
+        if option.type is None:
+            raise _refusal(path, "may be of any type", "Give it a type")
+        return [self._named(option, path)]
+
+    def _named(self, option: Shape, path: tuple[str, ...]) -> Schema:
+        """Written in place, unless it contains itself."""
+        parts = (option.schema.get(keyword) for keyword in ("properties", "prefixItems", "items"))
+        key = id(next(filter(None, parts), option))
+        if key in self._entered:
+            if self._provider is not OPENAI:
+                raise _refusal(path, "is recursive", "Use a type that does not contain itself")
+            self._recursive.setdefault(key, f"type{len(self._recursive) + 1}")
+        elif key not in self._recursive:
+            self._entered.append(key)
+            schema = self._typed(option, path)
+            self._entered.pop()
+            if key not in self._recursive:
+                return schema
+            self._definitions[self._recursive[key]] = schema
+        return {"$ref": f"#/$defs/{self._recursive[key]}"}
+
+    def _typed(self, option: Shape, path: tuple[str, ...]) -> Schema:
+        schema: Schema = {"type": option.type}
+        if option.type == "array":
+            fixed = option.schema.get("prefixItems", [])
+            items = option.of({"anyOf": [*fixed, option.schema.get("items", not fixed)]})
+            schema["items"] = self._value(items, path)
+        elif option.type == "object":
+            others = option.schema.get("additionalProperties", bool(path) and not option.properties)
+            if others is not False or "patternProperties" in option.schema:
+                raise _refusal(path, "may have any keys", "Use a dataclass, or a list of key and value records")
+            self._counts["properties"] += len(option.properties)
+            self._counts["levels of objects"] = max(self._counts["levels of objects"], len(path) + 1)
+            # OpenAI requires every property, so there null stands for one that is left out.
+            required = list(option.properties) if self._provider is OPENAI else option.required
+            schema["properties"] = {
+                name: self._value(shape, (*path, name), nullable=name in required and name not in option.required)
+                for name, shape in option.properties.items()
+            }
+            schema |= {"required": required, "additionalProperties": False}
+        return self._with_rules(option, schema)
+
+    def _with_rules(self, option: Shape, schema: Schema) -> Schema:
+        unsupported = {}
+        for key, value in option.schema.items():
+            is_known_format = key == "format" and value in self._provider.formats
+            if key == "description" or key in self._provider.keywords or is_known_format:
+                schema[key] = value
+            elif key not in (*_REBUILT, "title", "definitions") and not key.startswith(("$", "x-")):
+                unsupported[key] = value
+        return _described(schema, unsupported)
+
+
+def _described(schema: Schema, rules: Schema) -> Schema:
+    notes = ", ".join(f"{key}: {dumps(value)}" for key, value in rules.items())
+    return {**schema, "description": f"{schema.get('description', '')} ({notes})".lstrip()} if rules else schema
+
+
+def _refusal(path: tuple[str, ...], problem: str, fix: str) -> ValueError:
+    subject = path_text(path) or "its arguments"
+    return ValueError(f"{subject} {problem}, which strict mode does not allow. {fix}, or pass strict=False")
