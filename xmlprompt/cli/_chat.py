@@ -1,0 +1,73 @@
+"""`xmlprompt chat`: a conversation in the terminal."""
+
+import logging
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from contextlib import suppress
+
+from .._outside import result_text
+from ..bridge import Bridge
+from ..chat import Chat, Turn
+from ..models import AnthropicModel, LocalModel, OpenAIModel
+from ..models._seam import Model
+from ..registry import Registry
+from ..tools import ToolCall, ToolError, ToolResult
+from ..tools._faults import clipped
+from ..tools._json import dumps
+from ._inputs import Mistake, is_offered, load_context, load_registry, one_line, require_context
+
+
+def chat(options: Namespace) -> None:
+    registry = load_registry(options.target) if options.target else Registry()
+    context = load_context(options.context)
+    for tool in registry.tools.values():  # before a model is loaded, which is slow
+        if is_offered(tool, context):
+            require_context(tool, context)
+    provider = options.provider or ("openai" if options.model or options.base_url else "local")
+    max_rounds = (1 if provider == "local" else 8) if options.max_rounds is None else options.max_rounds
+    if max_rounds < 1:
+        raise Mistake("--max-rounds must be at least 1.")
+    if not options.debug:  # a tool's exception is shown in its result's line
+        logging.getLogger("xmlprompt").addHandler(logging.NullHandler())
+    talk = Chat(_model(provider, options), Bridge(registry), system=options.system, max_rounds=max_rounds)
+    with suppress(EOFError):
+        while True:
+            if not (message := input("you: " if sys.stdin.isatty() else "").strip()):
+                continue
+            turn = _show(talk.stream(message, context))
+            while turn.pending:
+                turn = _show(talk.stream_resume({call.id: _is_approved(call) for call in turn.pending}, context))
+            if turn.status != "done":
+                print(f"(the reply ended as: {turn.status})")
+
+
+def _model(provider: str, options: Namespace) -> Model:
+    settings = {} if options.temperature is None else {"temperature": options.temperature}
+    if provider == "local":
+        if options.base_url:
+            raise Mistake("--base-url is for a server, not for --provider local.")
+        return LocalModel(options.model, **settings) if options.model else LocalModel(**settings)
+    if not options.model:
+        raise Mistake("Name the server's model with --model.")
+    return (OpenAIModel if provider == "openai" else AnthropicModel)(
+        options.model, base_url=options.base_url, **settings
+    )
+
+
+def _is_approved(call: ToolCall) -> bool:
+    return input(f"Run {call.name} {dumps(call.arguments)}? [y/N] ").strip().lower() in ("y", "yes")
+
+
+def _show(events: Iterable[str | ToolCall | ToolResult | Turn]) -> Turn:
+    line_end = ""
+    for event in events:
+        print(event if isinstance(event, str) else line_end, end="", flush=True)
+        line_end = "\n" if isinstance(event, str) else ""
+        if isinstance(event, ToolCall):
+            print(f"-> {event.name} {dumps(event.arguments)}", flush=True)
+        elif isinstance(event, ToolResult):
+            cause = f" {event.error!r}" if event.error and not isinstance(event.error, ToolError) else ""
+            print(f"<- {clipped(one_line(result_text(event) + cause), 500) or 'done'}", flush=True)
+    assert isinstance(event, Turn)
+    return event

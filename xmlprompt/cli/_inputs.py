@@ -1,0 +1,125 @@
+"""From the words on a command line to a registry, a context and values."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from .._outside import fitted
+from .._work import settled
+from ..bridge._frames import Repeated
+from ..registry import Registry, default_registry
+from ..tools import Tool
+from ..tools._tool import Context
+
+
+class Mistake(Exception):
+    """Its message says all that the user needs."""
+
+
+def load_registry(target: str) -> Registry:
+    module, name = _imported(target)
+    registry = getattr(module, name, None) if name else default_registry
+    if isinstance(registry, Registry) and (name or registry.tools or registry.prompts):
+        return registry
+    source = target.removesuffix(f":{name}")
+    known = [f"{source}:{key}" for key, value in vars(module).items() if isinstance(value, Registry)]
+    problem = f"{source} has no Registry called {name!r}" if name else f"{source} adds nothing to the default registry"
+    raise Mistake(f"{problem}. Try {' or '.join(known)}." if known else f"{problem}.")
+
+
+def load_context(source: str | None) -> Context:
+    if source is None or source.endswith(".json") or source.lstrip().startswith("{"):
+        return _json_object(source)
+    module, name = _imported(source)
+    found = getattr(module, name, None)
+    with prints_diverted():
+        context = settled(found()) if callable(found) else found
+    if not isinstance(context, Mapping):
+        raise Mistake(f"--context {source} is no dict, nor a function that returns one. Write it as module:name.")
+    return context
+
+
+def load_arguments(tool: Tool, source: str | None, settings: list[str]) -> dict[str, Any]:
+    given: dict[str, Repeated] = {}
+    for setting in settings:
+        name, equals, value = setting.partition("=")
+        if not equals:
+            raise Mistake(f"--set takes NAME=VALUE, not {setting!r}.")
+        given.setdefault(name, Repeated()).append(value)
+    values = _json_object(source)
+    for name, texts in given.items():
+        field = tool._shape.fields.get(name)
+        is_list = field and {option.type for option in field.options} - {"null"} == {"array"}
+        is_item = is_list and not texts[0].lstrip().startswith("[") and texts[0] != "null"
+        values[name] = texts if is_item or len(texts) > 1 else texts[0]
+    return fitted(tool, values)
+
+
+def is_offered(tool: Tool, context: Context) -> bool:
+    try:
+        return tool.when is None or bool(tool.when(context))
+    except KeyError as error:
+        raise Mistake(f"The `when` condition of {tool.name} needs {error}: give it with --context.") from error
+
+
+def require_context(tool: Tool, context: Context) -> None:
+    if absent := [name for name, required in tool._binding.injected.items() if required and name not in context]:
+        raise Mistake(f"The tool {tool.name} needs {' and '.join(absent)} from --context.")
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.splitlines())
+
+
+@contextmanager
+def prints_diverted() -> Iterator[None]:
+    """Keeps stdout for the command's own output, also from the user's subprocesses and C libraries."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(stdout, 1)
+        os.close(stdout)
+
+
+def _imported(target: str) -> tuple[ModuleType, str]:
+    """The module of a target, and the name after its colon."""
+    found = re.fullmatch(r"(.+):(\w+)", target)
+    source, name = found.groups() if found else (target, "")
+    path = Path(source).absolute() if source.endswith(".py") else None
+    if path and not path.is_file():
+        raise Mistake(f"There is no file {source}.")
+    sys.path[:0] = [str(path.parent), os.getcwd()] if path else [os.getcwd()]
+    try:
+        with prints_diverted():
+            module = import_module(path.stem if path else source)
+    except (Exception, SystemExit) as error:
+        raise Mistake(f"Could not import {source}: {type(error).__name__}: {error}") from error
+    if path and Path(getattr(module, "__file__", None) or "").resolve() != path.resolve():
+        raise Mistake(f"Another module is already called {path.stem}. Rename {source}.")
+    return module, name
+
+
+def _json_object(source: str | None) -> dict[str, Any]:
+    if source is None:
+        return {}
+    try:
+        if source.lstrip().startswith("{"):
+            value = json.loads(source)
+        else:  # from bytes, json itself reads a BOM and UTF-16
+            value = json.loads(sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes())
+    except (OSError, ValueError) as error:
+        raise Mistake(f"Could not read JSON from {source}: {getattr(error, 'strerror', error)}") from error
+    if not isinstance(value, dict):
+        raise Mistake(f"{source} must hold a JSON object, with a key for each value.")
+    return value

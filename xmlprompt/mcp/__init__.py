@@ -1,0 +1,5 @@
+"""The Model Context Protocol, both ways. `connect` uses a server's tools; `xmlprompt mcp` serves a registry."""
+
+from ._client import connect
+
+__all__ = ["connect"]
