@@ -138,8 +138,8 @@ def test_converse_orders_only_when_approved(store, type_in, capsys, answer, tota
     type_in(answer)
     chat = shop.new_chat(ScriptedModel([call("checkout"), "That is all."]))
     shop.converse(chat, "Check out", {"store": store, "visitor": "you"})
-    called, result, said = capsys.readouterr().out.splitlines()
-    assert (called, said) == ("-> checkout {}", "That is all.")
+    waiting, called, result, said = capsys.readouterr().out.splitlines()
+    assert (waiting, called, said) == ("waiting: checkout {}", "-> checkout {}", "That is all.")
     assert ("order_number" if totals else "denied") in result
     assert order_totals(store) == totals
 
@@ -172,7 +172,11 @@ def run_shop(monkeypatch):
 def test_the_shop_answers_a_question_on_the_local_model(run_shop, capsys):
     assert run_shop("Any whisks?", replies=[call("search_products", query="whisk"), "One, at $7.50."]) == [((), None)]
     called, result, said = capsys.readouterr().out.splitlines()
-    assert (called, said) == ('-> search_products {"query": "whisk"}', "One, at $7.50.")
+    assert (waiting, called, said) == (
+        "waiting: checkout {}",
+        '-> search_products {"query": "whisk"}',
+        "One, at $7.50.",
+    )
     assert "Balloon whisk" in result
 
 

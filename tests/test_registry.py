@@ -18,7 +18,7 @@ class Cart:
 
     @tool
     @staticmethod
-    def rate(n: int):
+    def rate(*, n: int):
         return n
 
     @classmethod
@@ -68,6 +68,21 @@ def test_include_is_a_snapshot_and_a_clash_adds_nothing():
     with pytest.raises(ValueError, match=r"<locals>\.first and .*<locals>\.second"):
         other.include(shop)
     assert list(other.tools) == ["second"]
+
+
+def test_registries_from_one_factory_clash():
+    def make(table):
+        registry = Registry()
+
+        @registry.tool
+        def search():
+            return table
+
+        return registry
+
+    app = make("users")
+    with pytest.raises(ValueError, match="prefix"):
+        app.include(make("orders"))
 
 
 def test_defining_again_replaces():

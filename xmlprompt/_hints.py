@@ -2,7 +2,7 @@
 
 import sys
 from types import FrameType, SimpleNamespace
-from typing import Any, get_type_hints
+from typing import Any, get_origin, get_type_hints
 
 
 def own_annotations(cls: type) -> dict[str, Any]:
@@ -20,15 +20,17 @@ class Scope:
     Make it while the definition's enclosing functions still run: their local names are found on the stack.
     """
 
-    def __init__(self, owner: Any, outer: "Scope | None" = None) -> None:
+    def __init__(self, owner: Any, outer: "Scope | None" = None, *, within: type | None = None) -> None:
         module = sys.modules.get(getattr(owner, "__module__", None) or "")
         self._globals: dict[str, Any] = getattr(owner, "__globals__", None) or getattr(module, "__dict__", {})
         self._parent = getattr(owner, "__qualname__", "").rpartition(".")[0]
         self._frames = _enclosing_frames(owner)
         self._names = {parameter.__name__: parameter for parameter in getattr(owner, "__type_params__", ())}
-        if isinstance(owner, type):
-            nested = {name: member for name, member in vars(owner).items() if isinstance(member, type)}
-            self._names |= {owner.__name__: owner, **nested}
+        if cls := owner if isinstance(owner, type) else within:
+            # Types only: in `date: date = None`, the default must not hide the type.
+            members = (item for base in reversed(cls.__mro__) for item in vars(base).items())
+            self._names |= {name: each for name, each in members if isinstance(each, type) or get_origin(each)}
+            self._names[cls.__name__] = cls
         if outer and outer._globals.get("__name__") == getattr(owner, "__module__", None):
             self._globals = outer._globals
             if "<locals>" in getattr(owner, "__qualname__", "<locals>"):

@@ -13,7 +13,7 @@ def shown_fields(cls: Any) -> tuple[str, ...] | None:
     """The fields that a model may see of a dataclass, NamedTuple, attrs or pydantic class; None for other classes."""
     if dataclasses.is_dataclass(cls):
         names = [field.name for field in dataclasses.fields(cls) if field.repr]
-    elif issubclass(cls, tuple) and hasattr(cls, "_fields"):
+    elif is_named_tuple(cls):
         names = list(cls._fields)
     elif hasattr(cls, "__attrs_attrs__"):
         names = [field.name for field in cls.__attrs_attrs__ if field.repr]
@@ -22,6 +22,15 @@ def shown_fields(cls: Any) -> tuple[str, ...] | None:
     else:
         return None
     return tuple(name for name in names if not name.startswith("_"))
+
+
+def is_named_tuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and hasattr(cls, "_fields")
+
+
+def is_mapping(cls: type) -> bool:
+    """As `dict()` judges it, so that database rows count."""
+    return hasattr(cls, "keys") and hasattr(cls, "__getitem__")
 
 
 def is_pydantic_model(cls: type) -> bool:
@@ -40,7 +49,9 @@ def text_writer(cls: type) -> Callable[[Any], str] | None:
         return cls.isoformat
     if issubclass(cls, timedelta):
         return _iso_duration
-    if any(derives_from(cls, name) for name in ("decimal.Decimal", "uuid.UUID", "pathlib.PurePath")):
+    if derives_from(cls, "decimal.Decimal"):
+        return "{:f}".format
+    if derives_from(cls, "uuid.UUID") or derives_from(cls, "pathlib.PurePath"):
         return str
     return None
 

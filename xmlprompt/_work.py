@@ -28,8 +28,15 @@ class Work:
         import asyncio
 
         function = self.on_loop or self.function
-        value = function() if self.on_loop or is_async(function) else await asyncio.to_thread(function)
+        value = function() if self.on_loop or is_async(function) else await asyncio.to_thread(_in_thread, function)
         return await value if inspect.isawaitable(value) else value
+
+
+def _in_thread(function: Callable[[], Any]) -> Any:
+    try:
+        return function()
+    except StopIteration as error:  # a future can't carry it, and its task would wait for ever
+        raise RuntimeError("The function raised StopIteration.") from error
 
 
 def is_async(function: Any) -> bool:

@@ -75,16 +75,16 @@ class Registry:
     def include(self, source: object, *, prefix: str = "") -> None:
         """Copy in what another registry holds now, or the `@tool` methods of an object. A clash adds nothing."""
         tools = list(source._tools.values()) if isinstance(source, Registry) else _method_tools(source)
-        self._add_all([each._renamed(prefix + each.name) for each in tools] if prefix else tools)
+        self._add_all([each._renamed(prefix + each.name) for each in tools] if prefix else tools, are_included=True)
         if isinstance(source, Registry):
             for name, cls in source._prompts._entries():
                 self._prompts._add(prefix + name, cls)
 
-    def _add_all(self, tools: list[Tool]) -> None:
+    def _add_all(self, tools: list[Tool], *, are_included: bool = False) -> None:
         added: dict[str, Tool] = {}
         for new in tools:
             old = added.get(new.name) or self._tools.get(new.name)
-            if old and not _redefines(new._function, old._function):
+            if old and not _redefines(new._function, old._function, are_included):
                 raise ValueError(
                     f"Two tools are called {new.name!r}: {_owner(old._function)} and {_owner(new._function)}. "
                     "Give one another name=..., or include it with a prefix=..."
@@ -127,13 +127,14 @@ def _owner(function: Any) -> str:
     return f"{definition.__module__}.{definition.__qualname__}"
 
 
-def _redefines(new: Any, old: Any) -> bool:
+def _redefines(new: Any, old: Any, is_included: bool) -> bool:
     """Whether a notebook cell or a module has run again. Two objects or partials of one definition are a clash."""
     if new == old:
         return True
-    definition, _ = definition_of(new)
-    is_named = definition.__name__ != "<lambda>"
-    return is_named and _owner(new) == _owner(old) and definition is not definition_of(old)[0]
+    definition, earlier = definition_of(new)[0], definition_of(old)[0]
+    if is_included:  # two registries from one factory hold different functions with the same code
+        definition, earlier = getattr(definition, "__code__", definition), getattr(earlier, "__code__", earlier)
+    return _owner(new) == _owner(old) and "<lambda>" not in _owner(new) and definition is not earlier
 
 
 def _mark_if_method(member: Any, options: ToolOptions) -> bool:
@@ -144,7 +145,7 @@ def _mark_if_method(member: Any, options: ToolOptions) -> bool:
     if not scope.is_in_class_body():
         return False
     function.__xmlprompt_options__, function.__xmlprompt_scope__ = options, scope
-    if signature_of(function).parameters:
+    if any(each.kind <= each.POSITIONAL_OR_KEYWORD for each in signature_of(function).parameters.values()):
         Tool(MethodType(function, object()), **options)  # so that a bad definition fails here
     return True
 

@@ -46,7 +46,9 @@ def test_answers_as_models_give_them(answer):
     assert "Words to look for." in question
 
 
-@pytest.mark.parametrize("answer", ["007", "true", "It was a long day. We went home.", "  a\n    b".strip()])
+@pytest.mark.parametrize(
+    "answer", ["007", "true", "It was a long day. We went home.", "code = 5\nprint(code)", "use <think> tags and more"]
+)
 def test_text_answers_stay_text(answer):
     assert ran(interview(call("lookup_zip"), answer)[0]) == [("lookup_zip", {"code": answer})]
 
@@ -65,6 +67,9 @@ def test_arrays_of_objects_go_field_by_field():
         ([END], []),
         (['["a", "b"]'], ["a", "b"]),
         (["a", '["a", "b"]'], ["a", "b"]),
+        (['{"attendees": ["a", "b"]}'], ["a", "b"]),
+        (["a", call("create_event", attendees=["b"])], ["a", "b"]),
+        (["a\nNONE", "a", "attendees[1]: NONE"], ["a"]),
         (['"done"', "none"], ["done"]),
     ],
 )
@@ -80,7 +85,19 @@ def test_one_bad_nested_value_keeps_the_rest():
     assert "items[1].quantity" in question
 
 
-@pytest.mark.parametrize("answer", ["UNKNOWN", "I don’t know.", "Sorry, I do not know the code", END])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "UNKNOWN",
+        "I don’t know.",
+        "Sorry, I do not know the code",
+        END,
+        "code: UNKNOWN",
+        "Unknown. Ask them.",
+        "The user did not say.",
+        "What is your zip code?",
+    ],
+)
 def test_not_knowing_runs_nothing(answer):
     outcome, _ = interview(call("lookup_zip"), answer)
     assert ran(outcome) == []

@@ -61,6 +61,18 @@ def test_reply_cases(case, layout):
         '[THINK]<call>{"name": "get_time"}</call>[/THINK]add_to_cart(7, quantity=2)',
         '<call>{"name": "get_time" hmm, no.</think><call>add_to_cart(product_id=7, quantity=2)</call>',
         "```python\nadd_to_cart(product_id=7, quantity=2)\n```",
+        '<|START_ACTION|>[{"tool_name": "add_to_cart", "parameters": {"product_id": 7, "quantity": 2}}]<|END_ACTION|>',
+        '<call>{"name": "add_to_cart", "arguments": {"product_id": 7, "quantity": 2}}\n{"success": true}'
+        + call("get_time"),
+        "<|python_start|>[add_to_cart(product_id=7, quantity=2)]<|python_end|><|eot|>",
+        '<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>add_to_cart\n```json\n{"product_id": 7, "quantity": 2}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>',
+        '<|tool_calls_section_begin|><|tool_call_begin|>functions.add_to_cart:0<|tool_call_argument_begin|>{"product_id": 7, "quantity": 2}<|tool_call_end|><|tool_calls_section_end|>',
+        '<call>{"name": "add_to_cart", "description": "adding", "parameters": {"product_id": 7, "quantity": 2}}</call>',
+        '<call name="add_to_cart"><param name="product_id"><value>7</value></param><quantity>2</quantity></call>',
+        call("get_time") + "\n> no</think>" + call("add_to_cart", product_id=7, quantity=2),
+        "<|think|><reasoning>a</reasoning>" + call("get_time") + "<|/think|>add_to_cart(7, 2)",
+        call("add_to_cart", product_id=7, quantity=2) + ' Result: {\n "success": true}' + call("get_time"),
+        "<|python_tag|>add_to_cart(7, 2)<|eom_id|><|start_header_id|>ipython " + call("get_time"),
         "<|python_tag|>add_to_cart(product_id=7, quantity=2)<|eom_id|>",
         "<|tool_call_start|>[add_to_cart(product_id=7, quantity=2)]<|tool_call_end|>",
         'For the 12" pan: ' + call("add_to_cart", product_id=7, quantity=2) + ' It is "nice".',
@@ -108,6 +120,12 @@ def test_several_calls(reply):
         f"For example: ```xml\n{call('get_time')}\n```",
         json.dumps({"note": "<function=get_time></function>"}),
         '{"name": "get_time", "arguments": {}} is how a call looks.',
+        f'It says "run {call("get_time")} and {call("get_time")} now".',
+        f"It says 'run {call('get_time')} now', or <code>{call('get_time')}</code>.",
+        f'Code:\n```\nx = "```"\n{call("get_time")}\n```',
+        "get_time()\nsearch_products(query, max_price)",
+        "Put it in <reasoning> tags (<call>), then go on.",
+        '{"name": "Oak shelf", "parameters": {"width": 3}}',
         "get_time() tells the time.",
         "```python\nprint(1)\n```",
         'Use the <tool name="hammer">big one</tool>, or <call> me on <b>Monday</b>.',
@@ -142,6 +160,26 @@ def test_prose_stays_prose(reply):
         ('{"name": "add_to_cart", "arguments": {"product_id": 1', "cut off"),
         ("<call>please tell the time</call>", "not a call"),
         ('<call name="get_', "cut off"),
+        (
+            "<function=add_to_cart><parameter=product_id>1</parameter></function><parameter=quantity>5</parameter>",
+            "outside",
+        ),
+        ("[get_time(), add_to_c", "cut off"),
+        ("<call>add_to_cart product_id=3", "cut off"),
+        ('<tool name="cancel_order"><param name="id">1</param></tool>', "cancel_order"),
+        ('<call>{"name": "add_to_cart", "arguments": {"product_id": 1}}, quantity: 5}</call>', "outside"),
+        ('<call name="add_to_cart" product_id="1"/><quantity>5</quantity></call>', "outside"),
+        (
+            "<call><function=add_to_cart><parameter=product_id>1</parameter></function><parameter=quantity>5</parameter></call>",
+            "outside",
+        ),
+        ('<call name="add_to_cart"><product_id>1</product_id>\n<call name="get_time"></call>', "Not run"),
+        ('<add_to_cart product_id="1" product_id="2"/>', "one value"),
+        ('<call name="search_products"><param name="query" val="lamp"/></call>', "query"),
+        ('<call name="search_products"><query>lamp<max_prce>5</max_prce></call>', "never closed"),
+        ('<call name="lookup_zip"><code>1</code><description>Yearly</description></call>', "unknown argument"),
+        ('<call>{"name": "lookup_zip", "code": "1", "description": "Yearly"}</call>', "unknown argument"),
+        ('<call name="add_to_cart"><product_id>#318\n2</product_id></call>', "product_id"),
         ("<function=write_file><parameter=path>a</parameter><parameter=content><function=get_time></function>", "cut"),
         (Reply(call("get_time"), "length"), "cut off"),
         (Reply(call("get_time"), "refusal"), "refusal"),
@@ -174,6 +212,7 @@ def test_markup_in_a_tag_is_its_value(content):
     [
         "<items><item><sku>007</sku><quantity>2</quantity></item></items>",
         '<items><item sku="007" quantity="2"/></items>',
+        '<items><item sku="007" quantity="2"></item></items>',
         "<items><sku>007</sku><quantity>2</quantity></items>",
         "<items>[{'sku': 007, 'quantity': '2'}]</items>",
     ],
@@ -181,6 +220,11 @@ def test_markup_in_a_tag_is_its_value(content):
 def test_nested_values_in_tags(items):
     outcome = bridge.handle(f'<call name="create_order">{items}</call>')
     assert ran(outcome) == [("create_order", {"items": [{"sku": "007", "quantity": 2}]})]
+
+
+def test_nothing_runs_after_a_made_up_result():
+    outcome = bridge.handle(f"<tool_response>{call('get_time')}</tool_response>\nSo. {call('get_time')}")
+    assert (outcome.results, outcome.text) == ([], "So.")
 
 
 def test_lossless_repairs():

@@ -78,6 +78,44 @@ def test_a_repeat_or_an_echo_withholds_the_tools(second):
     assert [offers_tools(request) for request in model.requests] == [True, True, False]
 
 
+def test_a_corrected_call_is_no_repeat():
+    chat, model = scripted(
+        '<think>Hm.</think><call>{"name": "get_time", "arguments": {</call>', call("get_time"), "Two."
+    )
+    assert ran(chat.send("Time?")) == [("get_time", {})]
+    assert "Hm." not in str(model.requests[-1])
+
+
+def test_a_new_call_beside_a_repeat_is_reported_as_not_run():
+    chat, model = scripted(call("get_time"), call("lookup_zip", code="1") + call("get_time"), "Two.")
+    assert [result.ok for result in chat.send("Time?").results] == [True, False]
+    assert "Not run" in model.requests[-1][-1]["content"]
+
+
+@pytest.mark.parametrize("bad", ["", Reply("So " + call("note", text="b"), "length")])
+def test_an_empty_or_cut_reply_can_be_retried(till, bad):
+    chat, model = scripted(call("note", text="a"), bad, bad, "Noted.", bridge=till[0])
+    chat.send("Go")
+    chat.resume()
+    assert (chat.send("Go").text, till[1]) == ("Noted.", ["a"])
+    assert model.requests[1] == model.requests[3]
+
+
+def test_an_approval_that_could_not_run_can_be_taken_back(till):
+    chat, _ = scripted(call("pay", amount=5), "Fine.", bridge=till[0])
+    (pending,) = chat.send("Pay").pending
+    pending.arguments["amount"] = 99
+    with pytest.raises(TypeError, match="needs user"):
+        chat.resume({pending.id: True})
+    (result,) = chat.resume({pending.id: False}, context={"user": "u"}).results
+    assert (result.call.arguments, till[1]) == ({"amount": 5}, [])
+
+
+def test_stop_iteration_in_a_thread_is_an_error():
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        asyncio.run(asyncio.wait_for(Chat(lambda messages: next(iter([]))).asend("Hi"), 20))
+
+
 def test_rounds_are_bounded_for_each_turn():
     chat, model = scripted(*[call("get_time"), "Two."] * 2, max_rounds=1)
     assert [len(chat.send("Time?").results) for _ in range(2)] == [1, 1]
@@ -188,7 +226,7 @@ def test_format_version_1_opens_whole(till):
 def test_pending_calls_are_revalidated(till, old, new):
     chat, _ = scripted("Sorry.", bridge=till[0])
     chat.load(SAVED.replace(old, new))
-    assert chat.turn.pending == []
+    assert bool(chat.turn.pending) == ("gone" in new)
     assert not chat.resume({"call_2": True}, context={"user": "u"}).results[-1].ok
     assert till[1] == []
 
@@ -245,14 +283,18 @@ def test_typed_answers(replies):
         (list[int], "[1, '2']", [1, 2]),
         (list[int], "[]", []),
         (bool, "Yes", True),
+        (str | None, "Acme Inc.", "Acme Inc."),
+        (dict[str, str], '{"name": "get_time"}', {"name": "get_time"}),
+        (list[str], '["a <think>b</think>"]', ["a <think>b</think>"]),
     ],
 )
 def test_other_types_of_answer(returns, reply, value):
     assert scripted(reply)[0].send("?", returns=returns).value == value
 
 
-def test_no_typed_answer():
-    turn = scripted("Hm", "I don't know")[0].send("?", returns=int)
+@pytest.mark.parametrize("reply", ["Sorry", "UNKNOWN", "The source [1] has none."])
+def test_no_typed_answer(reply):
+    turn = scripted(reply, "I don't know")[0].send("?", returns=list[int])
     assert (turn.status, turn.value) == ("no_value", None)
 
 

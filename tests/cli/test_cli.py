@@ -139,7 +139,6 @@ def test_fields_follow_their_types(run):
     assert "<context>Here.</context>" in run("render extra:app Task --set context=Here.")[1]
 
 
-@pytest.mark.xfail(reason="tools/_annotated.py takes Xml(max_length=) for a constraint")
 def test_a_field_with_a_maximum_length_is_cut(run):
     assert "<cut>abc" in run("render extra:app Report --set cut=abcdef")[1]
 
@@ -199,7 +198,7 @@ def test_ctrl_c_is_quiet(run, script):
     assert run("chat", "Hi\n") == run("call extra:app fail --set how=interrupt") == (130, "", "")
 
 
-@pytest.mark.parametrize(("answer", "result"), [("y", "Deleted note 3 of u1."), ("", "The user denied")])
+@pytest.mark.parametrize(("answer", "result"), [("y", "Deleted note 3 of u1."), ("", "Not run: the user denied")])
 def test_chat(run, script, answer, result):
     script(DELETE, "That is all.")
     status, out, _ = run(CHAT, f"\nDelete note 3\n{answer}\n")

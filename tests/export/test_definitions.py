@@ -170,7 +170,6 @@ def test_strict_nulls_mean_omitted(hint, sent, received):
     assert Bridge(registry).handle([ToolCall("use", {"value": sent})]).results[0].data == received
 
 
-@pytest.mark.xfail(reason="Shape takes the null of an optional Literal for a wrong tag")
 def test_a_strict_null_does_not_pick_another_member_of_a_union():
     @dataclass
     class Parcel:

@@ -7,7 +7,6 @@ from typing import ClassVar, NamedTuple
 import pytest
 
 from xmlprompt import prompt, render
-from xmlprompt.prompts import is_prompt
 
 
 def lines(value):
@@ -22,8 +21,6 @@ class Base:
 
 def test_positional_construction():
     assert lines(Base("a", "b")) == ["<task>a</task>", "<tone>b</tone>"]
-    assert is_prompt(Base("a"))
-    assert not is_prompt(Base)
 
 
 def test_subclass_adds_a_required_field():

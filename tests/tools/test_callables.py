@@ -28,6 +28,10 @@ def notes(tool):
         "Find it.\n    Args:\n        a: First, note: long.\n        b:\n            Second.\n    Returns: it",
         "Find it.\r\n\r\n\targuments:\r\n\t- a: First,\r\n\t  note: long.\r\n\t- b: Second.\r\n",
         "Find it.\n\nParameters\n----------\na : str\n    First,\n    note: long.\nb : int\n    Second.\n",
+        "Find it.\n\nArgs:\n    **a** [str]: First,\n    note: long.\n    b -- Second.\n\n:raises X: never".replace(
+            "    note", "      note"
+        ),
+        "Find it.\n:param dict[str, int] a: First, note: long.\n:param int or None b: Second.",
         "Find it.\n:param a: First,\n    note: long.\n:param int b: Second.\n:returns: it",
     ],
 )
@@ -42,6 +46,44 @@ def test_docstring_styles(docstring):
         {"a": "First, note: long.", "b": "Second."},
     )
     assert tool.schema["properties"]["b"]["default"] == 2
+
+
+def test_docstrings_lose_nothing():
+    def f(example: str, mode: str):
+        """Do it.
+
+        Args:
+            example: A sample.
+            mode: One of:
+            - fast: Rough.
+        Note:
+            It can't be undone.
+        """
+
+    assert notes(Tool(f)) == {"example": "A sample.", "mode": "One of: - fast: Rough."}
+    assert "undone" in Tool(f).description
+
+
+def test_names_in_a_class_and_a_renamed_partial():
+    class Service:
+        Unit = Annotated[int, "A unit."]
+
+        def f(self, unit: Unit): ...
+
+    assert notes(Tool(Service().f)) == {"unit": "A unit."}
+    assert list(notes(Tool(functools.update_wrapper(functools.partial(add, 1), add)))) == ["n", "step"]
+
+
+def test_other_drafts_and_decimal_steps():
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "dependencies": {"a": ["b"]},
+        "properties": {"b": {"multipleOf": 0.01}},
+    }
+    tool = Tool.from_schema("f", "", schema, len)
+    assert tool.call({"a": 1, "b": 19.99}) == 2
+    with pytest.raises(ArgumentError):
+        tool.call({"a": 1})
 
 
 def test_where_descriptions_come_from():

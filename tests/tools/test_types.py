@@ -102,6 +102,24 @@ class User(pydantic.BaseModel):
         return "@" + name
 
 
+@pydantic.dataclasses.dataclass
+class Cents:
+    amount: Annotated[int, pydantic.AfterValidator(lambda n: n * 100)] = pydantic.Field(gt=0)
+
+
+class Range(pydantic.BaseModel):
+    low: int
+    high: Annotated[int, pydantic.AfterValidator(lambda n, info: n + info.data["low"])]
+    extra: dict[str, pydantic.JsonValue] = {}
+    raw: bytes = b""
+    secret: str = pydantic.Field("hidden", repr=False)
+
+
+@dataclass
+class Link:
+    next: te.Self | None = None
+
+
 def identity_tool(hint):
     def identity(value):
         return value
@@ -163,6 +181,15 @@ CASES = [
     (Annotated[str, pydantic.Field(pattern="^a", max_length=2)], [("ab", "ab")], ["b", "abc"]),
     (Annotated[int, pydantic.AfterValidator(lambda n: n * 2)], [(2, 4)], ["2"]),
     (pydantic.constr(to_upper=True, min_length=1), [("a", "A")], [""]),
+    (Cents, [({"amount": 1}, Cents(1))], [{"amount": 0}]),
+    (
+        Range,
+        [({"low": 1, "high": 2, "extra": {"a": [1]}, "raw": "x"}, Range(low=1, high=2, extra={"a": [1]}, raw=b"x"))],
+        [],
+    ),
+    (Link, [({"next": {}}, Link(Link()))], [{"next": 1}]),
+    (Annotated[str, pydantic.Field(pattern=r"^\d$")], [("1", "1")], ["1\n"]),
+    (Annotated[float, at.Interval(ge=0, le=float("inf"))], [(1, 1.0)], [-1]),
     (pydantic.PositiveInt, [(1, 1)], [0]),
 ]
 
@@ -238,6 +265,11 @@ def test_a_type_of_your_own():
     assert to_json(tool.call({"value": ["127.0.0.1"]})) == ["127.0.0.1"]
     with pytest.raises(ArgumentError, match=r"value\[0\]"):
         tool.call({"value": ["x"]})
+
+
+def test_hidden_fields_stay_hidden_at_any_depth():
+    outer = pydantic.create_model("Outer", ranges=(list[Range], ...))
+    assert to_json(outer(ranges=[Range(low=0, high=1)])) == {"ranges": [{"low": 0, "high": 1, "extra": {}, "raw": ""}]}
 
 
 def test_results_become_json():

@@ -21,31 +21,50 @@ class Signal(Enum):
 
 
 _DONT_KNOW = re.compile(
-    r"(?:(?:i'm )?sorry,? (?:but )?)?(?:(?:i )?(?:don'?t|do not) know\b.*|(?:i'm |i am )?(?:not sure|unsure)\b.*"
-    r"|unknown|n/a|no idea|not (?:given|provided|specified|mentioned))",
-    re.DOTALL,
+    r"^(?:(?:i'm )?sorry,? (?:but )?)?(?:"
+    r"(?:i )?(?:don'?t|do not) know\b|i (?:don'?t|do not|cannot|can't) (?:have|find|tell)\b"
+    r"|(?:i'm |i am )?(?:not |un)sure\b"
+    r"|the user (?:did|has|does)(?: not|n't)\b|(?:unknown|n/a|no idea)(?:$|[.,:;!] | -))"
+    r"|\bnot (?:given|provided|specified|mentioned)$"
+    r"|^(?:what|which|could|can|would) [^\n]{0,200}\byour?\b[^\n]{0,200}\?$"  # a question for the user
 )
-_NOTHING = re.compile(r"aitoolbridgenone|none|null|skip|done|that'?s all|(?:there are )?no more\b.*|", re.DOTALL)
+_NOTHING = re.compile(
+    r"(?:aitoolbridgenone|none|null|skip|done|that'?s all)(?:$|[.,!] )"
+    r"|(?:there are )?no (?:more|other)\b"
+)
+_SIGNAL_BESIDE_VALUE = re.compile(r"(?i:aitoolbridgenone)|\b(?:NONE|UNKNOWN)\W{0,3}$")
 _FENCED = re.compile(r"```[\w-]*\n(.*?)\n?```", re.DOTALL)
 
 
-def read_answer(answer: str, tools: Mapping[str, Tool], path: Path, options: Options, limits: Limits) -> Any:
-    """A value as written, or a Signal."""
+def read_answer(
+    answer: str, tools: Mapping[str, Tool], path: Path, options: Options, limits: Limits, array: Path | None
+) -> Any:
+    """A value as written, or a Signal. An answer that holds the `array` being collected gives all of that."""
     reading = read(answer, tools, limits)
     if reading.attempts:
-        name, arguments, problem = reading.attempts[0]
+        name, arguments, problem, _ = reading.attempts[0]
         if problem:
             return Unfit(None, problem)
-        called = Names(tools).find(name)
-        return _dig(fit(arguments, tools[called]._shape.options, limits) if called else arguments, path)
-    text = reading.text
-    words = text.lower().replace("\u2019", "'").strip(" .!*`")
-    is_listed = any(words == str(value).lower() for option in options for value in option.values or ())
-    if not is_listed and _DONT_KNOW.fullmatch(words):
-        return Signal.DONT_KNOW
-    if (not is_listed and _NOTHING.fullmatch(words)) or re.search(r"\baitoolbridgenone\b", words):
-        return Signal.NOTHING if words else Unfit(None, "the answer was empty")
-    return bare_value(text, path, options, limits)
+        called = Names(tools).find_tool(name)
+        return _dig(fit(arguments, tools[called]._shape.options, limits) if called else arguments, array or path)
+    if not reading.text:
+        return Unfit(None, "the answer was empty")
+    return signal_or_value(bare_value(reading.text, path, options, limits), options)
+
+
+def signal_or_value(value: Any, options: Options) -> Any:
+    """Quotes make a value of a word that would be a signal, but not of the words that we taught."""
+    if isinstance(value, Text) or value in ("UNKNOWN", "NONE", "AiToolBridgeNone"):
+        words = value.lower().replace("\u2019", "'").strip(" .!*`\n")
+        if any(words == str(listed).lower() for option in options for listed in option.values or ()):
+            return value
+        if _DONT_KNOW.search(words):
+            return Signal.DONT_KNOW
+        if _NOTHING.match(words):
+            return Signal.NOTHING
+        if _SIGNAL_BESIDE_VALUE.search(value):
+            return Unfit(None, "give either one value or the word alone")
+    return value
 
 
 def bare_value(text: str, path: Path, options: Options, limits: Limits) -> Any:
@@ -54,7 +73,8 @@ def bare_value(text: str, path: Path, options: Options, limits: Limits) -> Any:
     takes_text = any(option.type in ("string", None) for option in options)
     blocks = text.count("```") == 2 and (_FENCED.fullmatch(text) if takes_text else _FENCED.search(text))
     text = blocks[1] if blocks else text
-    text = re.sub(rf"(?i)\A(?:{re.escape(path_text(path))}|{re.escape(name)}) *[:=] *", "", text)
+    if "\n" not in text or not takes_text:
+        text = re.sub(rf"(?i)\A(?:{re.escape(path_text(path))}|{re.escape(name)}) *[:=] *", "", text)
     elements = Tags(text).elements() if text.startswith("<") else None
     if elements and len(elements) == 1 and elements[0][0].word.lower() in (name.lower(), "value"):
         return elements[0][1]
@@ -68,19 +88,17 @@ def bare_value(text: str, path: Path, options: Options, limits: Limits) -> Any:
         return parsed
     if isinstance(parsed, dict) and not any(option.type in ("object", None) for option in options):
         if name in parsed:
-            return _dig(parsed, path[path.index(name) :]) if isinstance(path[-1], int) else parsed[name]
+            return parsed[name]
     elif isinstance(parsed, dict) and list(parsed) == [name] and all(option.child(name) is None for option in options):
         return parsed[name]
     is_sentence = takes_text and (text.count(".") > 1 or len(text.split(None, 3)) > 3)
     return Text(text if is_sentence else text.removesuffix("."))
 
 
-def _dig(value: Any, path: Path) -> Any:
+def _dig(value: Any, path: Any) -> Any:
     for step in path:
-        if isinstance(value, list) and isinstance(step, int):
-            if step >= len(value):
-                return Signal.NOTHING
-        elif not isinstance(value, dict) or step not in value:
+        is_there = step in range(len(value)) if isinstance(value, list) else isinstance(value, dict) and step in value
+        if not is_there:
             return Unfit(None, "the answer was a call without this value")
         value = value[step]
     return value

@@ -73,11 +73,11 @@ class Bridge:
         """`handle` for async code."""
         return await acomplete(self._engine.handle(reply, ask, context))
 
-    def resume(self, outcome: Outcome, decisions: Decisions, *, context: Context | None = None) -> Outcome:
+    def resume(self, outcome: Outcome, decisions: Decisions, context: Context | None = None) -> Outcome:
         """Decide pending calls by id: True approves; False, or a reason, denies. No call ever runs twice."""
         return complete(self._engine.conclude(outcome.text, outcome._jobs, decisions, context))
 
-    async def aresume(self, outcome: Outcome, decisions: Decisions, *, context: Context | None = None) -> Outcome:
+    async def aresume(self, outcome: Outcome, decisions: Decisions, context: Context | None = None) -> Outcome:
         """`resume` for async code."""
         return await acomplete(self._engine.conclude(outcome.text, outcome._jobs, decisions, context))
 

@@ -16,13 +16,13 @@ from ..tools._tool import Context, Tool
 from ._bridge import AskFunction, Decisions
 from ._feedback import result_json, result_line
 from ._fit import ANYTHING, fit, judge, plain
-from ._frames import Attempt
 from ._instructions import instructions, one_line
 from ._interview import Ask, GaveUp, Interview
-from ._jobs import Job, decide, log, released, run_together
+from ._jobs import Job, decide, log, released, run_together, unfinished
 from ._limits import Limits
 from ._literals import whole_value
 from ._markers import Names
+from ._objects import Attempt
 from ._outcome import Outcome
 from ._reader import Reading, read
 
@@ -82,13 +82,13 @@ class Engine:
         """A job for each attempt: either with arguments that fit, or already failed. Nothing runs yet."""
         jobs, names = [], Names(tools if attempts else ())
         totals, seen = Counter(attempt.name for attempt in attempts), Counter[str]()
-        for written, arguments, problem in attempts:
-            name = names.find(written) or names.find(written.removeprefix("functions."))
+        for written, arguments, problem, _ in attempts:
+            name = names.find_tool(written)
             seen[written] += 1
             if problem or not name:
                 problem = problem or f"there is no tool called {dumps(clipped(written))}{suggestion(written, tools)}"
                 call = ToolCall(name or str(written), plain(fit(arguments, ANYTHING, self.limits))[0])
-                jobs.append(Job(call).fail(f"Not run: {problem}."))
+                jobs.append(Job(call).refuse(f"{problem}."))
                 continue
             tool = tools[name]
             draft = {} if every_value and ask else fit(arguments, tool._shape.options, self.limits)
@@ -104,21 +104,21 @@ class Engine:
             try:
                 yield from Interview(tool, draft, subject, ask, self.limits).run(every_value=every_value)
             except GaveUp as reason:
-                return Job(ToolCall(tool.name, plain(draft)[0])).fail(f"Not run. {reason}")
+                return Job(ToolCall(tool.name, plain(draft)[0])).refuse(str(reason))
             arguments, faults = judge(tool, draft)
         job = Job(ToolCall(tool.name, arguments), "pending" if tool.approval else "none")
-        return job.fail(_refusal(faults)) if faults else job
+        return job.refuse(_refusal(faults)) if faults else job
 
     def conclude(self, text: str, jobs: list[Job], decisions: Decisions, context: Context | None) -> Steps[Outcome]:
         decide(jobs, decisions)
         yield from self.run(jobs, context)
-        waiting = [job for job in jobs if job.result is None]
+        pending, waiting = unfinished(jobs)
         return Outcome(
             text=text,
             results=[job.result for job in jobs if job.result],
             feedback=self.feedback(jobs) if jobs and not waiting else None,
-            pending=[job.call for job in waiting if job.is_pending],
-            waiting=[job.call for job in waiting],
+            pending=pending,
+            waiting=waiting,
             _jobs=jobs,
         )
 
@@ -128,9 +128,9 @@ class Engine:
             if job.result is not None:
                 continue
             if not (tool := tools.get(job.call.name)):
-                job.fail("Not run: the tool is no longer available.")
+                job.refuse("the tool is no longer available.")
             elif faults := judge(tool, fit(job.call.arguments, ANYTHING, self.limits))[1]:
-                job.fail(_refusal(faults))
+                job.refuse(_refusal(faults))
             elif tool.approval and job.approval == "none":
                 job.approval = "pending"
 
@@ -147,7 +147,7 @@ class Engine:
                         tools[job.call.name]._work(job.call.arguments, context, job.call), raises=self.raises
                     )
                 except ArgumentError as error:
-                    job.fail(_refusal(error.faults))
+                    job.refuse(_refusal(error.faults))
         for group in [due] if self.concurrent else [[job] for job in due]:
             yield from (job.call for job in group)
             running = [runs[id(job)] for job in group if id(job) in runs]
@@ -162,10 +162,10 @@ class Engine:
                 yield job.result
 
     def feedback(self, jobs: list[Job]) -> str:
-        lines = []
+        lines, free = [], released(jobs)
         for job in jobs:
             # A call that was free to run may have done so in a process that ended before it could save.
-            fate = "Not run" if job.is_pending else "No result was recorded"
+            fate = "No result was recorded" if job in free else "Not run"
             result = job.result or ToolResult(ok=False, message=f"{fate}: the conversation moved on first.")
             lines.append(result_line(job.call.name, self.result_json(result, job.data)))
         return "\n".join(lines)
@@ -187,4 +187,4 @@ def _ask_with(ask: AskFunction, question: str) -> Steps[Reply]:
 def _refusal(faults: list[Fault]) -> str:
     more = f"; and {len(faults) - _MAX_FAULTS_SHOWN:,} more" if len(faults) > _MAX_FAULTS_SHOWN else ""
     listed = "; ".join(map(str, faults[:_MAX_FAULTS_SHOWN]))
-    return f"Not run: {listed}{more}. Correct the call, or ask the user for what you don't know."
+    return f"{listed}{more}. Correct the call, or ask the user for what you don't know."

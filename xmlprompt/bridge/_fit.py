@@ -7,11 +7,10 @@ from ..tools._faults import ArgumentError, Fault, Path, clipped, unknown
 from ..tools._json import as_text, dumps
 from ..tools._shape import Shape, json_type
 from ..tools._tool import Tool
-from ._frames import Repeated, add_repeatable
 from ._limits import Limits
 from ._literals import Text, Unfit, number, put, whole_value
 from ._markers import Names
-from ._tags import Tags
+from ._tags import Repeated, Tags, add_repeatable
 
 Options = list[Shape]
 
@@ -125,7 +124,7 @@ def _from_elements(text: str, options: Options) -> Any:
     keys = [str(tag.attributes().get("name", tag.word)) for tag, _ in elements]
     item_fields = {name for option in below(options, 0) for name in option.properties}
     if "object" not in types and not item_fields.issuperset(keys):
-        return [tag.attributes() if tag.empty and not value else value for tag, value in elements]
+        return [tag.attributes() if tag.empty and item_fields else value for tag, value in elements]
     members: dict[str, Any] = {}
     for key, (_, value) in zip(keys, elements, strict=True):
         add_repeatable(members, key, value)
@@ -135,7 +134,7 @@ def _from_elements(text: str, options: Options) -> Any:
 def _is_lone_item(value: Any) -> bool:
     """Whether a value given for an array can only mean one item. "a, b" and "a and b" might mean two."""
     if isinstance(value, str):
-        return bool(re.fullmatch(r"[^\s,;|\[\]<>]+", value))
+        return bool(re.fullmatch(r"[\w.:/@+-]+", value))
     return isinstance(value, int | float) or (isinstance(value, dict) and bool(value))
 
 

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Collection
 
-from ._markers import LANDMARK, OLD_MARKER, RESULT_LEAD, Names, kind_of, marker_of, next_reasoning_marker
+from ._markers import LANDMARK, OLD_MARKER, RESULT_LEAD, Marker, Names, marker_of, reasoning_tag
 
 _LOOKAHEAD = 256
 _SUSPECT = re.compile(r"[<\[|]|(?<=\n)[R{]")
-_UNFINISHED = re.compile(r"(?:<[ |/]*[\w.:-]* *|\[/?\w*|\| *\w* *|\{ *\"?\w*\"? *|R\w*(?: \w*(?: \S* *)?)?)\Z")
+_UNFINISHED = re.compile(
+    r"(?:<[ |\uff5c/]*[\w.:\u2581\uff5c-]*[| ]*"
+    r"|\[/?\w*|\| *\w* *|\{ *\"?\w*\"? *|R\w*(?: \w*(?: \S* *)?)?)\Z"
+)
 _OPENING = re.compile(r"(?:`+[\w-]*\s+|`+)?(?:\[\s*)?(?P<word>[\w.-]*)(?P<next>.?)", re.DOTALL)
 
 
@@ -19,22 +22,22 @@ class Gate:
         self._held = "\n"  # its first character is already dealt with, and only shows where lines start
         self._shown: list[str] = []
         self._blank: list[str] = []  # a reply's text is trimmed, so whitespace waits for what follows it
-        self._is_shut = self._in_reasoning = False
+        self._is_shut = False
+        self._reasoning: Marker | None = None
 
     def feed(self, piece: str) -> str:
         if self._is_shut:
             return ""
         text, at, passed = self._held + piece, 1, []
         while not self._is_shut:
-            if self._in_reasoning:
-                marker = next_reasoning_marker(text, at)
-                if not marker:
+            if self._reasoning:
+                if not (found := reasoning_tag(text, at)):
                     at = max(at, len(text) - _LOOKAHEAD)
                     break
-                at, self._in_reasoning = marker.end(), not marker["closing"]
+                at, self._reasoning = found[2], None if found[0].closes(self._reasoning) else self._reasoning
                 continue
             if not self._shown:
-                at = len(text) - len(text[at:].lstrip("\ufeff \t\r\n"))
+                at = len(text) - len(text[at:].lstrip("\ufeff").lstrip())
                 if not self._opens_as_prose(text[at : at + _LOOKAHEAD]):
                     break
             suspect = _SUSPECT.search(text, at)
@@ -42,15 +45,19 @@ class Gate:
             at = suspect.start() if suspect else len(text)
             if not suspect or (len(text) - at < _LOOKAHEAD and self._may_grow_into_marker(text[at:])):
                 break
-            if marker := next_reasoning_marker(text, at, anchored=True):
-                at, self._in_reasoning, self._is_shut = marker.end(), True, bool(marker["closing"])
-            elif self._reads_calls and self._is_marker(text, at):
+            if found := reasoning_tag(text, at, at + 1):
+                at, self._reasoning, self._is_shut = found[2], found[0], found[0].closing
+            elif self._is_marker(text, at):
                 self._is_shut = True
             else:
                 passed.append(self._show(text[at]))
                 at += 1
         self._held = text[at - 1 :]
         return "".join(passed)
+
+    @property
+    def has_shown(self) -> bool:
+        return bool(self._shown)
 
     def rest(self, final_text: str) -> str:
         """What remains to show. If what was shown turned out to be reasoning, that is all of the text."""
@@ -74,8 +81,10 @@ class Gate:
         may_name_tool = "[" in head or any(name.startswith(word.lower()) for name in self._spellings)
         if len(head) < _LOOKAHEAD and ((may_name_tool and not following) or re.fullmatch(r"`+[\w-]*\s*", head)):
             return False
-        is_call = following == "(" and bool(self._names.find(word.removeprefix("functions.")) or "[" in opening[0])
-        is_literal = not word and (following == "{" or (following == "<" and head.startswith("`")))
+        is_call = following == "(" and bool(self._names.find_tool(word) or "[" in opening[0])
+        is_literal = not word and (
+            following == "{" or opening[0].endswith('["') or (following == "<" and head.startswith("`"))
+        )
         self._is_shut = is_call or is_literal or (following == "{" and head.startswith("`"))
         return not self._is_shut
 
@@ -91,5 +100,5 @@ class Gate:
         landmark = LANDMARK.match(text, at)
         if not landmark:
             return False
-        word, _ = marker_of(landmark)
-        return not word or kind_of(word) is not None or self._names.find(word) is not None
+        word, kind, _ = marker_of(landmark)
+        return kind == "reasoning" or (self._reads_calls and bool(not word or kind or self._names.find_tool(word)))

@@ -17,7 +17,7 @@ _FORMATS = {
 }
 _SHOWN_OTHERWISE = {
     *("type", "description", "default", "enum", "const", "format", "items", "prefixItems"),
-    *("properties", "required", "additionalProperties", "definitions"),
+    *("properties", "required", "additionalProperties", "patternProperties", "definitions"),
     *("title", "deprecated", "readOnly", "writeOnly", "optional"),
 }
 
@@ -38,7 +38,10 @@ def instructions(tools: Iterable[Tool], *, names_only: bool) -> str:
 def _entry(name: str, description: str, shape: Shape | None) -> str:
     lines = [f"{name}: {one_line(description)}".removesuffix(": ")]
     if shape:
-        lines += _rules(shape.options[0]) if len(shape.options) == 1 else []
+        if (whole := kind(shape.options)) != "object":
+            lines.append(f"Arguments: {whole}")
+        elif any(option.child("\0") for option in shape.options):
+            lines.append("Arguments may have any names.")
         lines += outline(shape.options)
     return defused("\n".join(lines))
 
@@ -51,8 +54,16 @@ def heading(name: str, options: list[Shape], *, optional: bool = False) -> str:
     """One value's name, type, limits and description."""
     notes = [kind(options), *["optional"] * optional]
     notes += [f"default {dumps(option.schema['default'])}" for option in options[:1] if "default" in option.schema]
-    descriptions = dict.fromkeys(one_line(option.schema.get("description", "")) for option in options)
-    return f"{name} ({', '.join(notes)}): {' '.join(descriptions).strip()}".removesuffix(": ")
+    return f"{name} ({', '.join(notes)}): {_description(options)}".removesuffix(": ")
+
+
+def _description(options: list[Shape]) -> str:
+    """Where alternatives are described differently, each is named."""
+    texts = {option: one_line(option.schema.get("description", "")) for option in options if option.type != "null"}
+    if len(set(texts.values())) < 2:
+        return next(iter(texts.values()), "")
+    titles = {option: one_line(option.schema.get("title", "")) for option in texts}
+    return "; ".join(f"{kind([each])}: {texts[each] or titles[each]}" for each in texts if texts[each] or titles[each])
 
 
 def kind(options: list[Shape], outer: tuple[Shape, ...] = ()) -> str:
@@ -69,6 +80,7 @@ def _own_kind(option: Shape, outer: tuple[Shape, ...]) -> str:
     fixed = [text for label, text in inner.items() if label.isdigit()]
     if fixed:
         words[0] += f" [{', '.join(fixed)}]"
+    words += [f"{label}: {text}" for label, text in inner.items() if label.startswith("keys")]
     if rest := inner.get("item") or inner.get("value"):
         words[0] += f" of {rest}" if " or " not in rest and "," not in rest else f" of ({rest})"
     if format_name := str(option.schema.get("format", "")):
@@ -77,7 +89,7 @@ def _own_kind(option: Shape, outer: tuple[Shape, ...]) -> str:
 
 
 def _inner_kind(shape: Shape, outer: tuple[Shape, ...]) -> str:
-    description = one_line(shape.options[0].schema.get("description", "")) if shape.options else ""
+    description = _description(shape.options)
     return kind(shape.options, outer) + (f", {description}" if description else "")
 
 
@@ -91,6 +103,8 @@ def _parts(option: Shape) -> Iterator[tuple[str, Shape]]:
     """The unnamed places in an array or a map."""
     for index, schema in enumerate(option.schema.get("prefixItems", ())):
         yield str(index), option.of(schema)
+    for pattern, schema in option.schema.get("patternProperties", {}).items():
+        yield f"keys matching {pattern}", option.of(schema)
     for label, keyword in (("item", "items"), ("value", "additionalProperties")):
         if isinstance(schema := option.schema.get(keyword), dict) and schema:
             yield label, option.of(schema)
@@ -106,9 +120,9 @@ def outline(options: list[Shape], indent: str = "", owner: str = "", seen: dict[
         if identity in seen:
             lines.append(f"{indent}- the same fields as {seen[identity]}")
             continue
-        seen[identity] = (f"form {number} of " if len(objects) > 1 else "") + (owner or "the arguments")
+        seen[identity] = (f"object {number} of " if len(objects) > 1 else "") + (owner or "the arguments")
         if len(objects) > 1:
-            lines.append(f"{indent}form {number}:")
+            lines.append(f"{indent}object {number}:")
         for name, field in option.properties.items():
             lines.append(f"{indent}- {heading(one_line(name), field.options, optional=name not in option.required)}")
             lines += outline(field.options, indent + "  ", f"{owner}.{name}".lstrip("."), seen)

@@ -35,7 +35,7 @@ class Interview:
         self._tool, self._draft, self._subject, self._ask, self._limits = tool, draft, subject, ask, limits
         self._asked: Counter[Path] = Counter()
         self._asks_optional = False
-        self._open_arrays = 0
+        self._open_arrays: list[Path] = []
 
     def run(self, *, every_value: bool = False) -> Steps[None]:
         """Ends when the draft fits, or when what is wrong is nothing that a question can mend."""
@@ -96,7 +96,7 @@ class Interview:
         items: list[Any] = []
         self._set(path, items)
         while (index := len(items)) < option.schema.get("maxItems", index + 1) and option.child(index):
-            self._open_arrays += 1
+            self._open_arrays.append(path)
             try:
                 if not (yield from self._value((*path, index), (not index and way_out) or _END, fault)):
                     return bool(index) or not way_out
@@ -106,7 +106,7 @@ class Interview:
                 self._set(path, given if repeats_earlier else items[:index] + given)
                 break
             finally:
-                self._open_arrays -= 1
+                self._open_arrays.pop()
             if len(items) > self._limits.items:
                 raise GaveUp(f"{path_text(path)} may have at most {self._limits.items:,} items.")
             fault = None
@@ -120,7 +120,7 @@ class Interview:
             if answer is Signal.NOTHING and any(option.type == "null" for option in options):
                 answer = None
             elif isinstance(answer, Signal):
-                raise GaveUp(f"The value of {path_text(path)} is not known. Ask the user for it.")
+                raise GaveUp(f"the value of {path_text(path)} is not known. Ask the user for it.")
             if self._open_arrays and not any(option.type in ("array", None) for option in options):
                 whole = whole_value(answer, self._limits.depth) if isinstance(answer, Text) else answer
                 if isinstance(whole, list):
@@ -134,7 +134,7 @@ class Interview:
         if self._asked[path] >= self._limits.tries:
             raise GaveUp(f"{fault or path_text(path)}. No fitting value came in {self._limits.tries} tries.")
         if self._asked.total() >= self._limits.questions:
-            raise GaveUp(f"A call may take at most {self._limits.questions} questions.")
+            raise GaveUp(f"a call may take at most {self._limits.questions} questions.")
         self._asked[path] += 1
         lines = [f"{self._subject} needs this value:", heading(path_text(path), options), *outline(options)]
         for depth in range(len(path) - 1, 0, -1):
@@ -146,7 +146,8 @@ class Interview:
         reply = yield from self._ask(defused("\n".join(lines)))
         if reply.finish != "stop":
             return Unfit(None, "the answer was cut off")
-        return read_answer(reply.text, {self._tool.name: self._tool}, path, options, self._limits)
+        array = self._open_arrays[-1] if self._open_arrays else None
+        return read_answer(reply.text, {self._tool.name: self._tool}, path, options, self._limits, array)
 
     def _options_at(self, path: Path) -> Options:
         options = self._tool._shape.options

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+_MAX_DEPTH = 200
+
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
@@ -29,3 +31,5 @@ class Limits:
         for name, value in vars(self).items():
             if not isinstance(value, int) or value < 1:
                 raise ValueError(f"Limits({name}=...) must be a whole number of at least 1, not {value!r}.")
+        if self.depth > _MAX_DEPTH:
+            raise ValueError(f"Limits(depth=...) may be at most {_MAX_DEPTH}, to stay within Python's recursion limit.")

@@ -122,6 +122,8 @@ class Literals:
 
 def whole_value(text: str, max_depth: int) -> Any:
     """The one value that the text is, or an Unfit."""
+    if text.lstrip().startswith(("#", "//")):  # a comment belongs inside a call, not in a value of its own
+        return Unfit(text, "it is no value")
     reader = Literals(text, 0, max_depth)
     try:
         value = reader.value()

@@ -3,9 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Literal
-
-from ._tags import TAG_START
+from typing import Literal, NamedTuple
 
 Kind = Literal["reasoning", "result", "frame", "weak frame", "tool list", "end"]
 
@@ -13,51 +11,93 @@ FRAMES = ("frame", "weak frame")
 
 CALL_FORM = '<call>{"name": "tool name", "arguments": {"parameter": value}}</call>'
 RESULT_LEAD = "Result of "
+RESULT_JSON = re.compile(r'\{\s*+"success" *+:')
 OLD_MARKER = "CallToolBridgeFunction"
+
+# A special token is read as a tag. Some are written with a wide bar, and a low block for the underscore.
+BAR = r"[|\uff5c]"
+TAG_START = (
+    rf"< {{0,3}}{BAR}?(?P<closing>/?) {{0,3}}(?:{BAR}?\w{{1,20}}\uff5c(?=\w))?(?P<word>[^\W\d][\w.:\u2581-]{{0,199}}+)"
+)
+_MARKER = rf"{TAG_START}|\[(?P<bracket_closing>/?)(?P<bracket>(?:END_)?TOOL_[A-Z_]{{1,20}}|THINK)\]"
+_MARKERS = re.compile(_MARKER, re.IGNORECASE)
 
 LANDMARK = re.compile(
     "|".join(
         [
-            r"(?P<fence>(?<![`~])(?:`{3,}+|~{3,}+))[^`~\n]*+\n",
-            rf"(?P<quoted>(?<!`)(?P<ticks>`{{1,3}})(?!`)[^\n]+?(?P=ticks)|^ {{0,3}}> .*|{re.escape(CALL_FORM)})",
+            r"(?P<fence>(?<![`~])(?:`{3,}+|~{3,}+))(?P<language>[^`~\n]*+)\n",
+            rf"(?P<quoted>(?<!`)(?P<ticks>`{{1,3}})(?!`)[^\n]+?(?P=ticks)|^ {{0,3}}>.*|{re.escape(CALL_FORM)})",
             rf"(?P<old>\| *+{OLD_MARKER} *+\|(?: *+(?P<old_name>[^|\s]++) *+\|)?)",
-            rf"(?P<result>^(?:{RESULT_LEAD}\S++ *+\{{|\{{ *+\"success\" *+:|Observation:))",
-            TAG_START,
-            r"\[(?P<bracket_closing>/?)(?P<bracket>TOOL_CALLS?|TOOL_RESULTS?|THINK)\]",
+            rf"(?P<result>\bResult(?: of \S{{1,200}})?:\s*+\{{|{RESULT_JSON.pattern}|^ *+Observation:)",
+            _MARKER,
         ]
     ),
     re.IGNORECASE | re.MULTILINE,
 )
 
-_KINDS: dict[Kind, re.Pattern[str]] = {
-    "reasoning": re.compile(r"think|thinking|thoughts?|reasoning|scratchpad"),
-    "result": re.compile(r"((tool|function)[_-]?)(response|result|output)s?|results?|observation|im_start"),
-    "frame": re.compile(r"(tool|function)[_-]?(call|use)s?(_start)?|calls?|invoke|python_tag"),
-    "weak frame": re.compile(r"function|tool"),  # ordinary words, so a call must be plain to see
-    "tool list": re.compile(r"tools|functions"),
-    "end": re.compile(r"eo[mt]_id|tool_call_end|im_end|end_of_turn|endoftext"),
+_KINDS: dict[Kind, str] = {
+    "reasoning": r"think|thinking|thoughts?|reasoning|scratchpad",
+    "result": r"(tool|function)_?(response|result|output)s?|results?|observation",
+    "frame": r"(\w+_)?(tool|function)_?(call|use|request)s?|calls?|invoke|python_tag",
+    "weak frame": r"function|tool",  # ordinary words, so a call must be plain to see
+    "tool list": r"tools|functions",
+}
+_WHOLE_WORDS: dict[str, Kind] = {
+    **dict.fromkeys(("im_start", "start_header_id", "start_of_turn"), "result"),  # the model plays the next speaker
+    **dict.fromkeys(("python_start", "python_end"), "frame"),
+    "end_of_turn": "end",
 }
 
 
+class Marker(NamedTuple):
+    word: str
+    kind: Kind | None
+    closing: bool
+
+    def closes(self, opener: "Marker") -> bool:
+        return self.closing and _parts(self.word)[1] == _parts(opener.word)[1]
+
+
+def _parts(word: str) -> tuple[list[str], str]:
+    """All of them, and joined again without those that only say which end this is."""
+    parts = re.split(r"[_\u2581-]", word.rpartition(":")[2].lower())
+    return parts, "_".join(part for part in parts if part not in ("begin", "start", "end", "section"))
+
+
 @lru_cache(maxsize=256)
-def kind_of(word: str) -> Kind | None:
-    plain = word.rpartition(":")[2].lower()
-    return next((kind for kind, pattern in _KINDS.items() if pattern.fullmatch(plain)), None)
+def classify(word: str, closing: bool = False, is_token: bool = False) -> Marker:
+    """By the word's parts, so that `ns:tool_call`, `tool-calls-begin` and `END_THINKING` need no entries."""
+    parts, core = _parts(word)
+    kind = _WHOLE_WORDS.get("_".join(parts))
+    if not kind and (is_token or word.isupper() or core == "_".join(parts)):  # <call_end> may be a parameter
+        kind = next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, core)), None)
+    return Marker(word, kind or ("end" if is_token else None), closing or bool(kind and "end" in parts))
 
 
-def marker_of(landmark: re.Match[str]) -> tuple[str, bool]:
-    """A tag's or bracket's word, and whether it closes. The word is empty for other landmarks."""
-    return landmark["word"] or landmark["bracket"] or "", bool(landmark["closing"] or landmark["bracket_closing"])
+def marker_of(found: re.Match[str]) -> Marker:
+    """For a match that holds TAG_START. The word is empty where it matched something else."""
+    groups = found.groupdict()
+    word = groups["word"] or groups.get("bracket")
+    if not word:
+        return Marker("", "result" if groups.get("result") else None, False)
+    is_token = found.string.startswith(("|>", "\uff5c>"), found.end("word"))
+    return classify(word, bool(groups["closing"] or groups.get("bracket_closing")), is_token)
 
 
-def next_reasoning_marker(text: str, at: int, *, anchored: bool = False) -> re.Match[str] | None:
-    return _REASONING.match(text, at) if anchored else _REASONING.search(text, at)
+def reasoning_tag(text: str, start: int, end: int | None = None) -> tuple[Marker, int, int] | None:
+    """The first whole reasoning tag that starts in this stretch, and its span."""
+    for found in _MARKERS.finditer(text, start, len(text) if end is None else end + 250):
+        if end is not None and found.start() >= end:
+            break
+        if (marker := marker_of(found)).kind == "reasoning":
+            if found["bracket"]:
+                return marker, *found.span()
+            if rest := _TAG_END.match(text, found.end()):
+                return marker, found.start(), rest.end()
+    return None
 
 
-_REASONING = re.compile(
-    rf"[<\[] {{0,3}}(?P<closing>/?) {{0,3}}(?:\w{{1,20}}:)?(?:{_KINDS['reasoning'].pattern}) {{0,3}}[>\]]",
-    re.IGNORECASE,
-)
+_TAG_END = re.compile(rf"""{BAR}?(?: *\w+="[^"<>]{{0,40}}"){{0,3}} {{0,3}}>""")
 
 
 class Names:
@@ -71,6 +111,10 @@ class Names:
 
     def find(self, written: str) -> str | None:
         return written if written in self._exact else self._folded.get(_fold(written))
+
+    def find_tool(self, written: str) -> str | None:
+        """Some models write `functions.search:0`."""
+        return self.find(written) or self.find(re.sub(r"^functions\.|:[0-9]{1,4}$", "", written))
 
 
 def _fold(name: str) -> str:

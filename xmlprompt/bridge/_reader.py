@@ -5,16 +5,17 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..tools._tool import Tool
-from ._frames import Attempt, Echo, Frames
+from ._frames import Found, Frames
 from ._limits import Limits
 from ._literals import Broken, cut_off, skip
-from ._markers import FRAMES, LANDMARK, kind_of, marker_of, next_reasoning_marker
+from ._markers import FRAMES, LANDMARK, Marker, classify, marker_of, reasoning_tag
+from ._objects import Attempt, Echo
+from ._quotes import Quotes
 from ._tags import SPACE, Tag
 
-_OPENING_FENCE = re.compile(r"\s*+(?:`{3,}+[\w-]*+(?=\s)|`++)?\s*+")
-_CALL_START = re.compile(r"\[?\s*+(?:\{|[\w.-]++\()")
-_OPEN_QUOTE = re.compile(r"""(?:^|[\s(:])(?:["“][^"”\n]*|['‘])\Z""")  # noqa: RUF001
-_CLOSE_QUOTE = re.compile(r"""[^"”\n]{0,200}["”]|['’]""")  # noqa: RUF001
+_FENCES = re.compile(r"(?:\s++|`{3,}+[\w-]*+(?=\s)|`++)*+")
+_CALL_START = re.compile(r"\[?\s*+(?:\{|[\w.-]++\()|\[\s*+\"")
+_AFTER_MENTION = tuple(" ,.;:)\"'")
 
 
 class Reading(NamedTuple):
@@ -27,51 +28,66 @@ def read(reply: str, tools: Mapping[str, Tool] | None, limits: Limits) -> Readin
     """With `tools` None, nothing is a call, and only reasoning is taken out."""
     if len(reply) > limits.reply_chars and tools is not None:
         return Reading("", [Attempt("", {}, f"the reply is longer than {limits.reply_chars:,} characters")])
-    reader = _Reader(normalized(reply), tools, limits)
+    reader = _Reader(reply.removeprefix("\ufeff").replace("\r\n", "\n"), tools, limits)
     reader.scan()
-    if reader.calls_seen > limits.calls and reader.attempts:
+    if len(reader.attempts) > limits.calls:
         reader.attempts = [Attempt("", {}, f"a reply may hold at most {limits.calls} calls")]
     return Reading("".join(reader.prose).strip(), reader.attempts, reader.echoes_result)
-
-
-def normalized(reply: str) -> str:
-    return reply.replace("\r\n", "\n").replace("\ufeff", "", reply.startswith("\ufeff"))
 
 
 class _Reader:
     def __init__(self, text: str, tools: Mapping[str, Tool] | None, limits: Limits) -> None:
         self.text, self.limits, self.reads_calls = text, limits, tools is not None
-        self.frames = Frames(text, tools or {}, limits.depth, limits.calls)
-        self.prose: list[str] = []
-        self.attempts: list[Attempt] = []
-        self.echoes_result = self.has_prose = self.has_markup = False
-        self.calls_seen = self.at = self.read_up_to = 0
+        self.frames = Frames(text, tools or {}, limits)
+        self.tags = self.frames.tags
+        self.read_up_to = 0  # by a failed try at a whole reply, which must not start over
+        self.refusals = 0
+        self.unclosed: set[str] = set()
 
     def scan(self) -> None:
-        self._whole_reply()
-        while self.calls_seen <= self.limits.calls and (landmark := LANDMARK.search(self.text, self.at)):
-            self._keep(landmark.start())
+        self._start_over(0)
+        while len(self.attempts) <= self.limits.calls:
+            landmark = LANDMARK.search(self.text, self.at)
+            self._keep(landmark.start() if landmark else len(self.text))
+            if not landmark:
+                break
             self._visit(landmark)
-        if self.calls_seen <= self.limits.calls:
-            self._keep(len(self.text))
 
-    def _keep(self, end: int) -> None:
+    def _start_over(self, at: int) -> None:
+        """Also called when all before `at` turns out to have been reasoning, whose opening tag was in the prompt."""
+        self.prose: list[str] = []
+        self.attempts: list[Attempt] = []
+        self.at, self.quotes = at, Quotes(self.text)
+        self.has_prose = self.has_markup = self.echoes_result = self.follows_result = False
+        self._whole_reply()
+
+    def _keep(self, end: int, *, is_quoted: bool = False) -> None:
+        if not is_quoted:
+            self.quotes.see(self.at, end)
         self.prose.append(piece := self.text[self.at : end])
         self.has_prose = self.has_prose or bool(piece.strip())
         self.at = end
 
     def _take(self, attempts: list[Attempt], end: int) -> None:
-        self.attempts += attempts
-        self.calls_seen += len(attempts)
-        self.at, self.has_markup = end, True
+        self.attempts += [] if self.follows_result else attempts
+        self.at, self.has_markup = len(self.text) if self.follows_result else end, True
+
+    def _starts_line(self) -> bool:
+        return not self.text[max(self.at - 200, 0) : self.at].rpartition("\n")[2].strip() or not self.has_prose
+
+    def _lone_closer(self, start: int, end: int | None = None) -> int | None:
+        """Where reasoning ends in this stretch without having begun."""
+        found = reasoning_tag(self.text, start, end)
+        return found[2] if found and found[0].closing and self.text[found[1] - 1] != "`" else None
 
     def _visit(self, landmark: re.Match[str]) -> None:
-        word, closing = marker_of(landmark)
-        kind = kind_of(word) if word else "result" if landmark["result"] else None
+        word, kind, closing = marker = marker_of(landmark)
         is_tool = bool(word) and self.frames.tool_name(word) is not None
         is_frame = is_tool or kind in (*FRAMES, "tool list")
         if landmark["fence"]:
             self._fence(landmark)
+        elif landmark["quoted"]:
+            self._quotation(landmark.end())
         elif kind == "reasoning" and not is_tool:
             self._reasoning(landmark)
         elif not self.reads_calls:
@@ -82,19 +98,20 @@ class _Reader:
         elif kind == "result" and not closing and not is_tool:
             self._result(landmark)
         elif kind == "end" or (closing and self.has_markup and is_frame):
-            tag = self.frames.tags.at(self.at)
-            self.at = tag.end if tag else landmark.end()
-        elif not closing and is_frame:
-            self._frame(landmark)
-        elif self.has_markup and landmark["word"] and landmark.end() == len(self.text):
+            self.at = tag.end if (tag := self.tags.at(self.at)) else landmark.end()
+            if not self.has_prose and not self.attempts:  # a token that we don't know may have announced a call
+                self._whole_reply()
+        elif is_frame and not closing:
+            self._frame(landmark, marker)
+        elif self.has_markup and word and landmark.end() == len(self.text):
             self.at = landmark.end()  # the stump of a closing tag
         else:
             self._keep(landmark.end())
 
     def _whole_reply(self) -> None:
         """A call with no marker counts only when the reply holds nothing else."""
-        start = skip(_OPENING_FENCE, self.text, self.at)
-        if not self.reads_calls or start < self.read_up_to or not _CALL_START.match(self.text, start):
+        start = skip(_FENCES, self.text, self.at)
+        if start < self.read_up_to or not _CALL_START.match(self.text, start):
             return
         try:
             found = self.frames.literal_calls(start, marked=False)
@@ -105,43 +122,51 @@ class _Reader:
             if self.frames.begins_like_call(start) and (error.cut or self.text.rstrip().endswith(tuple("}])`>"))):
                 self._refuse(error, start)
             return
-        if found and (self._is_end(found[1]) or len(found[0]) > self.limits.calls):
-            self._take(*found)
-        elif (end := self.frames.reached) > start and start == skip(SPACE, self.text, self.at):
-            self.echoes_result = bool((mark := LANDMARK.match(self.text, start)) and mark["result"])
-            self._keep(end)  # markup in its strings is data
         self.read_up_to = self.frames.reached
+        if found and self.reads_calls and (self._is_end(found[1]) or len(found[0]) > self.limits.calls):
+            self._take(*found)
+        elif self.frames.reached > start == skip(SPACE, self.text, self.at):
+            self.echoes_result = bool((mark := LANDMARK.match(self.text, start)) and mark["result"])
+            self._keep(self.frames.reached, is_quoted=True)  # markup in its strings is data
 
     def _is_end(self, at: int) -> bool:
         at = skip(SPACE, self.text, at)
-        landmark = LANDMARK.match(self.text, at)
-        word, closing = marker_of(landmark) if landmark else ("", False)
-        ends = kind_of(word) in ("result", "end") or closing or bool(landmark and landmark["result"])
-        return at == len(self.text) or ends
+        if not (landmark := LANDMARK.match(self.text, at)):
+            return at == len(self.text)
+        marker = classify(landmark["language"]) if landmark["fence"] else marker_of(landmark)
+        return marker.kind in ("result", "end") or marker.closing
+
+    def _quotation(self, end: int) -> None:
+        """A stray quote mark in reasoning must not hide its end, or the drafts before it would run."""
+        if self.attempts and (after := self._lone_closer(self.at, end)):
+            self._start_over(after)
+        else:
+            self._keep(end, is_quoted=True)
 
     def _fence(self, landmark: re.Match[str]) -> None:
         """A fence quotes what it holds, unless the reply is nothing but fenced calls."""
-        if self.reads_calls and not self.has_prose and self._fenced_calls(landmark.end()):
-            return
-        close = self.text.find(landmark["fence"], landmark.end())
-        marker = next_reasoning_marker(self.text, landmark.end()) if close < 0 else None
-        if marker and marker["closing"]:
-            self._restart(marker.end())
-        else:
-            self._keep(len(self.text) if close < 0 else close + len(landmark["fence"]))
+        if self.attempts and classify(landmark["language"]).kind == "result":
+            self._discard_rest(self.at)
+        elif not (self.reads_calls and not self.has_prose and self._fenced_calls(landmark.end())):
+            fence = landmark["fence"][:16]
+            close = re.compile(rf"(?m)^ *+{fence}|{fence} *+$").search(self.text, landmark.end())
+            if not close and (after := self._lone_closer(self.at)):
+                self._start_over(after)
+            else:
+                self._quotation(close.end() if close else len(self.text))
 
     def _fenced_calls(self, at: int) -> bool:
         attempts: list[Attempt] = []
         while at >= self.read_up_to and len(attempts) <= self.limits.calls:
-            start = skip(_OPENING_FENCE, self.text, skip(_OPENING_FENCE, self.text, at))
-            if start == len(self.text) and attempts:
+            start = skip(_FENCES, self.text, at)
+            tag = self.tags.at(start)
+            if attempts and not (tag and tag.closing) and self._is_end(start):
                 self._take(attempts, start)
                 return True
-            tag = self.frames.tags.at(start)
-            if not tag or not (self.frames.tool_name(tag.word) or kind_of(tag.word) in FRAMES):
-                break
             try:
-                found = ([], tag.end) if tag.closing else self.frames.frame(tag, [], sure=True)
+                found = (
+                    tag and self.frames.is_frame(tag) and (([], tag.end) if tag.closing else self._tag_frame(tag, True))
+                )
             except Echo:
                 break
             except Broken as error:
@@ -154,82 +179,108 @@ class _Reader:
         return False
 
     def _reasoning(self, landmark: re.Match[str]) -> None:
-        marker = next_reasoning_marker(self.text, self.at, anchored=True)
-        if not marker:
+        if not (found := reasoning_tag(self.text, self.at, self.at + 1)):
             self._keep(landmark.end())
-        elif marker["closing"]:  # the opening tag was in the prompt
-            self._restart(marker.end())
-        else:
-            while marker and not marker["closing"]:
-                marker = next_reasoning_marker(self.text, marker.end())
-            self.at = marker.end() if marker else len(self.text)
+            return
+        marker, _, end = found
+        if marker.closing:
+            self._start_over(end)
+        elif after := self._end_of_reasoning(marker, end):
+            self.at = after
             if not self.has_prose:
                 self._whole_reply()
-
-    def _restart(self, at: int) -> None:
-        """All so far turns out to have been reasoning."""
-        self.prose, self.attempts, self.at = [], [], at
-        self.has_prose = self.has_markup = self.echoes_result = False
-        self._whole_reply()
-
-    def _discard_rest(self, at: int) -> None:
-        marker = next_reasoning_marker(self.text, at)
-        if marker and marker["closing"]:
-            self.at = marker.start()
+        elif not self._starts_line() and self.text.startswith(_AFTER_MENTION, end):
+            self._keep(end)
         else:
             self.at = len(self.text)
 
+    def _end_of_reasoning(self, opener: Marker, at: int) -> int | None:
+        while opener.word.lower() not in self.unclosed and (found := reasoning_tag(self.text, at)):
+            marker, _, at = found
+            if marker.closes(opener):
+                return at
+        self.unclosed.add(opener.word.lower())
+        return None
+
+    def _discard_rest(self, at: int) -> None:
+        found = reasoning_tag(self.text, at)
+        self.at = found[1] if found and found[0].closing and self.refusals <= self.limits.calls else len(self.text)
+
     def _refuse(self, error: Broken, start: int) -> None:
         """Where a broken call ends is unknown, so what looks like a later call may be inside one of its values."""
+        if error.cut and self._lone_closer(start):
+            self.attempts = [attempt._replace(problem="it may be a draft in reasoning") for attempt in self.attempts]
         problem = error.reason if error.cut else f"{error.reason}. Anything after it was not read"
-        self._take([Attempt(self.frames.name_near(start), {}, problem)], len(self.text))
+        self._take(
+            [Attempt(self.frames.name_near(start), {}, problem, self.text[start : min(error.at + 40, start + 2000)])],
+            len(self.text),
+        )
+        self.refusals += 1
         if not error.cut:
             self._discard_rest(start)
 
     def _result(self, landmark: re.Match[str]) -> None:
+        """What follows a made-up result rests on it, so no call there counts."""
+        tag = self.tags.at(self.at)
+        closer = tag and self.tags.closer(tag)
+        starts_line = self.at == 0 or self.text[self.at - 1] == "\n"
+        is_result = '"success"' in self.text[self.at : self.at + 300] and (starts_line or bool(closer))
         if self.attempts:
             self._discard_rest(self.at)
+        elif closer and tag and (is_result or "_" in tag.word):
+            self.at, self.echoes_result, self.follows_result = closer.end, True, True
+        elif is_result and landmark[0].startswith("R"):
+            line_end = self.text.find("\n", self.at)
+            self.at, self.echoes_result, self.follows_result = len(self.text) if line_end < 0 else line_end, True, True
         else:
-            self.echoes_result = self.echoes_result or '"success"' in self.text[self.at : self.at + 300]
+            self.echoes_result = self.echoes_result or is_result
             self._keep(landmark.end())
 
-    def _frame(self, landmark: re.Match[str]) -> None:
-        start, tag = self.at, self.frames.tags.at(self.at)
-        before = self.prose[-1][-200:]
-        starts_line = not before.rpartition("\n")[2].strip()
-        end = tag.end if tag else landmark.end()
-        sure = starts_line or self.text[end : end + 1] not in " ,.;"
+    def _frame(self, landmark: re.Match[str], marker: Marker) -> None:
+        start, tag = self.at, self.tags.at(self.at)
+        is_set_apart = self._starts_line() and tag and self.tags.closer(tag)
+        sure = not self.text.startswith(_AFTER_MENTION, tag.end if tag else landmark.end()) or bool(is_set_apart)
         try:
-            found = self._read_frame(landmark, tag, sure)
+            if tag:
+                found = self._tag_frame(tag, sure)
+            elif landmark["bracket"]:
+                found = self.frames.after_marker(landmark.end(), [], sure=sure)
+            elif self.text[start + 1] != " " and (
+                marker.kind in ("frame", None) or self.text.startswith("=", landmark.end())
+            ):
+                raise cut_off(self.text) if self.text.find(">", start) < 0 else Broken("its tag is malformed", start)
+            else:
+                found = None
         except Echo:
-            closer = tag and self.frames.tags.closer(tag)
-            self._keep(closer.end if closer else max(self.frames.reached, landmark.end()))
+            closer = tag and self.tags.closer(tag)
+            self._keep(max(closer.end if closer else self.frames.reached, landmark.end()), is_quoted=True)
         except Broken as error:
             self._refuse(error, start)
         else:
             if not found:
                 self._keep(landmark.end())
-            elif _OPEN_QUOTE.search(before) and _CLOSE_QUOTE.match(self.text, self._after_closers(found[1])):
-                self._keep(found[1])
+            elif self.quotes.close_after(found[1]):
+                self._keep(found[1], is_quoted=True)
             else:
                 self._take(*found)
 
-    def _read_frame(self, landmark: re.Match[str], tag: Tag | None, sure: bool) -> tuple[list[Attempt], int] | None:
-        if landmark["bracket"]:
-            return self.frames.after_marker(landmark.end(), [], sure=sure)
-        if not tag:
-            is_frame = kind_of(landmark["word"]) == "frame" or self.text.startswith("=", landmark.end())
-            if (is_frame or self.frames.tool_name(landmark["word"])) and self.text[self.at + 1] != " ":
-                is_cut = self.text.find(">", self.at) < 0
-                raise cut_off(self.text) if is_cut else Broken("its opening tag is malformed", self.at)
-            return None
-        if kind_of(tag.word) != "tool list" or self.frames.tool_name(tag.word):
-            return self.frames.frame(tag, [], sure=sure)
-        if '"arguments"' not in self.text[tag.end : tag.end + 300]:
-            raise Echo
-        return self.frames.literal_calls(tag.end, marked=True)
+    def _tag_frame(self, tag: Tag, sure: bool) -> Found | None:
+        if tag.kind == "tool list" and not self.frames.tool_name(tag.word):
+            if '"arguments"' not in (head := self.text[tag.end : tag.end + 300]) or '"description"' in head:
+                raise Echo
+            return self.frames.literal_calls(tag.end, marked=True)
+        found = self.frames.frame(tag, [], sure=sure)
+        if found:
+            self._check_nothing_is_left(tag, found[1])
+        return found
 
-    def _after_closers(self, at: int) -> int:
-        while (tag := self.frames.tags.at(skip(SPACE, self.text, at))) and tag.closing:
-            at = tag.end
-        return at
+    def _check_nothing_is_left(self, opener: Tag, end: int) -> None:
+        """Text between a call and its frame's end may be an argument, which must not be dropped."""
+        at = self.tags.after_closers(end)
+        following = self.tags.at(at)
+        if following and self.frames.is_frame(following):
+            return
+        closer = self.tags.closer(opener)
+        is_argument = self.frames.is_argument(at) or (opener.empty and following and not following.kind)
+        if is_argument or (closer and closer.start > at):
+            raise Broken(f"something stands outside the call at {self.text[at : at + 30]!r}", at)

@@ -14,8 +14,8 @@ from ..registry import Registry
 from ..tools._results import ToolCall, ToolResult
 from ..tools._tool import Context
 from . import _saved
-from ._loop import Loop, Streaming, close_round
-from ._turn import Progress, Turn
+from ._loop import Loop, Streaming, close_round, reopen
+from ._turn import Progress, Turn, for_model
 from ._typed import TypedAnswer
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ class Chat:
     @property
     def messages(self) -> list[Message]:
         """A copy of the history, calls and results included, without the system prompt."""
-        messages = [dict(message) for turn in self._history for message in turn]
+        messages = for_model(self._history)
         progress = self._progress
         if progress and progress.is_round_open and (ended := [job for job in progress.rounds[-1] if job.result]):
             messages.append({"role": "user", "content": self._engine.feedback(ended)})
@@ -110,7 +110,7 @@ class Chat:
     def resume(
         self, decisions: Decisions | None = None, context: Context | None = None, *, returns: object = None
     ) -> Turn:
-        """Go on with a paused or interrupted turn. Nothing that has run is run again.
+        """Go on with a turn that is paused, interrupted, empty or cut off. Nothing that has run is run again.
 
         Args:
             decisions: By call id: True approves; False, or a reason, denies.
@@ -147,7 +147,8 @@ class Chat:
         """Replace the conversation with a saved one. A damaged or newer one raises ValueError and changes nothing."""
         history, progress = _saved.parse(text)
         if progress:
-            self._engine.revalidate(progress.jobs, self._engine.registry.tools)
+            tools = self._engine.registry.tools  # a call to one that is absent here stays whole for other workers
+            self._engine.revalidate([job for job in progress.jobs if job.call.name in tools], tools)
         with self._exclusive():
             self._history, self._progress, self._typed = history, progress, None
 
@@ -156,9 +157,9 @@ class Chat:
         if not text.strip():
             raise ValueError("The message is empty. To go on with an interrupted turn, use resume().")
         previous = self._progress
-        is_retry = previous and previous.turn().status == "interrupted" and self._history[-1][0]["content"] == text
-        if previous and is_retry:
-            progress = previous
+        is_unanswered = previous and previous.turn().status in ("interrupted", "empty", "cut_off")
+        if previous and is_unanswered and self._history[-1][0]["content"] == text:
+            reopen(self._history, progress := previous)
         else:
             if previous and previous.is_round_open:
                 close_round(self._engine, self._history, previous)
@@ -176,14 +177,25 @@ class Chat:
             raise ValueError("There is no turn to resume. Send a message, or load a saved chat.")
         if returns is not None:
             self._typed = TypedAnswer(returns)
+        if not decisions:
+            reopen(self._history, progress)
         if progress.is_typed and not progress.ending and not self._typed:
             raise TypeError("This turn was sent with returns=..., which can't be saved. Pass it to resume() again.")
         decide(progress.jobs, decisions or {})
         return (yield from self._loop(progress, context, streaming))
 
     def _loop(self, progress: Progress, context: Context | None, streaming: Streaming) -> Steps[Turn]:
-        setup = (self._model, self._engine, self._system, self._max_rounds)
-        return Loop(*setup, self._history, progress, context, self._typed, streaming).run()
+        return Loop(
+            model=self._model,
+            engine=self._engine,
+            system=self._system,
+            max_rounds=self._max_rounds,
+            history=self._history,
+            progress=progress,
+            context=context,
+            typed=self._typed,
+            streaming=streaming,
+        ).run()
 
     def _trim(self) -> None:
         """Whole turns go, so a call is never parted from its result."""

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,10 +14,11 @@ from ..bridge._interview import Ask, GaveUp
 from ..bridge._jobs import Job, log
 from ..bridge._reader import Reading
 from ..models._seam import Message, Model, Reply
+from ..models._turns import merged
 from ..tools._json import dumps
-from ..tools._tool import Context
-from ._requests import alternating, streamed_reply, whole_reply
-from ._turn import Progress, Status, Turn, messages_text
+from ..tools._tool import Context, Tool
+from ._requests import streamed_reply, whole_reply
+from ._turn import Progress, Status, Turn, for_model, messages_text
 from ._typed import TypedAnswer
 
 Streaming = Literal["no", "sync", "async"]
@@ -58,36 +60,44 @@ class Loop:
         reminder = self.typed.instructions() if self.typed else _ANSWER_NOW if withheld else ""
         gate = Gate(tools)
         reply = yield from self._request([*self._conversation(offer), {"role": "user", "content": reminder}], gate)
-        reading = engine.read(reply, tools)
+        reading = self._read(reply, tools)
         is_echo = reading.echoes_result and bool(progress.rounds) and not (withheld or self.typed)
         if self.streaming != "no" and not is_echo and (text := gate.rest(reading.text)):
             yield text
-        if withheld or reply.finish != "stop":
+        if withheld or reply.finish != "stop" or not (reading.attempts or is_echo):
             yield from self._end(reply, reading)
-        elif reading.attempts:
-            jobs = yield from engine.prepare(
-                reading.attempts, tools or {}, self._asker(), every_value=engine.asks_always
-            )
-            earlier = set(map(_fingerprint, progress.jobs))
-            progress.is_withholding = any(_fingerprint(job) in earlier for job in jobs)
-            if not progress.is_withholding:
-                self._say(_as_taught(reading, jobs, reply))
-                progress.rounds.append(jobs)
-                progress.text, progress.is_round_open = reading.text, True
-        elif is_echo:
-            progress.is_withholding = True
-        else:
-            yield from self._end(reply, reading)
+            return
+        jobs = yield from engine.prepare(reading.attempts, tools or {}, self._asker(), every_value=engine.asks_always)
+        earlier = set(map(_fingerprint, progress.jobs))
+        new = [job for job in jobs if _fingerprint(job) not in earlier]
+        progress.is_withholding = not new or len(new) < len(jobs)
+        if progress.is_withholding:
+            for job in new:
+                job.refuse("it came with a repeated call. Tell the user that it was not done.")
+        if new:
+            self._say(_as_taught(reading, new))
+            progress.rounds.append(new)
+            progress.text, progress.is_round_open = reading.text, True
+        elif gate.has_shown or (self.streaming != "no" and reading.text and not is_echo):
+            yield "\n\n"  # no call parts this prose from the answer
+
+    def _read(self, reply: Reply, tools: Mapping[str, Tool] | None) -> Reading:
+        reading = self.engine.read(reply, tools)
+        if self.typed and reading.attempts:  # an answer such as {"name": "lamp"} may look like a call
+            plain = self.engine.read(reply, None)
+            return plain if self.typed.is_answer(plain.text, self.engine.limits) else reading
+        return reading
 
     def _end(self, reply: Reply, reading: Reading) -> Steps[None]:
         progress, text = self.progress, reading.text
         ending = _ENDINGS.get(reply.finish, "done" if text else "empty")
         if reply.finish != "stop" and reading.attempts:
-            refused = yield from self.engine.prepare(reading.attempts, {}, None, every_value=False)
-            progress.rounds.append(refused)
+            progress.rounds.append((yield from self.engine.prepare(reading.attempts, {}, None, every_value=False)))
+        elif reading.attempts:
+            log.warning("Not run, as the tools were withheld: %s", [attempt.name for attempt in reading.attempts])
         if self.typed and ending == "done":
             try:
-                progress.value = yield from self.typed.value(text, self._asker(), self.engine.limits)
+                text, progress.value = yield from self.typed.complete(text, self._asker(), self.engine.limits)
             except GaveUp as reason:
                 log.info("No typed answer: %s", reason)
                 ending = "no_value"
@@ -100,7 +110,7 @@ class Loop:
 
     def _conversation(self, offer: str) -> list[Message]:
         system = [{"role": "system", "content": part} for part in (self.system, offer)]
-        return [*system, *(message for turn in self.history for message in turn)]
+        return [*system, *for_model(self.history)]
 
     def _asker(self) -> Ask:
         """Questions go on a scratch copy without the tools' instructions, or small models answer with calls."""
@@ -115,7 +125,7 @@ class Loop:
         return ask
 
     def _request(self, messages: list[Message], gate: Gate | None = None) -> Steps[Reply]:
-        messages = alternating(messages)
+        messages = merged([message for message in messages if message["content"]])
         self.progress.requests.append([dict(message) for message in messages])
         if log.isEnabledFor(logging.DEBUG):
             log.debug("Request:\n%s", messages_text(messages))
@@ -130,17 +140,27 @@ class Loop:
 
 
 def close_round(engine: Engine, history: list[list[Message]], progress: Progress) -> None:
-    history[-1].append({"role": "user", "content": engine.feedback(progress.rounds[-1])})
+    history[-1].append({"role": "results", "content": engine.feedback(progress.rounds[-1])})
     progress.is_round_open, progress.text = False, ""
 
 
+def reopen(history: list[list[Message]], progress: Progress) -> None:
+    """Forget a last reply that was empty or cut off, so that it is requested again."""
+    if progress.ending in ("empty", "cut_off"):
+        if history[-1][-1]["role"] == "assistant":
+            history[-1].pop()
+        del progress.rounds[sum(message["role"] == "results" for message in history[-1]) :]
+        progress.ending, progress.text = None, ""
+
+
 def _fingerprint(job: Job) -> str:
-    return json.dumps([job.call.name, job.call.arguments], sort_keys=True)
+    """A refused call differs from its correction, even when nothing of it could be read."""
+    is_invalid = job.is_refused and job.approval != "denied"
+    return json.dumps([job.call.name, job.call.arguments, is_invalid], sort_keys=True)
 
 
-def _as_taught(reading: Reading, jobs: list[Job], reply: Reply) -> str:
+def _as_taught(reading: Reading, jobs: list[Job]) -> str:
     """The reply as the history keeps it: the calls as they ran, in the taught form, which the model then copies."""
-    if any(attempt.problem for attempt in reading.attempts):
-        return reply.text[:2000]  # so that the model sees what the feedback is about
-    calls = (defused(dumps({"name": job.call.name, "arguments": job.call.arguments})) for job in jobs)
-    return "\n".join([reading.text, *(f"<call>{call}</call>" for call in calls)]).strip()
+    unreadable = [attempt.source for attempt in reading.attempts if attempt.source]  # always the last
+    calls = [{"name": job.call.name, "arguments": job.call.arguments} for job in jobs[: len(jobs) - len(unreadable)]]
+    return "\n".join([reading.text, *(f"<call>{defused(dumps(call))}</call>" for call in calls), *unreadable]).strip()

@@ -10,17 +10,6 @@ from ..bridge._gate import Gate
 from ..models._seam import Message, Reply
 
 
-def alternating(messages: list[Message]) -> list[Message]:
-    """Copies, with neighbours of one role joined and empty ones left out: many models take nothing else."""
-    joined: list[Message] = []
-    for message in messages:
-        if joined and joined[-1]["role"] == message["role"] and message["content"]:
-            joined[-1]["content"] += "\n\n" + message["content"]
-        elif message["content"]:
-            joined.append(dict(message))
-    return joined
-
-
 def whole_reply(model: Any, messages: list[Message]) -> Steps[Reply]:
     on_loop = partial(model.acall, messages) if hasattr(model, "acall") else None
     return as_reply((yield Work(partial(model, messages), on_loop)))

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any, get_args
 
-from ..bridge._jobs import Job
+from ..bridge._jobs import Approval, Job
 from ..models._seam import Message, Usage
 from ..tools._json import to_json
 from ..tools._results import ToolCall, ToolResult
@@ -29,7 +29,7 @@ def dump(history: list[list[Message]], progress: Progress | None) -> str:
 
 def _dump_job(job: Job) -> dict[str, Any]:
     result = job.result and {"success": job.result.ok, "message": job.result.message, "data": job.data}
-    return {**asdict(job.call), "approval": job.approval, "result": result}
+    return {**asdict(job.call), "approval": job.approval, "refused": job.is_refused, "result": result}
 
 
 def parse(text: str | bytes) -> tuple[list[list[Message]], Progress | None]:
@@ -70,12 +70,12 @@ def _parse_version_1(saved: Any) -> tuple[list[list[Message]], Progress | None]:
 
 
 def _message(saved: Any) -> Message:
-    return {"role": _choice(saved, "role", "user", "assistant"), "content": _get(saved, "content", str)}
+    return {"role": _choice(saved, "role", "user", "assistant", "results"), "content": _get(saved, "content", str)}
 
 
 def _job(saved: Any) -> Job:
     call = ToolCall(_get(saved, "name", str), _get(saved, "arguments", dict), _get(saved, "id", str))
-    job = Job(call, _choice(saved, "approval", "none", "pending", "decided"))
+    job = Job(call, _choice(saved, "approval", *get_args(Approval)), _get(saved, "refused", bool))
     if (result := _get(saved, "result", dict, type(None))) is not None:
         job.data, job.is_announced = _get(result, "data"), True
         ok, message = _get(result, "success", bool), _get(result, "message", str)

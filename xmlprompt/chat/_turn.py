@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
-from ..bridge._jobs import Job
+from ..bridge._jobs import Job, unfinished
 from ..models._seam import Message, Usage
 from ..tools._results import ToolCall, ToolResult
 
@@ -62,17 +62,23 @@ class Progress:
         return [job for jobs in self.rounds for job in jobs]
 
     def turn(self) -> Turn:
-        pending = [job.call for job in self.jobs if job.is_pending]
+        pending, waiting = unfinished(self.jobs)
         return Turn(
             text=self.text,
             status=self.ending or ("pending" if pending else "interrupted"),
             results=[job.result for job in self.jobs if job.result],
             pending=pending,
-            waiting=[job.call for job in self.jobs if job.result is None],
+            waiting=waiting,
             value=self.value,
             usage=self.usage,
             requests=list(self.requests),
         )
+
+
+def for_model(history: list[list[Message]]) -> list[Message]:
+    """The history keeps results under a role of their own, so that they can be told from what the user wrote."""
+    messages = (message for turn in history for message in turn)
+    return [{**message, "role": message["role"].replace("results", "user")} for message in messages]
 
 
 def messages_text(messages: list[Message]) -> str:

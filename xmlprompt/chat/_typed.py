@@ -1,9 +1,11 @@
 """Typed answers. The type becomes the one parameter of a tool, so fitting and the interview serve it unchanged."""
 
+import re
+from contextlib import suppress
 from typing import Any
 
 from .._work import Steps
-from ..bridge._answers import bare_value
+from ..bridge._answers import Signal, bare_value, signal_or_value
 from ..bridge._feedback import defused
 from ..bridge._fit import fit, judge
 from ..bridge._instructions import heading, outline
@@ -11,6 +13,7 @@ from ..bridge._interview import Ask, GaveUp, Interview
 from ..bridge._limits import Limits
 from ..bridge._literals import Broken, Literals, Text, Unfit
 from ..bridge._reader import read
+from ..tools._json import as_text
 from ..tools._tool import Tool
 
 
@@ -30,31 +33,49 @@ class TypedAnswer:
         lines = [heading("Give the final answer as JSON and nothing else", self._options), *outline(self._options)]
         return defused("\n".join(lines))
 
-    def value(self, text: str, ask: Ask, limits: Limits) -> Steps[Any]:
-        """The answer that the text holds, mended by questions. Raises GaveUp."""
-        draft = {"answer": text if self._is_text else fit(self._written(text, limits), self._options, limits, 1)}
-        yield from Interview(self._tool, draft, "The final answer", ask, limits).run()
+    def is_answer(self, text: str, limits: Limits) -> bool:
+        is_json = text.lstrip("`json \n").startswith(("{", "["))
+        return is_json and not self._is_text and not judge(self._tool, self._draft(text, limits))[1]
+
+    def complete(self, text: str, ask: Ask, limits: Limits) -> Steps[tuple[str, Any]]:
+        """The answer that the text holds, mended by questions, as text and as a value. Raises GaveUp."""
+        draft = self._draft(text, limits)
         arguments, faults = judge(self._tool, draft)
         if faults:
-            raise GaveUp("; ".join(map(str, faults)))
-        return self._tool._decode(arguments)["answer"]
+            draft = {} if any(fault.kind == "unknown" for fault in faults) else draft
+            yield from Interview(self._tool, draft, "The final answer", ask, limits).run()
+            arguments, faults = judge(self._tool, draft)
+            if faults:
+                raise GaveUp("; ".join(map(str, faults)))
+            text = as_text(arguments["answer"])
+        return text, self._tool._decode(arguments)["answer"]
+
+    def _draft(self, text: str, limits: Limits) -> dict[str, Any]:
+        written = text if self._is_text else self._written(text, limits)
+        return {} if isinstance(written, Signal) else {"answer": fit(written, self._options, limits, 1)}
 
     def _written(self, text: str, limits: Limits) -> Any:
         if text.startswith("<") and len(attempts := read(text, {}, limits).attempts) == 1 and not attempts[0].problem:
             arguments = attempts[0].arguments
             return arguments["answer"] if list(arguments) == ["answer"] else arguments
-        value = bare_value(text, ("answer",), self._options, limits)
-        if isinstance(value, Text) and all(option.type in ("object", "array", "null") for option in self._options):
-            return _only_json_in(value, limits) or value
-        return value
+        types = {option.type for option in self._options}
+        value = signal_or_value(bare_value(text, ("answer",), self._options, limits), self._options)
+        if value is Signal.NOTHING and "null" in types:
+            return None
+        if not isinstance(value, Text):
+            return value
+        if types <= {"object", "array", "null"} and not value.startswith(("{", "[", "<")):
+            return _announced_json(value, limits)
+        is_free_text = any(each.schema.keys() == {"type"} and each.type == "string" for each in self._options)
+        return Text(text) if is_free_text and text == value + "." else value
 
 
-def _only_json_in(text: str, limits: Limits) -> Any:
-    """The object or array in "Here it is: {...}", if there is just one."""
-    start = min((at for at in map(text.find, "{[") if at >= 0), default=len(text))
-    reader = Literals(text, start, limits.depth)
-    try:
-        value = reader.value()
-    except Broken:
-        return None
-    return Unfit(None, "more than one answer was given") if set(text[reader.at :]) & set("{[") else value
+def _announced_json(text: str, limits: Limits) -> Any:
+    """The object or array in "Here it is: {...}". A bracket in mid-sentence, such as a footnote's, is prose."""
+    if found := re.search(r"[:\n] *([{\[])", text):
+        reader = Literals(text, found.start(1), limits.depth)
+        with suppress(Broken):
+            value = reader.value()
+            if not set(text[: found.start(1)] + text[reader.at :]) & set("{["):
+                return value
+    return Unfit(None, "the answer was not one JSON value")

@@ -13,7 +13,7 @@ from typing import Any
 
 from .._outside import fitted
 from .._work import settled
-from ..bridge._frames import Repeated
+from ..bridge._tags import Repeated
 from ..registry import Registry, default_registry
 from ..tools import Tool
 from ..tools._tool import Context

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 Message = dict[str, str]
 Finish = Literal["stop", "length", "refusal"]
@@ -26,6 +26,10 @@ class Reply:
     text: str
     finish: Finish = "stop"
     usage: Usage | None = None
+
+    def __post_init__(self) -> None:
+        if self.finish not in get_args(Finish):
+            raise ValueError(f'A reply\'s finish is "stop", "length" or "refusal"; map {self.finish!r} to one of them.')
 
 
 class ModelError(Exception):

@@ -162,7 +162,7 @@ class GeneralPrompt:
 
     def add_consideration(self, value: str) -> Self:
         """Append something to keep in mind."""
-        self.considerations = [*self.considerations, value]  # the old list may be the caller's
+        self.considerations = [*_as_list(self.considerations), value]  # the old list may be the caller's
         return self
 
     def add_struggle(self, definition: str, helper: str) -> Self:

@@ -1,14 +1,14 @@
 """Which rule renders a class's values. The first that fits wins."""
 
 from collections import UserString
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import lru_cache
 from numbers import Number
 from operator import attrgetter, methodcaller
 from typing import Any, Literal
 
-from .._values import shown_fields, text_writer
+from .._values import is_mapping, shown_fields, text_writer
 from ._options import class_options
 
 Kind = Literal["stand-in", "prompt", "scalar", "text", "to_dict", "record", "mapping", "items", "opaque"]
@@ -41,7 +41,7 @@ def kind_of(cls: Any) -> tuple[Kind, Callable[[Any], Any]]:
         return "to_dict", str
     if shown_fields(cls) is not None:
         return "record", str
-    if issubclass(cls, Mapping):
+    if is_mapping(cls):
         return "mapping", str
     if issubclass(cls, Iterable) and not issubclass(cls, bytes | bytearray | memoryview | UserString):
         return "items", str

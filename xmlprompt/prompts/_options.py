@@ -47,11 +47,6 @@ class Xml:
             raise ValueError("An attribute has no items: remove item= or attribute=True.")
 
 
-def is_prompt(value: object) -> bool:
-    """Whether the value is an instance of a prompt class."""
-    return class_options(type(value)) is not None
-
-
 def class_options(cls: type) -> Mapping[str, Any] | None:
     """The options of a prompt class, with those that it inherits; None for other classes."""
     return getattr(cls, "__prompt_options__", None)

@@ -222,7 +222,7 @@ def _write_to_dict(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
 def _write_mapping(mapping: Mapping[Any, Any], tag: Tag, pad: str, walk: Walk) -> str:
     inner = pad + walk.indent
     parts = []
-    for key, value in mapping.items():
+    for key, value in (mapping if hasattr(mapping, "items") else dict(mapping)).items():
         name = key if type(key) is str else _key_text(key)
         try:
             parts.append(writer_for(type(value))(value, _key_tag(name, tag.item), inner, walk))

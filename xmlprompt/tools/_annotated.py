@@ -22,7 +22,7 @@ def _exact(number: Any) -> Any:
     return number if isinstance(number, int) else Fraction(str(number))
 
 
-def _is_multiple(value: Any, step: Any) -> bool:
+def is_multiple(value: Any, step: Any) -> bool:
     return not _exact(value) % _exact(step)
 
 
@@ -31,11 +31,11 @@ _BOUNDS: dict[str, tuple[str, str, Callable[[Any, Any], bool]]] = {
     "ge": ("minimum", "at least", operator.ge),
     "lt": ("exclusiveMaximum", "less than", operator.lt),
     "le": ("maximum", "at most", operator.le),
-    "multiple_of": ("multipleOf", "a multiple of", _is_multiple),
+    "multiple_of": ("multipleOf", "a multiple of", is_multiple),
 }
 _LENGTHS = {"min_length": ("min", "at least", operator.ge), "max_length": ("max", "at most", operator.le)}
 _SIZE_WORDS = {"string": "Length", "array": "Items", "object": "Properties"}
-_UNDERSTOOD = {*_BOUNDS, *_LENGTHS, "pattern"}
+_UNDERSTOOD = {*_BOUNDS, *_LENGTHS, "pattern", "strict", "allow_inf_nan"}
 
 
 def is_pydantic_field(value: Any) -> bool:
@@ -46,8 +46,8 @@ def described(codec: Codec, description: str | None) -> Codec:
     return Codec({**codec.schema, "description": description}, codec.decode) if description else codec
 
 
-def annotate(codec: Codec, hint: Any, metadata: Iterable[Any], document: Schema) -> Codec:
-    """The codec with the metadata's description, and its constraints both published and enforced."""
+def annotate(codec: Codec, hint: Any, metadata: Iterable[Any], document: Schema, *, in_model: bool) -> Codec:
+    """The codec with the metadata's description and constraints. A pydantic model enforces those of its fields."""
     schema, items = dict(codec.schema), list(_unpacked(metadata))
     types = {option.type for option in Shape(codec.schema, document).options}
     checks: list[tuple[Check, str]] = []
@@ -56,8 +56,16 @@ def annotate(codec: Codec, hint: Any, metadata: Iterable[Any], document: Schema)
         if text := item if isinstance(item, str) else _attribute(item, "documentation", "description"):
             schema["description"] = text
         checks += _constraints(item, schema, types, notes)
+    if patterns := [pattern for pattern in map(_pattern, items) if pattern]:
+        schema["pattern"] = patterns[-1]
     if notes:
         schema["description"] = " ".join([schema.get("description", ""), *notes]).strip()
+    if in_model:
+        return Codec(schema, codec.decode)
+    try:
+        checks += [_pattern_check(pattern) for pattern in patterns]
+    except re.error as error:
+        raise TypeError(f"Python's re can't read its pattern: {error}") from None
 
     def decode(value: Any) -> Any:
         decoded = codec.decode(value)
@@ -89,7 +97,7 @@ def validated_by(codec: Codec, validate_json: Callable[[str], Any]) -> Codec:
 
 def _constraints(item: Any, schema: Schema, types: set[str | None], notes: list[str]) -> Iterator[tuple[Check, str]]:
     for name, (keyword, words, holds) in _BOUNDS.items():
-        if (bound := _attribute(item, name)) is not None:
+        if (bound := _attribute(item, name)) not in (None, float("inf"), float("-inf")):
             rule = f"must be {words} {as_text(to_json(bound))}"
             if hasattr(bound, "__float__"):
                 if not types & {"integer", "number", None}:
@@ -105,10 +113,6 @@ def _constraints(item: Any, schema: Schema, types: set[str | None], notes: list[
                 raise TypeError(f"{name}={size} needs text or a collection; for a number, use ge or le")
             schema.update(dict.fromkeys(keywords, size))
             yield partial(_within_length, holds, size), f"must have a length of {words} {size}"
-    if (pattern := item if isinstance(item, re.Pattern) else _attribute(item, "pattern")) is not None:
-        compiled = re.compile(pattern)
-        schema["pattern"] = compiled.pattern
-        yield lambda raw, _: not isinstance(raw, str) or bool(compiled.search(raw)), f"must match {compiled.pattern}"
     if type(item).__module__ == "annotated_types":
         if hasattr(item, "func"):
             yield lambda _, value: bool(item(value) if callable(item) else item.func(value)), "fails its check"
@@ -116,6 +120,19 @@ def _constraints(item: Any, schema: Schema, types: set[str | None], notes: list[
             rule = "must have no offset" if item.tz is None else "must have an offset"
             notes.append(f"It {rule}.")
             yield lambda _, value: (value.tzinfo is None) == (item.tz is None), rule
+
+
+def _pattern(item: Any) -> str | None:
+    pattern = item if isinstance(item, re.Pattern) else _attribute(item, "pattern")
+    if not isinstance(pattern, re.Pattern):
+        return pattern if isinstance(pattern, str) else None
+    flags = "".join(letter for letter in "imsx" if pattern.flags & re.RegexFlag[letter.upper()])
+    return f"(?{flags}){pattern.pattern}" if flags else str(pattern.pattern)
+
+
+def _pattern_check(pattern: str) -> tuple[Check, str]:
+    search = re.compile(re.sub(r"(?<!\\)\$\Z", r"\\Z", pattern)).search  # Python's $ would let a final line end through
+    return lambda raw, _: not isinstance(raw, str) or bool(search(raw)), f"must match {pattern}"
 
 
 def _within_bound(holds: Callable[[Any, Any], bool], bound: Any, raw: Any, value: Any) -> bool:
@@ -140,7 +157,7 @@ def _unpacked(metadata: Iterable[Any]) -> Iterator[Any]:
     for item in metadata:
         if getattr(item, "__is_annotated_types_grouped_metadata__", False):
             yield from _unpacked(item)
-        elif item is not None:
+        elif item is not None and not type(item).__module__.startswith("xmlprompt."):  # Xml is for rendering
             yield item
             if is_pydantic_field(item):
                 yield from _unpacked(item.metadata)

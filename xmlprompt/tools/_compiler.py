@@ -10,10 +10,10 @@ from types import UnionType
 from typing import Annotated, Any, ForwardRef, Literal, TypeVar, Union, get_args, get_origin
 
 from .._hints import Scope
-from .._values import is_pydantic_model
+from .._values import is_named_tuple
 from . import _containers as containers
 from ._annotated import annotate, described, is_pydantic_field, pydantic_adapter, validated_by
-from ._fields import EMPTY, Field, class_summary, is_named_tuple, is_record, is_typed_dict, record_fields, substitute
+from ._fields import EMPTY, Field, class_summary, is_pydantic_class, is_record, is_typed_dict, record_fields, substitute
 from ._json import encoders, to_json
 from ._scalars import ANY, SCALARS, Codec, choice_codec, library_codec
 from ._shape import Schema, Shape
@@ -65,12 +65,15 @@ class Compiler:
         self._finished: dict[str, Codec] = {}
         self._entered: list[Any] = []
         self._recursive: list[tuple[Any, str]] = []
-        self._references = 0
+        self._references = self._taught_uses = 0
+        self._record_hint: Any = None  # the record whose fields are being compiled
+        self._in_model = False
 
     def compile(self, hint: Any, scope: Scope) -> Codec:
         hint = type(None) if hint is None else hint
         origin, arguments = get_origin(hint) or hint, get_args(hint)
         if isinstance(origin, type) and (known := _taught.get(origin) or SCALARS.get(origin)):
+            self._taught_uses += origin in _taught
             return known
         if isinstance(hint, str | ForwardRef):
             name = hint if isinstance(hint, str) else hint.__forward_arg__
@@ -84,6 +87,8 @@ class Compiler:
         special = None if isinstance(origin, type) else getattr(origin, "_name", None)
         if origin is Literal or special == "Literal":
             return choice_codec(arguments)
+        if special == "Self" and self._record_hint:
+            return self.compile(self._record_hint, scope)
         if special in _QUALIFIERS or special == "LiteralString":
             return self.compile(arguments[0] if arguments else str, scope)
         if isinstance(hint, TypeVar):
@@ -91,6 +96,8 @@ class Compiler:
         if hasattr(hint, "__supertype__"):
             return self.compile(hint.__supertype__, scope)
         if type(origin).__name__ == "TypeAliasType":
+            if origin.__name__ == "JsonValue" and origin.__module__.startswith("pydantic"):
+                return ANY
             value = substitute(origin.__value__, dict(zip(origin.__type_params__, arguments, strict=False)))
             return self._named(hint, origin.__name__, lambda: self.compile(value, Scope(origin, scope)))
         if isinstance(origin, type) and (found := self._class(hint, origin, arguments, scope)):
@@ -139,7 +146,7 @@ class Compiler:
         if any(item is INJECTED for item in metadata):
             raise TypeError("Injected must be the outermost part of a tool parameter's type")
         codec = described(self.compile(base, scope), description)
-        return annotate(codec, base, metadata, self._document) if metadata else codec
+        return annotate(codec, base, metadata, self._document, in_model=self._in_model) if metadata else codec
 
     def _with_default(self, codec: Codec, default: Any) -> Codec:
         """Publish a default that is a value of the type, and not a sentinel."""
@@ -177,38 +184,49 @@ class Compiler:
             return mapping if cls in _MAPPINGS else containers.converted(mapping, cls)
         if is_record(cls):
             return self._cached_record(hint, cls, arguments, scope)
-        if hasattr(cls, "__get_pydantic_core_schema__") and "pydantic" in sys.modules:  # such as HttpUrl
-            from ._handwritten import handwritten_codec
+        if self._in_model or (hasattr(cls, "__get_pydantic_core_schema__") and "pydantic" in sys.modules):
+            return self._by_pydantic(hint)  # such as HttpUrl
+        if issubclass(cls, str) and cls.__init__ is str.__init__:
+            return containers.converted(SCALARS[str], cls)
+        return None
 
+    def _by_pydantic(self, hint: Any) -> Codec | None:
+        from ._handwritten import handwritten_codec
+
+        try:
             adapter = pydantic_adapter(hint)
             schema = {key: value for key, value in adapter.json_schema().items() if key != "title"}
-            return validated_by(handwritten_codec(schema), adapter.validate_json)
-        return None
+        except Exception:  # its errors for a type with no JSON form have no common base
+            return None
+        return validated_by(ANY if "$defs" in schema else handwritten_codec(schema), adapter.validate_json)
 
     def _cached_record(self, hint: Any, cls: type, arguments: tuple[Any, ...], scope: Scope) -> Codec:
         if not arguments and (known := _records.get(cls)):
             return known
-        references = self._references
-        codec = self._named(hint, cls.__name__, lambda: self._record(cls, arguments, scope))
-        if not arguments and references == self._references:  # a reference holds only within its own document
+        uses, outer = (self._references, self._taught_uses), (self._record_hint, self._in_model)
+        self._record_hint, self._in_model = hint, is_pydantic_class(cls)
+        try:
+            codec = self._named(hint, cls.__name__, lambda: self._record(cls, arguments, scope))
+        finally:
+            self._record_hint, self._in_model = outer
+        if not arguments and uses == (self._references, self._taught_uses):  # a cached one would hide those
             if len(_records) >= _MAX_CACHED:
                 _records.clear()
             _records[cls] = codec
         return codec
 
     def _record(self, cls: Any, arguments: tuple[Any, ...], scope: Scope) -> Codec:
-        fields = record_fields(cls, arguments, scope)
-        if getattr(cls, "__pydantic_root_model__", False):
-            return validated_by(self.compile(fields[0].hint, fields[0].scope), cls.model_validate_json)
-        codec = self.fields(fields)
-        if is_pydantic_model(cls):
-            codec = validated_by(codec, cls.model_validate_json)
+        fields, taught_uses = record_fields(cls, arguments, scope), self._taught_uses
+        is_root_model = getattr(cls, "__pydantic_root_model__", False)
+        codec = self.field(fields[0]) if is_root_model else self.fields(fields)
+        if is_pydantic_class(cls) and taught_uses == self._taught_uses:
+            codec = validated_by(codec, pydantic_adapter(cls).validate_json)
+        elif is_pydantic_class(cls):  # pydantic can't build our taught types from JSON
+            codec = containers.converted(codec, pydantic_adapter(cls).validate_python)
         elif not is_typed_dict(cls):
             codec = containers.converted(codec, lambda values: cls(**values))
         if is_named_tuple(cls):
-            items = [self.compile(field.hint, field.scope) for field in fields]
-            array = containers.tuple_codec(items, sum(field.required for field in fields))
-            codec = containers.union_codec([codec, containers.converted(array, lambda row: cls(*row))], self._document)
+            codec = containers.union_codec([codec, containers.row_codec(codec)], self._document)
         return described(codec, class_summary(cls)[0])
 
     def _named(self, key: Any, name: str, build: Callable[[], Codec]) -> Codec:

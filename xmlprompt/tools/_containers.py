@@ -62,6 +62,23 @@ def tuple_codec(items: Sequence[Codec], least: int) -> Codec:
     return Codec({"type": "array", **fixed, "minItems": least, "maxItems": most}, decode)
 
 
+def row_codec(record: Codec) -> Codec:
+    """A record written as an array of its fields' values, in order."""
+    names, least = list(record.schema["properties"]), len(record.schema.get("required", ()))
+    row = tuple_codec([Codec(schema, lambda value: value) for schema in record.schema["properties"].values()], least)
+
+    def decode(value: Any) -> Any:
+        values = dict(zip(names, row.decode(value), strict=False))
+        try:
+            return record.decode(values)
+        except ArgumentError as error:
+            index = {name: position for position, name in enumerate(names)}
+            faults = [f._replace(path=(*(index.get(s, s) for s in f.path[:1]), *f.path[1:])) for f in error.faults]
+            raise ArgumentError(faults) from None
+
+    return Codec(row.schema, decode)
+
+
 def object_codec(properties: dict[str, Codec], required: list[str], others: Codec | None = None) -> Codec:
     decoders = {name: codec.decode for name, codec in properties.items()}
     decode_other = others and others.decode
@@ -98,7 +115,8 @@ def mapping_codec(key: Codec, item: Codec) -> Codec:
         spelled = {as_text(value): value for value in names["enum"]}
         names, unspell = {"enum": list(spelled)}, lambda name: spelled.get(name, name)
     elif names.get("type") == "integer":
-        names = {"pattern": (pattern := "^(0|-?[1-9][0-9]*)$")}
+        bounds = ", ".join(f"{word} {limit}" for word, limit in names.items() if word != "type")
+        names = {"pattern": (pattern := "^(0|-?[1-9][0-9]*)$"), **({"description": bounds} if bounds else {})}
         unspell = lambda name: int(name) if re.fullmatch(pattern, name) else name  # noqa: E731
     elif Shape(names).distance("") == math.inf:
         raise TypeError("a mapping's keys must be text, integers or listed values")

@@ -4,10 +4,11 @@ import dataclasses
 import inspect
 import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 from .._hints import Scope, own_annotations
-from .._values import is_pydantic_model
+from .._values import is_named_tuple, is_pydantic_model
 from ._docstring import read_docstring
 
 EMPTY: Any = inspect.Parameter.empty
@@ -23,6 +24,8 @@ class Field(NamedTuple):
 
 
 def signature_of(function: Any) -> inspect.Signature:
+    if isinstance(function, partial):  # without the __wrapped__ that update_wrapper adds, which would unbind it
+        function = partial(function.func, *function.args, **function.keywords)
     if sys.version_info >= (3, 14):
         import annotationlib
 
@@ -34,8 +37,8 @@ def is_typed_dict(cls: type) -> bool:
     return issubclass(cls, dict) and hasattr(cls, "__required_keys__")
 
 
-def is_named_tuple(cls: type) -> bool:
-    return issubclass(cls, tuple) and hasattr(cls, "_fields")
+def is_pydantic_class(cls: type) -> bool:
+    return is_pydantic_model(cls) or "__pydantic_fields__" in vars(cls)
 
 
 def is_record(cls: type) -> bool:
@@ -54,7 +57,7 @@ def record_fields(cls: Any, arguments: tuple[Any, ...], outer: Scope) -> list[Fi
     lineage = list(_lineage(cls, arguments))
     notes = {name: note for base, _ in reversed(lineage) for name, note in class_summary(base)[1].items()}
     scope = Scope(cls, outer)
-    if is_pydantic_model(cls):
+    if is_pydantic_class(cls):
         return list(_pydantic_fields(cls, scope, notes))
     owners = {}
     # A TypedDict repeats its bases' annotations, so there the oldest class that has one is its owner.
@@ -109,11 +112,15 @@ def _marked_required(hint: Any, otherwise: bool) -> bool:
 
 
 def _pydantic_fields(cls: Any, scope: Scope, notes: dict[str, str]) -> Iterator[Field]:
-    if not cls.__pydantic_complete__:
+    if is_pydantic_model(cls) and not cls.__pydantic_complete__:
         cls.model_rebuild(raise_errors=False)
-    for name, info in cls.model_fields.items():
-        aliases = getattr(info.validation_alias, "choices", [info.validation_alias])
-        key = next((alias for alias in aliases if isinstance(alias, str)), name)
+    config = cls.model_config if is_pydantic_model(cls) else cls.__pydantic_config__
+    for name, info in (cls.model_fields if is_pydantic_model(cls) else cls.__pydantic_fields__).items():
+        alias = info.validation_alias if config.get("validate_by_alias", True) else None
+        keys = [*getattr(alias, "choices", [alias or name])]
+        keys += [name] if config.get("validate_by_name") or config.get("populate_by_name") else []
+        if not (key := next((key for key in keys if isinstance(key, str)), None)):
+            raise TypeError(f"{cls.__name__}.{name} has only an AliasPath; give it a plain alias too")
         hint = Annotated[info.annotation, *info.metadata] if info.metadata else info.annotation
         default = EMPTY if info.is_required() or info.default_factory else info.default
         yield Field(key, hint, scope, info.is_required(), default, info.description or notes.get(name, ""))

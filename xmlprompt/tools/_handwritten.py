@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
@@ -10,6 +11,7 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from ._annotated import is_multiple
 from ._containers import forms
 from ._faults import ArgumentError, Fault, clipped, expected, guarded, missing, shown, unknown
 from ._json import dumps
@@ -31,22 +33,31 @@ def _unique_items(_validator: Any, demanded: bool, value: Any, _schema: Any) -> 
         yield ValidationError("must not repeat an item")
 
 
-_Validator = validators.extend(Draft202012Validator, {"uniqueItems": _unique_items})  # type: ignore[no-untyped-call]
+def _multiple_of(_validator: Any, step: float, value: Any, _schema: Any) -> Iterator[ValidationError]:
+    """jsonschema's own check divides floats, and so refuses 19.99 for a step of 0.01."""
+    if type(value) in (int, float) and not is_multiple(value, step):
+        yield ValidationError(f"must be a multiple of {step}")
+
+
+@cache
+def _adjusted(draft: Any) -> Any:
+    return validators.extend(draft, {"uniqueItems": _unique_items, "multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
 
 
 def handwritten_codec(source: Schema | str) -> Codec:
     """Raises ValueError for a schema that is not valid."""
     try:
         schema = json.loads(source if isinstance(source, str) else json.dumps(source))
-        Draft202012Validator.check_schema(schema)
-        resource = DRAFT202012.create_resource(schema)
+        draft = validators.validator_for(schema if isinstance(schema, dict) else {}, Draft202012Validator)
+        draft.check_schema(schema)
+        resource = Resource.from_contents(schema, DRAFT202012)
         _check_references(resource, Registry().resolver_with_root(resource))
     except SchemaError as error:
-        raise ValueError(f"not valid JSON Schema 2020-12 at {error.json_path}: {error.message}") from error
+        raise ValueError(f"not valid JSON Schema at {error.json_path}: {error.message}") from error
     except Unresolvable as error:
         raise ValueError(f"$ref {error.ref!r} is not in the schema; nothing is fetched, so copy it to $defs") from error
     schema = {} if schema is True else schema
-    validator = _Validator(schema, format_checker=_FORMATS, registry=Registry())
+    validator = _adjusted(draft)(schema, format_checker=_FORMATS, registry=Registry())
     shape = Shape(schema)
 
     def decode(value: Any) -> Any:

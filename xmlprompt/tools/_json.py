@@ -2,11 +2,11 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import Any
 
-from .._values import is_pydantic_model, shown_fields, text_writer
+from .._values import is_mapping, is_pydantic_model, shown_fields, text_writer
 
 encoders: dict[type, Callable[[Any], Any]] = {}
 
@@ -28,18 +28,36 @@ def to_json(value: Any, fallback: Callable[[Any], Any] = str) -> Any:
     if write := text_writer(cls):
         return write(value)
     if is_pydantic_model(cls):
-        hidden = cls.model_fields.keys() - set(shown_fields(cls) or ())
-        return to_json(value.model_dump(mode="json", by_alias=True, exclude=hidden, fallback=to_json), fallback)
+        return to_json(value.model_dump(mode="json", by_alias=True, exclude=_hidden(value), fallback=to_json), fallback)
     if hasattr(cls, "to_dict"):
-        return to_json(value.to_dict(), fallback)
+        data = to_json(value.to_dict(), fallback)
+        return {key: data[key] for key in data if not key.startswith("_")} if isinstance(data, dict) else data
+    if hasattr(cls, "tolist"):  # numpy's numbers and arrays
+        return to_json(value.tolist(), fallback)
     if (names := shown_fields(cls)) is not None:
         return {name: to_json(getattr(value, name), fallback) for name in names}
-    if isinstance(value, Mapping) or (hasattr(cls, "keys") and hasattr(cls, "__getitem__")):  # such as sqlite3.Row
+    if is_mapping(cls):
         return {as_text(to_json(key, fallback)): to_json(item, fallback) for key, item in dict(value).items()}
     if isinstance(value, Iterable) and not isinstance(value, bytes | bytearray):
         items = [to_json(item, fallback) for item in value]
         return _in_order(items) if isinstance(value, set | frozenset) else items
     return fallback(value)
+
+
+def _hidden(value: Any) -> Any:
+    """What a pydantic model must not show, at any depth, in the form of its `exclude` option."""
+    cls: Any = type(value)
+    if getattr(cls, "__pydantic_root_model__", False):
+        return _hidden(value.root)
+    if (shown := shown_fields(cls)) is not None and not isinstance(value, tuple):
+        names = getattr(cls, "model_fields", None) or getattr(cls, "__dataclass_fields__", ())
+        parts = {name: name not in shown or _hidden(getattr(value, name)) for name in names}
+    else:
+        items = (
+            value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list | tuple) else ()
+        )
+        parts = {key: _hidden(item) for key, item in items}
+    return {key: part for key, part in parts.items() if part}
 
 
 def as_text(value: Any) -> str:

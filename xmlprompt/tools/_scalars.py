@@ -1,6 +1,7 @@
 """Codecs for single values. A codec is a type's schema and its decoder, made together so that they cannot drift."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, time, timedelta
@@ -115,6 +116,10 @@ def library_codec(cls: type) -> Codec | None:
         return Codec({"type": ["number", "string"], "pattern": f"^{_DECIMAL}$"}, partial(_decimal, cls))
     if derives_from(cls, "uuid.UUID"):
         return text_codec("uuid", r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", cls, "a UUID, with its hyphens")
+    if cls is os.PathLike:
+        from pathlib import Path
+
+        return _path_codec(Path)
     return _path_codec(cls) if derives_from(cls, "pathlib.PurePath") else None
 
 

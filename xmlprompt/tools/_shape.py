@@ -121,7 +121,8 @@ class Shape:
             return 1
         if not isinstance(value, dict):
             return 0
-        wrong_tags = sum(name in value and self.properties[name].distance(value[name]) > 0 for name in self._tags)
+        given = (name for name in self._tags if name in value and (value[name] is not None or name in self.required))
+        wrong_tags = sum(self.properties[name].distance(value[name]) > 0 for name in given)
         strangers = sum(not isinstance(name, str) or self.child(name) is None for name in value)
         return wrong_tags * _WRONG_TAG + strangers + sum(name not in value for name in self.required)
 
@@ -130,8 +131,8 @@ class Shape:
         return [name for name, shape in self.properties.items() if all(option.values for option in shape.options)]
 
     def _flatten(self, schema: Schema | bool, entered: tuple[str, ...]) -> list[Schema]:
-        if isinstance(schema, bool):
-            return [{}] if schema else []
+        if not isinstance(schema, dict):  # a boolean, or the list that older drafts allow for `items`
+            return [] if schema is False else [{}]
         types = schema.get("type")
         combining = schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}
         if not combining and not isinstance(types, list):
@@ -147,10 +148,13 @@ class Shape:
         return [option for option in merged if option is not None]
 
     def _follow(self, reference: str) -> Schema | bool:
-        """The target of a JSON pointer. Any other reference gives no guidance."""
+        """The target of a JSON pointer, or a definition by its anchor or id. Anything else gives no guidance."""
         from urllib.parse import unquote
 
         if reference != "#" and not reference.startswith("#/"):
+            for each in self.root.get("$defs", {}).values():
+                if isinstance(each, dict) and reference in (f"#{each.get('$anchor')}", each.get("$id")):
+                    return each
             return True
         target: Any = self.root
         try:
@@ -180,6 +184,10 @@ def _merge(parts: tuple[Schema, ...]) -> Schema | None:
             merged[key] = "integer"
         elif key == "required":
             merged[key] = list(dict.fromkeys(merged[key] + value))
+        elif key.startswith(("min", "max", "exclusiveM")):
+            merged[key] = (max if "min" in key.lower() else min)(merged[key], value)
+        elif key == "items":
+            merged[key] = {"allOf": [merged[key], value]}
         elif key == "enum":
             merged[key] = [allowed for allowed in merged[key] if allowed in value]
         elif key == "properties":

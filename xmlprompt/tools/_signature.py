@@ -49,13 +49,24 @@ def definition_of(function: Any) -> tuple[Any, set[str]]:
             return type(function), bound
 
 
+def scope_of(function: Any) -> Scope:
+    # A method that was marked in its class body saw the names around it then.
+    if marked := getattr(function, "__xmlprompt_scope__", None):
+        return marked  # type: ignore[no-any-return]
+    definition, _ = definition_of(function)
+    owner = getattr(function, "__self__", None) if inspect.ismethod(function) else None
+    return Scope(definition, within=owner if owner is None or isinstance(owner, type) else type(owner))
+
+
 def documentation(function: Any) -> tuple[str, dict[str, str]]:
     definition, _ = definition_of(function)
+    if not inspect.isclass(function) and (given := getattr(function, "__dict__", {}).get("__doc__")):
+        return read_docstring(given)  # set on a partial
     if inspect.isclass(definition):
         own_text = getattr(definition.__call__, "__doc__", None) if inspect.isfunction(definition.__call__) else None
         (summary, notes), (class_text, class_notes) = read_docstring(own_text), class_summary(definition)
         return summary or class_text, class_notes | notes
-    return read_docstring(inspect.getdoc(function if inspect.ismethod(function) else definition))
+    return read_docstring(inspect.getdoc(function if inspect.isroutine(function) else definition) or definition.__doc__)
 
 
 def bind(function: Callable[..., Any], scope: Scope, notes: dict[str, str]) -> Binding:
@@ -77,6 +88,8 @@ def bind(function: Callable[..., Any], scope: Scope, notes: dict[str, str]) -> B
         elif each.kind is each.VAR_POSITIONAL:
             fields.append(Field(each.name, GenericAlias(list, hint), scope, False, EMPTY, notes.get(each.name, "")))
         elif each.kind is not each.VAR_KEYWORD:
+            if each.default is None and type(hint) is type:  # `n: int = None`, as older code has it
+                hint = hint | None
             fields.append(Field(each.name, hint, scope, each.default is EMPTY, each.default, notes.get(each.name, "")))
         elif getattr(get_origin(hint), "_name", None) == "Unpack":
             packed = get_args(hint)[0]

@@ -15,7 +15,7 @@ from ._faults import invalid
 from ._results import ToolCall, ToolError
 from ._scalars import Codec, any_json
 from ._shape import Schema, Shape
-from ._signature import Binding, bind, definition_of, documentation
+from ._signature import Binding, bind, definition_of, documentation, scope_of
 
 Context = Mapping[str, Any]
 
@@ -73,9 +73,7 @@ class Tool:
         if timeout is not None and not (self._is_async or is_async(definition)):
             raise TypeError(f"Tool {self.name!r}: only an async function can be timed out; make it async.")
         self._override = None if schema is None else _handwritten(self.name, schema)
-        # A method was marked in its class body, when the names around that could still be seen.
-        marked_scope = getattr(function, "__xmlprompt_scope__", None)
-        self._scope: Scope | None = marked_scope or Scope(definition)
+        self._scope: Scope | None = scope_of(function)
         with suppress(_UndefinedName):  # it may be defined further down; first use tries again
             self._binding  # noqa: B018
 
@@ -131,7 +129,9 @@ class Tool:
         try:
             binding = bind(self._function, scope, self._notes)
         except NameError as error:
-            advice = "Define or import it outside TYPE_CHECKING before the tool is used."
+            advice = (
+                "Import it outside TYPE_CHECKING, or, if it is local to a function, make the tool in that function."
+            )
             raise _UndefinedName(f"Tool {self.name!r}, parameter {error}. {advice}") from None
         except TypeError as error:
             raise TypeError(f"Tool {self.name!r}, parameter {error}.") from None

@@ -1,0 +1,111 @@
+"""What a JSON object or a Python call asks for."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..tools._shape import Shape
+from ..tools._tool import NAME, Tool
+from ._literals import Unfit, put, whole_value
+from ._markers import Names
+
+NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "action")
+USUAL_ARGUMENT_KEYS = ("arguments", "parameters")
+ARGUMENT_KEYS = (*USUAL_ARGUMENT_KEYS, "args", "params", "input", "tool_input", "action_input")
+BOOKKEEPING_KEYS = ("id", "call_id", "tool_call_id", "type", "index")
+_ENVELOPE_KEYS = ("function", "function_call", "tool_call", "tool_calls", "call", "calls")
+
+
+class Attempt(NamedTuple):
+    """A call as written. With a problem, it could not be read and never runs."""
+
+    name: str
+    arguments: dict[str, Any]
+    problem: str = ""
+    source: str = ""  # how an unreadable one began
+
+
+class Echo(Exception):
+    """What looked like a call describes a tool."""
+
+
+class Objects:
+    """`marked` says that a marker announced a call. Without one, what is doubtful is no call, and gives None."""
+
+    def __init__(self, tools: Mapping[str, Tool], max_depth: int) -> None:
+        self._tools, self._max_depth = tools, max_depth
+        self.tool_name = Names(tools).find_tool
+
+    def parameters(self, name: str) -> dict[str, Shape]:
+        real_name = self.tool_name(name)
+        return self._tools[real_name]._shape.fields if real_name else {}
+
+    def check_description(self, name: str, description: Any, *, is_doubtful: bool) -> None:
+        """A call has no need of a description, so one marks an echo of the tool list."""
+        real_name = self.tool_name(name)
+        if is_doubtful or (real_name and description and description == self._tools[real_name].description):
+            raise Echo
+
+    def from_json(self, value: Any, marked: bool) -> list[Attempt] | None:
+        if isinstance(value, list):
+            each = [self.from_json(item, marked) for item in value]
+            is_calls = None not in each and (marked or each)
+            return [attempt for attempts in each for attempt in attempts or ()] if is_calls else None
+        members = dict(value) if isinstance(value, dict) else {}
+        for key in _ENVELOPE_KEYS:
+            if isinstance(members.get(key), dict | list) and members.keys() <= {key, *BOOKKEEPING_KEYS}:
+                return self.from_json(members[key], marked)
+        name_key = next(filter(None, map(Names(members).find, NAME_KEYS)), None)
+        if name_key and isinstance(name := members.pop(name_key), str):
+            return self._from_members(name, members, marked)
+        if not name_key and len(members) == 1:
+            ((name, arguments),) = members.items()
+            if self.tool_name(name) and isinstance(arguments, dict):
+                return [Attempt(name, arguments)]
+        return [Attempt("", {}, 'it needs a "name" and "arguments"')] if marked else None
+
+    def from_python(self, name: str, values: list[Any], named: dict[str, Any], marked: bool) -> list[Attempt]:
+        parameters = self.parameters(name)
+        if not marked and any(isinstance(each, Unfit) and each.value in parameters for each in values):
+            raise Echo  # a signature
+        if len(values) == 1 and isinstance(values[0], dict) and values[0].keys() <= parameters.keys():
+            values, named = [], values[0] | named
+        if len(values) > len(parameters) and self.tool_name(name):
+            return [Attempt(name, {}, "each value needs its parameter's name")]
+        for key, value in zip(parameters, values, strict=False):
+            put(named, key, value)
+        return [Attempt(name, named)]
+
+    def unwrapped(self, name: str, members: dict[str, Any]) -> dict[str, Any]:
+        """In a frame that names the tool, the JSON may be the arguments or a whole call again."""
+        parameters = self.parameters(name)
+        if any(key in members and key not in parameters for key in ARGUMENT_KEYS) and members.get("name", name) == name:
+            found = self._from_members(name, {key: value for key, value in members.items() if key != "name"}, True)
+            return found[0].arguments if found and not found[0].problem else members
+        return members
+
+    def _from_members(self, name: str, members: dict[str, Any], marked: bool) -> list[Attempt] | None:
+        parameters = self.parameters(name)
+        keys = filter(None, map(Names(members).find, ARGUMENT_KEYS))
+        key = next((key for key in keys if key not in parameters or isinstance(members[key], dict)), None)
+        given = members.pop(key) if key else {}
+        if key != "arguments" and isinstance(given, dict) and given.get("type") == "object" and "properties" in given:
+            raise Echo
+        if "description" in members and (key or "description" not in parameters):
+            description = members.pop("description") if key else members["description"]
+            self.check_description(name, description, is_doubtful=not marked and key != "arguments")
+        beside = {k: v for k, v in members.items() if k not in BOOKKEEPING_KEYS or (k in parameters and not key)}
+        if self.tool_name(name):
+            is_plain_to_see = bool(key) or beside.keys() <= parameters.keys()
+        else:
+            is_plain_to_see = key in USUAL_ARGUMENT_KEYS and bool(re.fullmatch(NAME, name))
+        if not marked and not is_plain_to_see:
+            return None
+        if isinstance(given, str) and given.strip():
+            given = whole_value(given, self._max_depth)
+        if not isinstance(given, dict) and given not in (None, "", []):
+            return [Attempt(name, {}, "its arguments must be one JSON object, with a name for each value")]
+        arguments = dict(given or {})
+        for stray, value in beside.items():
+            put(arguments, stray, value)
+        return [Attempt(name, arguments)]
