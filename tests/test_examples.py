@@ -172,11 +172,7 @@ def run_shop(monkeypatch):
 def test_the_shop_answers_a_question_on_the_local_model(run_shop, capsys):
     assert run_shop("Any whisks?", replies=[call("search_products", query="whisk"), "One, at $7.50."]) == [((), None)]
     called, result, said = capsys.readouterr().out.splitlines()
-    assert (waiting, called, said) == (
-        "waiting: checkout {}",
-        '-> search_products {"query": "whisk"}',
-        "One, at $7.50.",
-    )
+    assert (called, said) == ('-> search_products {"query": "whisk"}', "One, at $7.50.")
     assert "Balloon whisk" in result
 
 

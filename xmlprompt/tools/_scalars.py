@@ -136,7 +136,7 @@ def _path_codec(cls: Callable[[str], Any]) -> Codec:
 
 _DECIMAL = r"-?[0-9]+(\.[0-9]+)?"
 _DATE = r"\d{4}-\d\d-\d\d"
-_TIME = r"([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:[0-5]\d)?"
+_TIME = r"([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?[0-5]\d)?"
 _AMOUNT = r"\d+(\.\d+)?"
 _DURATION = rf"-?P(?=.)({_AMOUNT}W)?({_AMOUNT}D)?(T(?=.)({_AMOUNT}H)?({_AMOUNT}M)?({_AMOUNT}S)?)?"
 
