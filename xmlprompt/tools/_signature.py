@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from inspect import Parameter
-from types import GenericAlias, UnionType
+from types import FunctionType, GenericAlias, MethodType, UnionType
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, Union, get_args, get_origin
 
 from .._hints import Scope
@@ -66,7 +66,10 @@ def documentation(function: Any) -> tuple[str, dict[str, str]]:
         own_text = getattr(definition.__call__, "__doc__", None) if inspect.isfunction(definition.__call__) else None
         (summary, notes), (class_text, class_notes) = read_docstring(own_text), class_summary(definition)
         return summary or class_text, class_notes | notes
-    return read_docstring(inspect.getdoc(function if inspect.isroutine(function) else definition) or definition.__doc__)
+    return read_docstring(
+        inspect.getdoc(function if isinstance(function, FunctionType | MethodType) else definition)
+        or definition.__doc__
+    )
 
 
 def bind(function: Callable[..., Any], scope: Scope, notes: dict[str, str]) -> Binding:
