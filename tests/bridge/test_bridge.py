@@ -9,7 +9,7 @@ import pytest
 from annotated_types import Le
 from sample_tools import call, ran, samples
 
-from xmlprompt import Bridge, Injected, Limits, Registry, ToolCall, ToolError, ToolResult
+from xmlprompt import Bridge, Injected, Limits, Registry, Tool, ToolCall, ToolError, ToolResult
 
 
 def payload(outcome):
@@ -206,3 +206,16 @@ def test_calls_run_in_order_by_default():
 
     asyncio.run(bridge_for(step).ahandle(call("step", n=1) + call("step", n=2)))
     assert order == [1, 1, 2, 2]
+
+
+def test_parsed_calls_that_share_an_id_cannot_be_approved(till):
+    outcome = till[0].handle([ToolCall("pay", {"amount": n}, "call_0") for n in (1, 2)])
+    assert (outcome.pending, ran(outcome), till[1]) == ([], [], [])
+
+
+def test_a_null_for_an_omitted_value_does_not_choose_the_form():
+    text = {"type": "string"}
+    schema = {"properties": {"a": text, "b": text}, "oneOf": [{"required": ["a"]}, {"required": ["b"]}]}
+    registry = Registry()
+    registry.add(Tool.from_schema("f", "", schema, dict))
+    assert ran(Bridge(registry).handle(call("f", a="x", b=None))) == [("f", {"a": "x"})]

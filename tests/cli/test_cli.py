@@ -222,3 +222,19 @@ def test_the_choice_of_model(run, script):
         made = script("Hello.")
         assert run(command, "Hi\n") == (0, "Hello.\n", "")
         assert made == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "told"),
+    [("--set text=a --set min_length=", "no value"), ("""--json '{"text": "a", "text": "b"}'""", "given twice")],
+)
+def test_no_value_is_dropped_in_silence(run, flags, told):
+    status, out, err = run(f"call notes:app count_words {flags}")
+    assert (status, out, told in err) == (1, "", True)
+
+
+def test_json_flags_add_up(run):
+    assert (
+        run("""call notes:app count_words --json '{"min_length": 2}' --json '{"text": "a bc"}'""")[1]
+        == '{"words": 1}\n'
+    )

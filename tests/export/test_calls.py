@@ -83,3 +83,10 @@ def test_the_example(monkeypatch):
     assert native_loop.answer(client, "m", "A table, please.") == "Done."
     assert [message["role"] for message in requests[1]["messages"]] == ["user", "assistant", "tool"]
     assert "Booked 2 seats" in requests[1]["messages"][2]["content"]
+
+
+def test_the_calls_of_an_unfinished_response_have_no_arguments():
+    body = responses()
+    body["output"] = [{**item, "status": "incomplete"} for item in body["output"]]
+    for response in (body, {**anthropic(), "stop_reason": None}):
+        assert [call.arguments for call in read_calls(response)] == [None]

@@ -23,6 +23,8 @@ app = Registry()
 def divide(a: int, b: int):
     """Divide."""
     print("dividing", end="")
+    if a == 99:
+        raise SystemExit(2)
     if a < 0:
         raise ToolError("Too small.")
     return {"quotient": a // b}
@@ -73,6 +75,7 @@ def test_with_the_official_client(command, mode):
                 (None, "a: a value is required"),
                 ({"a": 1.5, "b": 1}, "a: expected an integer"),
                 ({"a": 1, "b": 1, "c": 1}, "c: unknown"),
+                ({"a": 99, "b": 1}, "The tool failed."),
                 ({"a": -1, "b": 1}, "Too small."),
                 ({"a": 1, "b": 0}, "The tool failed."),
             ]:

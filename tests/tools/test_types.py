@@ -167,7 +167,7 @@ CASES = [
     (time, [("03:04:05", time(3, 4, 5)), ("03:04:05+00:00", time(3, 4, 5, tzinfo=UTC))], ["25:00", 3]),
     (timedelta, [("P1DT2H0.5S", timedelta(1, 7200.5)), ("-PT1M", timedelta(minutes=-1))], ["P1M", "P", "PT", 60]),
     (UUID, [(ID, UUID(ID))], [ID.replace("-", "")]),
-    (Decimal, [("0.10", Decimal("0.10")), (19.99, Decimal("19.99"))], ["NaN", True, "1,5"]),
+    (Decimal, [("0.10", Decimal("0.10")), (19.99, Decimal("19.99"))], ["NaN", True, "1,5", 1.123456789012345678]),
     (Path, [("a/b", Path("a/b"))], [1, ""]),
     (NewType("UserId", int), [(1, 1)], ["1"]),
     (Json, [([1, [2]], [1, [2]])], [[1, ["2"]]]),

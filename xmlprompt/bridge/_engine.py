@@ -56,8 +56,11 @@ class Engine:
         tools, asking = self.offered(context), partial(_ask_with, ask) if ask else None
         if isinstance(reply, list | tuple) and all(isinstance(call, ToolCall) for call in reply):
             text, jobs = "", (yield from self.prepare(self._attempts(reply), tools, asking, every_value=False))
+            ids = Counter(call.id for call in reply)
             for job, call in zip(jobs, reply, strict=True):
                 job.call = replace(job.call, id=call.id)
+                if job.is_pending and ids[call.id] > 1:
+                    job.refuse("it needs approval, and another call has its id. Send it alone.")
                 job.result = job.result and replace(job.result, call=job.call)
         else:
             text, attempts, _ = self.read(as_reply(reply), tools)
@@ -68,6 +71,8 @@ class Engine:
         def attempt(name: str, arguments: Any) -> Attempt:
             if len(calls) > self.limits.calls:
                 return Attempt(name, {}, f"a reply may hold at most {self.limits.calls} calls")
+            if arguments is None:
+                return Attempt(name, {}, "the reply was cut off or did not finish")
             if isinstance(arguments, str):
                 arguments = whole_value(arguments.strip() or "{}", self.limits.depth)
             if not isinstance(arguments, dict):

@@ -68,7 +68,7 @@ def below(options: Options, step: str | int) -> Options:
 
 def _fit_object(value: dict[str, Any], options: Options, limits: Limits, depth: int) -> dict[str, Any]:
     objects = [option for option in options if option.type in ("object", None)] or ANYTHING
-    meant = nearest(objects, value)
+    meant = nearest(objects, {key: item for key, item in value.items() if item is not None})
     known = [name for option in meant for name in option.properties]
     result: dict[str, Any] = {}
     names = Names(known)

@@ -1,6 +1,7 @@
 """`xmlprompt chat`: a conversation in the terminal."""
 
 import logging
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
@@ -8,6 +9,7 @@ from contextlib import suppress
 
 from .._outside import result_text
 from ..bridge import Bridge
+from ..bridge._instructions import one_line
 from ..chat import Chat, Turn
 from ..models import AnthropicModel, LocalModel, OpenAIModel
 from ..models._seam import Model
@@ -15,7 +17,7 @@ from ..registry import Registry
 from ..tools import ToolCall, ToolError, ToolResult
 from ..tools._faults import clipped
 from ..tools._json import dumps
-from ._inputs import Mistake, is_offered, load_context, load_registry, one_line, require_context
+from ._inputs import Mistake, is_offered, load_context, load_registry, require_context
 
 
 def chat(options: Namespace) -> None:
@@ -50,24 +52,31 @@ def _model(provider: str, options: Namespace) -> Model:
         return LocalModel(options.model, **settings) if options.model else LocalModel(**settings)
     if not options.model:
         raise Mistake("Name the server's model with --model.")
+    if options.base_url and "://" not in options.base_url:
+        raise Mistake("--base-url starts with http:// or https://.")
     return (OpenAIModel if provider == "openai" else AnthropicModel)(
         options.model, base_url=options.base_url, **settings
     )
 
 
+def _printable(text: str) -> str:
+    """Control codes from a model could hide or rewrite what the user is asked to approve."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
 def _is_approved(call: ToolCall) -> bool:
-    return input(f"Run {call.name} {dumps(call.arguments)}? [y/N] ").strip().lower() in ("y", "yes")
+    return input(_printable(f"Run {call.name} {dumps(call.arguments)}? [y/N] ")).strip().lower() in ("y", "yes")
 
 
 def _show(events: Iterable[str | ToolCall | ToolResult | Turn]) -> Turn:
     line_end = ""
     for event in events:
-        print(event if isinstance(event, str) else line_end, end="", flush=True)
+        print(_printable(event) if isinstance(event, str) else line_end, end="", flush=True)
         line_end = "\n" if isinstance(event, str) else ""
         if isinstance(event, ToolCall):
-            print(f"-> {event.name} {dumps(event.arguments)}", flush=True)
+            print(_printable(f"-> {event.name} {dumps(event.arguments)}"), flush=True)
         elif isinstance(event, ToolResult):
             cause = f" {event.error!r}" if event.error and not isinstance(event.error, ToolError) else ""
-            print(f"<- {clipped(one_line(result_text(event) + cause), 500) or 'done'}", flush=True)
+            print(_printable(f"<- {clipped(one_line(result_text(event) + cause), 500) or 'done'}"), flush=True)
     assert isinstance(event, Turn)
     return event

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
@@ -13,6 +14,8 @@ from typing import Any
 
 from .._outside import fitted
 from .._work import settled
+from ..bridge._literals import Text
+from ..bridge._markers import Names
 from ..bridge._tags import Repeated
 from ..registry import Registry, default_registry
 from ..tools import Tool
@@ -35,7 +38,7 @@ def load_registry(target: str) -> Registry:
 
 
 def load_context(source: str | None) -> Context:
-    if source is None or source.endswith(".json") or source.lstrip().startswith("{"):
+    if source is None or source.lower().endswith(".json") or source.lstrip().startswith("{"):
         return _json_object(source)
     module, name = _imported(source)
     found = getattr(module, name, None)
@@ -46,20 +49,24 @@ def load_context(source: str | None) -> Context:
     return context
 
 
-def load_arguments(tool: Tool, source: str | None, settings: list[str]) -> dict[str, Any]:
+def load_arguments(tool: Tool, sources: list[str], settings: list[str]) -> dict[str, Any]:
     given: dict[str, Repeated] = {}
     for setting in settings:
         name, equals, value = setting.partition("=")
         if not equals:
             raise Mistake(f"--set takes NAME=VALUE, not {setting!r}.")
-        given.setdefault(name, Repeated()).append(value)
-    values = _json_object(source)
+        given.setdefault(name, Repeated()).append(Text(value))
+    values = {key: value for source in sources for key, value in _json_object(source).items()}
     for name, texts in given.items():
         field = tool._shape.fields.get(name)
         is_list = field and {option.type for option in field.options} - {"null"} == {"array"}
-        is_item = is_list and not texts[0].lstrip().startswith("[") and texts[0] != "null"
+        is_item = is_list and not re.fullmatch(r"(?s)\s*\[.*\]\s*|null", texts[0])
         values[name] = texts if is_item or len(texts) > 1 else texts[0]
-    return fitted(tool, values)
+    arguments = fitted(tool, values)
+    names = Names(arguments)
+    if dropped := [name for name in given if not names.find(name)]:  # as when a shell variable is not set
+        raise Mistake(f"--set gives {dropped[0]} no value. Leave the flag out to get the default.")
+    return arguments
 
 
 def is_offered(tool: Tool, context: Context) -> bool:
@@ -72,10 +79,6 @@ def is_offered(tool: Tool, context: Context) -> bool:
 def require_context(tool: Tool, context: Context) -> None:
     if absent := [name for name, required in tool._binding.injected.items() if required and name not in context]:
         raise Mistake(f"The tool {tool.name} needs {' and '.join(absent)} from --context.")
-
-
-def one_line(text: str) -> str:
-    return " ".join(text.splitlines())
 
 
 @contextmanager
@@ -99,15 +102,22 @@ def _imported(target: str) -> tuple[ModuleType, str]:
     path = Path(source).absolute() if source.endswith(".py") else None
     if path and not path.is_file():
         raise Mistake(f"There is no file {source}.")
-    sys.path[:0] = [str(path.parent), os.getcwd()] if path else [os.getcwd()]
+    sys.path.insert(0, str(path.parent) if path else os.getcwd())
     try:
         with prints_diverted():
             module = import_module(path.stem if path else source)
     except (Exception, SystemExit) as error:
         raise Mistake(f"Could not import {source}: {type(error).__name__}: {error}") from error
+    path = path or (local if (local := Path(f"{source}.py")).is_file() and not Path(source).is_dir() else None)
     if path and Path(getattr(module, "__file__", None) or "").resolve() != path.resolve():
-        raise Mistake(f"Another module is already called {path.stem}. Rename {source}.")
+        raise Mistake(f"Another module is already called {path.stem}. Rename {path.name}.")
     return module, name
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if repeated := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise ValueError(f"the key {repeated[0]!r} is given twice")
+    return dict(pairs)
 
 
 def _json_object(source: str | None) -> dict[str, Any]:
@@ -115,9 +125,10 @@ def _json_object(source: str | None) -> dict[str, Any]:
         return {}
     try:
         if source.lstrip().startswith("{"):
-            value = json.loads(source)
+            value = json.loads(source, object_pairs_hook=_without_repeats)
         else:  # from bytes, json itself reads a BOM and UTF-16
-            value = json.loads(sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes())
+            data = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
+            value = json.loads(data, object_pairs_hook=_without_repeats)
     except (OSError, ValueError) as error:
         raise Mistake(f"Could not read JSON from {source}: {getattr(error, 'strerror', error)}") from error
     if not isinstance(value, dict):

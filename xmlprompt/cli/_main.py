@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
+from ..bridge._instructions import one_line
 from ..models import ModelError
 from ..tools import ArgumentError, ToolError
 from . import _commands
 from ._chat import chat
-from ._inputs import Mistake, one_line
+from ._inputs import Mistake
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -67,7 +68,13 @@ def _parser() -> argparse.ArgumentParser:
     for sub, what in ((render, "prompt"), (call, "tool")):
         sub.add_argument("name", help=f"the {what}'s name")
         sub.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="one value; beats --json")
-        sub.add_argument("--json", metavar="SOURCE", help="an object of values: a file, - for stdin, or JSON text")
+        sub.add_argument(
+            "--json",
+            action="append",
+            default=[],
+            metavar="SOURCE",
+            help="an object of values: a file, - for stdin, or JSON text",
+        )
     call.add_argument("--approve", action="store_true", help="run the tool even if it needs approval")
 
     talk = command(chat, "talk to a model that can use the tools")

@@ -15,14 +15,21 @@ def read_calls(response: object) -> list[ToolCall]:
     The response is the SDK's object or its JSON. If it was cut off or refused, the bridge will refuse its calls.
     """
     api, body = _opened(response)
+    calls: list[tuple[str, Any, str]]
     if api == "chat":
         ending, parts = body["choices"][0].get("finish_reason"), body["choices"][0]["message"].get("tool_calls") or ()
-        calls = [(p["function"]["name"], p["function"].get("arguments"), p["id"]) for p in parts if p.get("function")]
+        calls = [
+            (p["function"]["name"], p["function"].get("arguments") or "", p["id"]) for p in parts if p.get("function")
+        ]
     elif api == "responses":
         ending, parts = body.get("status"), body["output"]
-        calls = [(p["name"], p.get("arguments"), p["call_id"]) for p in parts if p["type"] == "function_call"]
+        calls = [
+            (p["name"], p.get("arguments") if p.get("status") in (None, "completed") else None, p["call_id"])
+            for p in parts
+            if p["type"] == "function_call"
+        ]
     else:
-        ending, parts = body.get("stop_reason"), body["content"]
+        ending, parts = body["stop_reason"] or "unfinished", body["content"]
         calls = [(p["name"], p.get("input"), p["id"]) for p in parts if p["type"] == "tool_use"]
     if ending not in _WHOLE_ENDINGS:  # arguments that were cut short can look whole
         calls = [(name, None, call_id) for name, _, call_id in calls]

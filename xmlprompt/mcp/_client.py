@@ -129,7 +129,7 @@ class _Connection:
         text = "\n".join(map(_text_of, result.content))
         if result.is_error:
             raise ToolError(text or "The tool failed.")
-        return text if result.structured_content is None else result.structured_content
+        return text if result.structured_content in (None, {}) else result.structured_content
 
     async def _send(self, name: str, arguments: dict[str, Any]) -> Any:
         """Gives up when the connection closes, which would otherwise wait for the answer."""

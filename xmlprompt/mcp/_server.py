@@ -1,14 +1,16 @@
 """A registry as an MCP server on stdin and stdout."""
 
+import asyncio
 import sys
 from contextlib import redirect_stdout
+from importlib.metadata import version
 from typing import Any
 
 from .._extras import import_extra
 from .._outside import fitted, renderer, result_text
 from ..bridge import Bridge
 from ..registry import Registry
-from ..tools import ArgumentError, Tool, ToolCall
+from ..tools import Tool, ToolCall, ToolResult
 from ..tools._json import to_json
 from ..tools._tool import Context
 
@@ -24,6 +26,7 @@ class Server:
     async def run(self, name: str) -> None:
         server = import_extra("mcp.server", extra="mcp").Server(
             name,
+            version=version("xmlprompt"),
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
             on_list_prompts=self._list_prompts,
@@ -44,15 +47,23 @@ class Server:
     async def _call_tool(self, _request: Any, params: Any) -> Any:
         if params.name not in self._bridge._engine.offered(self._context):
             raise self._invalid(f"Unknown tool: {params.name}")
-        outcome = await self._bridge.ahandle([ToolCall(params.name, params.arguments or {})], context=self._context)
-        approvals = {call.id: True for call in outcome.pending}
-        [result] = (await self._bridge.aresume(outcome, approvals, context=self._context)).results
+        result = await self._run(ToolCall(params.name, params.arguments or {}))
         text = result_text(result)
         content = self._text(text)
         # Clients may read only the structured form, so it is sent only where it says all that the text does.
         data = to_json(result.data) if result.ok and not result.message and content.text == text else None
         structured = {"structured_content": data} if isinstance(data, dict) else {}
         return self._types.CallToolResult(content=[content] if text else [], is_error=not result.ok, **structured)
+
+    async def _run(self, call: ToolCall) -> ToolResult:
+        try:
+            outcome = await self._bridge.ahandle([call], context=self._context)
+            approvals = {call.id: True for call in outcome.pending}
+            return (await self._bridge.aresume(outcome, approvals, context=self._context)).results[0]
+        except (SystemExit, asyncio.CancelledError):  # one tool must not end the server, as argparse's would
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            return ToolResult(ok=False, message="The tool failed.")
 
     async def _list_prompts(self, _request: Any, _params: Any) -> Any:
         prompts = [
@@ -66,7 +77,7 @@ class Server:
             raise self._invalid(f"Unknown prompt: {params.name}")
         try:
             text = await tool.acall(fitted(tool, params.arguments or {}))
-        except ArgumentError as error:
+        except ValueError as error:  # also from the prompt's own checks
             raise self._invalid(str(error)) from None
         message = self._types.PromptMessage(role="user", content=self._text(text))
         return self._types.GetPromptResult(description=tool.description, messages=[message])

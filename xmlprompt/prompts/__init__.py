@@ -1,7 +1,6 @@
 """Prompts: classes whose fields render as XML."""
 
-from ._make import make_prompt
-from ._options import PromptOptions, Xml
+from ._options import Xml
 from ._render import render
 
-__all__ = ["PromptOptions", "Xml", "make_prompt", "render"]
+__all__ = ["Xml", "render"]

@@ -46,6 +46,8 @@ def _number(value: Any) -> float:
 
 def _decimal(cls: Any, value: Any) -> Any:
     if type(value) is int or (type(value) is float and math.isfinite(value)):
+        if type(value) is float and float(f"{value:.15g}") != value:
+            raise invalid("has more digits than a JSON number keeps; write it in quotes")
         return cls(value if type(value) is int else repr(value))
     if isinstance(value, str) and re.fullmatch(_DECIMAL, value):
         return cls(value)
