@@ -20,7 +20,7 @@ from xmlprompt.models import Reply, Usage
 
 
 class FirstRoundOver(Exception):
-    """The chat went on to report results to the model; only the first reply is scored."""
+    """The chat went on to ask for its answer in words; only the first reply and the questions are counted."""
 
 
 class CachedModel:
@@ -32,8 +32,6 @@ class CachedModel:
         folder.mkdir(parents=True, exist_ok=True)
 
     def __call__(self, messages):
-        if messages[-1]["role"] == "user" and '{"success": ' in messages[-1]["content"]:
-            raise FirstRoundOver
         path = self.folder / hashlib.sha256(json.dumps([self.identity, messages]).encode()).hexdigest()
         if not path.exists():
             reply = self.model(messages)
@@ -54,8 +52,15 @@ def through_xmlprompt(case, model, interview):
     for tool in case["tools"]:
         handler = partial(lambda name, arguments: ran.append((name, arguments)), tool["name"])
         registry.add(Tool.from_schema(tool["name"], tool["description"], tool["schema"], handler))
+
+    def first_round(messages):
+        last = messages[-1]["content"]
+        if model.spent and ('{"success": ' in last or last == case["question"]):
+            raise FirstRoundOver
+        return model(messages)
+
     try:
-        Chat(model, Bridge(registry, interview=interview)).send(case["question"])
+        Chat(first_round, Bridge(registry, interview=interview)).send(case["question"])
     except FirstRoundOver:
         return ran
     return ran

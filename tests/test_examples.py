@@ -48,6 +48,13 @@ def test_own_loop_feeds_results_back_and_gives_up_on_endless_calls(capsys):
     assert capsys.readouterr().out.endswith("No answer after 4 rounds.\n")
 
 
+def test_own_loop_gets_words_after_an_empty_list_of_calls(capsys):
+    model = ScriptedModel(["<call>[]</call>", "I can't say."])
+    own_loop.main(model)
+    assert [message["role"] for message in model.requests[1]] == ["user"]
+    assert capsys.readouterr().out == "assistant: I can't say.\n"
+
+
 def test_registries_offers_all_tools_and_calls_the_object():
     assert output_of("registries.py").splitlines() == [
         "tools: orders_status, warehouse_status, open_ticket",

@@ -66,7 +66,10 @@ def test_questions_go_on_a_scratch_copy():
     assert ran(chat.send("Look up 04401")) == [("lookup_zip", {"code": "04401"})]
     assert [offers_tools(request) for request in model.requests] == [True, False, True]
     assert "Look up 04401" in model.requests[1][-1]["content"]
-    assert [message["content"] for message in chat.messages][:2] == ["Look up 04401", call("lookup_zip", code="04401")]
+    assert [message["content"] for message in chat.messages][:2] == [
+        "Look up 04401",
+        '<call>[\n{"name": "lookup_zip", "arguments": {"code": "04401"}}\n]</call>',
+    ]
     assert len(chat.messages) == 4
 
 
@@ -76,6 +79,23 @@ def test_a_repeat_or_an_echo_withholds_the_tools(second):
     turn = chat.send("Time?")
     assert (turn.text, ran(turn)) == ("Two.", [("get_time", {})])
     assert [offers_tools(request) for request in model.requests] == [True, True, False]
+
+
+@pytest.mark.parametrize("declined", ["<call>[]</call>", "<tool_call>[\r\n]</tool_call>", "[]", "```json\n[ ]\n```"])
+def test_an_empty_list_of_calls_is_followed_by_an_answer_in_words(declined):
+    chat, model = scripted(declined, "Hello!")
+    *pieces, turn = chat.stream("Hi")
+    assert ("".join(pieces), turn.text, turn.status, turn.results) == ("Hello!", "Hello!", "done", [])
+    assert model.requests[1] == [{"role": "user", "content": "Hi"}]
+    assert [message["content"] for message in chat.messages] == ["Hi", "Hello!"]
+
+
+def test_an_empty_list_can_be_the_answer():
+    assert scripted("Hello! <call>[]</call>")[0].send("Hi").text == "Hello!"
+    assert scripted("[]", "[]")[0].send("Write an empty list.").text == "[]"
+    assert scripted("[]")[0].send("Which days are free?", returns=list[date]).value == []
+    assert scripted("<call>[]</call>", "[1]")[0].send("Which ids?", returns=list[int]).value == [1]
+    assert scripted("<call>[]</call>", "<call>[]</call>")[0].send("Hi").status == "empty"
 
 
 def test_a_corrected_call_is_no_repeat():

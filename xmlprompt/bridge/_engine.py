@@ -63,7 +63,7 @@ class Engine:
                     job.refuse("it needs approval, and another call has its id. Send it alone.")
                 job.result = job.result and replace(job.result, call=job.call)
         else:
-            text, attempts, _ = self.read(as_reply(reply), tools)
+            text, attempts, *_ = self.read(as_reply(reply), tools)
             jobs = yield from self.prepare(attempts, tools, asking, every_value=self.asks_always)
         return (yield from self.conclude(text, jobs, {}, context))
 

@@ -83,7 +83,9 @@ class Gate:
             return False
         is_call = following == "(" and bool(self._names.find_tool(word) or "[" in opening[0])
         is_literal = not word and (
-            following == "{" or opening[0].endswith('["') or (following == "<" and head.startswith("`"))
+            following == "{"
+            or (following in ('"', "]") and "[" in opening[0])
+            or (following == "<" and head.startswith("`"))
         )
         self._is_shut = is_call or is_literal or (following == "{" and head.startswith("`"))
         return not self._is_shut

@@ -7,7 +7,7 @@ from ..tools._json import dumps
 from ..tools._shape import Shape
 from ..tools._tool import Tool
 from ._feedback import defused
-from ._markers import CALL_FORM
+from ._markers import CALL_FORM, NAMES_FORM
 
 _FORMATS = {
     "date": "YYYY-MM-DD",
@@ -26,11 +26,13 @@ def instructions(tools: Iterable[Tool], *, names_only: bool) -> str:
     listing = "\n".join(_entry(tool.name, tool.description, None if names_only else tool._shape) for tool in tools)
     if not listing:
         return ""
-    form = '<call>{"name": "tool name"}</call>\nYou will then be asked for its values.' if names_only else CALL_FORM
+    form = f"{NAMES_FORM}\nYou will then be asked for the values." if names_only else CALL_FORM
+    # A small model that has begun a call can still decline, by leaving the list empty.
     return (
-        f"You have these tools:\n<tools>\n{listing}\n</tools>\n"
-        f"To use a tool, reply with one line for each call:\n{form}\n"
-        "If no tool fits the request, answer in plain words."
+        "Make one or more tool calls when the request needs them. "
+        "If no tool can do it, or a required value is not given, answer in words and make no call.\n\n"
+        f"Tools:\n<tools>\n{listing}\n</tools>\n\n"
+        f"Write calls in this format, or an empty list [] if no call is needed:\n{form}"
     )
 
 

@@ -9,7 +9,8 @@ Kind = Literal["reasoning", "result", "frame", "weak frame", "tool list", "end"]
 
 FRAMES = ("frame", "weak frame")
 
-CALL_FORM = '<call>{"name": "tool name", "arguments": {"parameter": value}}</call>'
+CALL_FORM = '<call>[\n{"name": "tool_1", "arguments": {"parameter": "value"}},\n... (further calls)\n]</call>'
+NAMES_FORM = '<call>[\n{"name": "tool_1"},\n... (further calls)\n]</call>'
 RESULT_LEAD = "Result of "
 RESULT_JSON = re.compile(r'\{\s*+"success" *+:')
 OLD_MARKER = "CallToolBridgeFunction"
@@ -21,12 +22,13 @@ TAG_START = (
 )
 _MARKER = rf"{TAG_START}|\[(?P<bracket_closing>/?)(?P<bracket>(?:END_)?TOOL_[A-Z_]{{1,20}}|THINK)\]"
 _MARKERS = re.compile(_MARKER, re.IGNORECASE)
+_TAUGHT = f"{re.escape(CALL_FORM)}|{re.escape(NAMES_FORM)}"  # copied as they stand, they ask for nothing
 
 LANDMARK = re.compile(
     "|".join(
         [
             r"(?P<fence>(?<![`~])(?:`{3,}+|~{3,}+))(?P<language>[^`~\n]*+)\n",
-            rf"(?P<quoted>(?<!`)(?P<ticks>`{{1,3}})(?!`)[^\n]+?(?P=ticks)|^ {{0,3}}>.*|{re.escape(CALL_FORM)})",
+            rf"(?P<quoted>(?<!`)(?P<ticks>`{{1,3}})(?!`)[^\n]+?(?P=ticks)|^ {{0,3}}>.*|{_TAUGHT})",
             rf"(?P<old>\| *+{OLD_MARKER} *+\|(?: *+(?P<old_name>[^|\s]++) *+\|)?)",
             rf"(?P<result>\bResult(?: of \S{{1,200}})?:\s*+\{{|{RESULT_JSON.pattern}|^ *+Observation:)",
             _MARKER,

@@ -15,6 +15,7 @@ from ._tags import SPACE, Tag
 
 _FENCES = re.compile(r"(?:\s++|`{3,}+[\w-]*+(?=\s)|`++)*+")
 _CALL_START = re.compile(r"\[?\s*+(?:\{|[\w.-]++\()|\[\s*+\"")
+_EMPTY_LIST = re.compile(r"(?:`++\w*+\s*+)?\[\s*+\]\s*+`*+")
 _AFTER_MENTION = tuple(" ,.;:)\"'")
 
 
@@ -22,6 +23,7 @@ class Reading(NamedTuple):
     text: str
     attempts: list[Attempt]
     echoes_result: bool = False
+    declines: bool = False  # an empty list of calls, and no words
 
 
 def read(reply: str, tools: Mapping[str, Tool] | None, limits: Limits) -> Reading:
@@ -32,7 +34,9 @@ def read(reply: str, tools: Mapping[str, Tool] | None, limits: Limits) -> Readin
     reader.scan()
     if len(reader.attempts) > limits.calls:
         reader.attempts = [Attempt("", {}, f"a reply may hold at most {limits.calls} calls")]
-    return Reading("".join(reader.prose).strip(), reader.attempts, reader.echoes_result)
+    text = "".join(reader.prose).strip()
+    is_wordless = _EMPTY_LIST.fullmatch(text) if text else reader.has_markup
+    return Reading(text, reader.attempts, reader.echoes_result, bool(tools and is_wordless and not reader.attempts))
 
 
 class _Reader:

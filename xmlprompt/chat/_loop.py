@@ -57,14 +57,15 @@ class Loop:
         tools = engine.offered(self.context) if engine.registry.tools else None
         withheld = progress.is_withholding or len(progress.rounds) >= self.max_rounds
         offer = "" if withheld else engine.instructions(tools or {})
-        reminder = self.typed.instructions() if self.typed else _ANSWER_NOW if withheld else ""
+        reminder = self.typed.instructions() if self.typed else _ANSWER_NOW if withheld and progress.rounds else ""
         gate = Gate(tools)
         reply = yield from self._request([*self._conversation(offer), {"role": "user", "content": reminder}], gate)
         reading = self._read(reply, tools)
-        is_echo = reading.echoes_result and bool(progress.rounds) and not (withheld or self.typed)
-        if self.streaming != "no" and not is_echo and (text := gate.rest(reading.text)):
+        is_echo = reading.echoes_result and bool(progress.rounds) and not self.typed
+        lacks_answer = reply.finish == "stop" and not withheld and (is_echo or reading.declines)
+        if self.streaming != "no" and not lacks_answer and (text := gate.rest(reading.text)):
             yield text
-        if withheld or reply.finish != "stop" or not (reading.attempts or is_echo):
+        if withheld or reply.finish != "stop" or not (reading.attempts or lacks_answer):
             yield from self._end(reply, reading)
             return
         jobs = yield from engine.prepare(reading.attempts, tools or {}, self._asker(), every_value=engine.asks_always)
@@ -78,12 +79,12 @@ class Loop:
             self._say(_as_taught(reading, new))
             progress.rounds.append(new)
             progress.text, progress.is_round_open = reading.text, True
-        elif gate.has_shown or (self.streaming != "no" and reading.text and not is_echo):
+        elif gate.has_shown or (self.streaming != "no" and reading.text and not lacks_answer):
             yield "\n\n"  # no call parts this prose from the answer
 
     def _read(self, reply: Reply, tools: Mapping[str, Tool] | None) -> Reading:
         reading = self.engine.read(reply, tools)
-        if self.typed and reading.attempts:  # an answer such as {"name": "lamp"} may look like a call
+        if self.typed and (reading.attempts or reading.declines):  # answers such as {"name": "lamp"} look like calls
             plain = self.engine.read(reply, None)
             return plain if self.typed.is_answer(plain.text, self.engine.limits) else reading
         return reading
@@ -163,4 +164,5 @@ def _as_taught(reading: Reading, jobs: list[Job]) -> str:
     """The reply as the history keeps it: the calls as they ran, in the taught form, which the model then copies."""
     unreadable = [attempt.source for attempt in reading.attempts if attempt.source]  # always the last
     calls = [{"name": job.call.name, "arguments": job.call.arguments} for job in jobs[: len(jobs) - len(unreadable)]]
-    return "\n".join([reading.text, *(f"<call>{defused(dumps(call))}</call>" for call in calls), *unreadable]).strip()
+    lines = ",\n".join(defused(dumps(call)) for call in calls)
+    return "\n".join(filter(None, [reading.text, lines and f"<call>[\n{lines}\n]</call>", *unreadable])).strip()
