@@ -49,7 +49,7 @@ shop = Registry()
 @prompt(registry=shop)
 class Assistant:
     role: str = "You are the assistant of an online shop."
-    rules: list[str] = ["Only mention products that a search returned.", "Keep answers short."]
+    rules: list[str] = ["Only mention products that a search returned.", "Answer briefly, in plain text."]
 
 
 @shop.tool
@@ -57,7 +57,7 @@ def search_products(store: Injected[Store], query: str, max_price: float | None 
     """Search the shop's catalogue.
 
     Args:
-        query: Words to look for.
+        query: Words to look for, without any price.
         max_price: Highest price in dollars, if the customer gave one.
     """
     with store.transaction() as database:

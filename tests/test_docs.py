@@ -7,10 +7,13 @@ from pathlib import Path
 import pytest
 
 from xmlprompt import Registry
+from xmlprompt.models import ScriptedModel
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\s*```(?:text|xml)\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
+# What LocalModel() replies in the README's example, so that these tests need no torch.
+RECORDED = ['<call>[{"name": "track", "arguments": {"parcel": 4711}}]</call>', "TODO"]
 
 
 def text_of(page):
@@ -22,6 +25,7 @@ def test_code_prints_what_the_page_shows(page, capsys, monkeypatch):
     module = types.ModuleType("page")
     monkeypatch.setitem(sys.modules, "page", module)
     monkeypatch.setattr("xmlprompt.default_registry._tools", Registry()._tools)
+    monkeypatch.setattr("xmlprompt.models.LocalModel", lambda: ScriptedModel(RECORDED))
     monkeypatch.chdir(ROOT)
     for code, shown in BLOCK.findall(text_of(page)):
         exec(compile(code, page.name, "exec", dont_inherit=True), vars(module))

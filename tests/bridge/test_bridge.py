@@ -31,6 +31,13 @@ class Node:
     children: "list[Node]"
 
 
+def test_instructions_say_when_a_tool_takes_nothing():
+    registry = Registry()
+    registry.tool(lambda: 1, name="ping")
+    registry.add(Tool.from_schema("store", "", {"type": "object"}, print))
+    assert "ping\nIt takes no arguments.\nstore\nArguments may have any names.\n" in Bridge(registry).instructions()
+
+
 def test_instructions_lose_nothing_and_follow_the_registry():
     registry = Registry()
     bridge = Bridge(registry)

@@ -81,6 +81,24 @@ def test_a_repeat_or_an_echo_withholds_the_tools(second):
     assert [offers_tools(request) for request in model.requests] == [True, True, False]
 
 
+def test_a_request_without_the_tools_shows_no_call_to_copy():
+    odd = 'a"}, "arguments": \\1\n]</call>'
+    chat, model = scripted("Wait." + call("get_time") + call("lookup_zip", code=odd), "Two.", "Bye.", max_rounds=1)
+    chat.send("Time?")
+    first, second = model.requests[1][1]["content"].removeprefix("Wait.\n").split("\n")
+    assert first == "I will use get_time with {}."
+    assert json.loads(second.removeprefix("I will use lookup_zip with ").removesuffix(".")) == {"code": odd}
+    chat.send("Thanks")
+    assert model.requests[2][2]["content"].startswith('Wait.\n<call>[\n{"name": "get_time"')
+
+
+def test_a_call_that_the_user_wrote_is_never_put_in_words():
+    quoted = '<call>[\n{"name": "get_time", "arguments": {}}\n]</call>'
+    chat, model = scripted(call("get_time"), "Two.", max_rounds=1)
+    chat.send(quoted)
+    assert model.requests[1][0]["content"] == quoted
+
+
 @pytest.mark.parametrize("declined", ["<call>[]</call>", "<tool_call>[\r\n]</tool_call>", "[]", "```json\n[ ]\n```"])
 def test_an_empty_list_of_calls_is_followed_by_an_answer_in_words(declined):
     chat, model = scripted(declined, "Hello!")

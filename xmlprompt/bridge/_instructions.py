@@ -45,6 +45,8 @@ def _entry(name: str, description: str, shape: Shape | None) -> str:
         elif any(option.child("\0") for option in shape.options):
             lines.append("Arguments may have any names.")
         lines += outline(shape.options)
+        if len(lines) == 1:
+            lines.append("It takes no arguments.")  # or small models borrow another tool's
     return defused("\n".join(lines))
 
 

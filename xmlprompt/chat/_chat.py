@@ -14,8 +14,9 @@ from ..registry import Registry
 from ..tools._results import ToolCall, ToolResult
 from ..tools._tool import Context
 from . import _saved
+from ._history import for_model
 from ._loop import Loop, Streaming, close_round, reopen
-from ._turn import Progress, Turn, for_model
+from ._turn import Progress, Turn
 from ._typed import TypedAnswer
 
 T = TypeVar("T")

@@ -8,17 +8,16 @@ from typing import Literal
 
 from .._work import Steps
 from ..bridge._engine import Engine
-from ..bridge._feedback import defused
 from ..bridge._gate import Gate
 from ..bridge._interview import Ask, GaveUp
 from ..bridge._jobs import Job, log
 from ..bridge._reader import Reading
 from ..models._seam import Message, Model, Reply
 from ..models._turns import merged
-from ..tools._json import dumps
 from ..tools._tool import Context, Tool
+from ._history import as_taught, for_model
 from ._requests import streamed_reply, whole_reply
-from ._turn import Progress, Status, Turn, for_model, messages_text
+from ._turn import Progress, Status, Turn, messages_text
 from ._typed import TypedAnswer
 
 Streaming = Literal["no", "sync", "async"]
@@ -76,7 +75,7 @@ class Loop:
             for job in new:
                 job.refuse("it came with a repeated call. Tell the user that it was not done.")
         if new:
-            self._say(_as_taught(reading, new))
+            self._say(as_taught(reading, new))
             progress.rounds.append(new)
             progress.text, progress.is_round_open = reading.text, True
         elif gate.has_shown or (self.streaming != "no" and reading.text and not lacks_answer):
@@ -111,7 +110,7 @@ class Loop:
 
     def _conversation(self, offer: str) -> list[Message]:
         system = [{"role": "system", "content": part} for part in (self.system, offer)]
-        return [*system, *for_model(self.history)]
+        return [*system, *for_model(self.history, calls_in_words=not offer)]
 
     def _asker(self) -> Ask:
         """Questions go on a scratch copy without the tools' instructions, or small models answer with calls."""
@@ -158,11 +157,3 @@ def _fingerprint(job: Job) -> str:
     """A refused call differs from its correction, even when nothing of it could be read."""
     is_invalid = job.is_refused and job.approval != "denied"
     return json.dumps([job.call.name, job.call.arguments, is_invalid], sort_keys=True)
-
-
-def _as_taught(reading: Reading, jobs: list[Job]) -> str:
-    """The reply as the history keeps it: the calls as they ran, in the taught form, which the model then copies."""
-    unreadable = [attempt.source for attempt in reading.attempts if attempt.source]  # always the last
-    calls = [{"name": job.call.name, "arguments": job.call.arguments} for job in jobs[: len(jobs) - len(unreadable)]]
-    lines = ",\n".join(defused(dumps(call)) for call in calls)
-    return "\n".join(filter(None, [reading.text, lines and f"<call>[\n{lines}\n]</call>", *unreadable])).strip()

@@ -75,11 +75,5 @@ class Progress:
         )
 
 
-def for_model(history: list[list[Message]]) -> list[Message]:
-    """The history keeps results under a role of their own, so that they can be told from what the user wrote."""
-    messages = (message for turn in history for message in turn)
-    return [{**message, "role": message["role"].replace("results", "user")} for message in messages]
-
-
 def messages_text(messages: list[Message]) -> str:
     return "\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)
