@@ -1,4 +1,5 @@
 import asyncio
+import subprocess
 import sys
 import threading
 
@@ -135,3 +136,17 @@ def test_cancelling_while_connecting():
 
     with pytest.raises(TimeoutError):
         asyncio.run(enter())
+
+
+def test_a_server_starts_where_stderr_is_no_file(tmp_path):
+    """As in a notebook. A process of its own, because the SDK takes note of stderr when it is imported."""
+    (tmp_path / "served.py").write_text("from xmlprompt import tool\n@tool\ndef ping(): return 'pong'")
+    program = """
+import io, sys
+sys.stderr = io.StringIO()
+from xmlprompt.mcp import connect
+with connect([sys.executable, "-m", "xmlprompt", "mcp", "served"]) as remote:
+    print(remote.tools["ping"].call({}))
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert done.stdout == "pong\n"

@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import re
+import sys
 from concurrent.futures import Future
 from contextlib import ExitStack
 from functools import partial
@@ -37,6 +38,9 @@ def connect(server: object, *, prefix: str = "", timeout: float = 60, approval: 
         server = sdk.StdioServerParameters(command=command, args=arguments)
     elif not server or isinstance(server, os.PathLike) or (isinstance(server, str) and "://" not in server):
         raise ValueError(f"{server!r} is no URL. Give a command as a list: connect([program, argument, ...]).")
+    if isinstance(server, sdk.StdioServerParameters):
+        # The server logs to the process's own stderr: a notebook's or a test's stand-in can't be handed to a child.
+        server = sdk.stdio_client(server, errlog=sys.__stderr__)
     return _Connection(sdk, server, prefix, timeout, approval)
 
 
