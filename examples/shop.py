@@ -49,16 +49,20 @@ shop = Registry()
 @prompt(registry=shop)
 class Assistant:
     role: str = "You are the assistant of an online shop."
-    rules: list[str] = ["Only mention products that a search returned.", "Answer briefly, in plain text."]
+    rules: list[str] = [
+        "Answer greetings and small talk without a tool.",
+        "Only mention products that a search returned.",
+        "Answer briefly, in plain text.",
+    ]
 
 
 @shop.tool
 def search_products(store: Injected[Store], query: str, max_price: float | None = None) -> list[dict[str, Any]]:
-    """Search the shop's catalogue.
+    """Find products in the catalogue by keyword and price limit.
 
     Args:
-        query: Words to look for, without any price.
-        max_price: Highest price in dollars, if the customer gave one.
+        query: The kind of product, in one or two words.
+        max_price: The customer's price limit in dollars.
     """
     with store.transaction() as database:
         rows = database.execute("select * from products where price <= coalesce(?, price) order by price", [max_price])

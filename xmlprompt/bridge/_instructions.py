@@ -56,8 +56,10 @@ def one_line(text: object) -> str:
 
 def heading(name: str, options: list[Shape], *, optional: bool = False) -> str:
     """One value's name, type, limits and description."""
-    notes = [kind(options), *["optional"] * optional]
-    notes += [f"default {dumps(option.schema['default'])}" for option in options[:1] if "default" in option.schema]
+    defaults = [option.schema["default"] for option in options[:1] if "default" in option.schema]
+    if optional and defaults in ([], [None]):  # leaving it out says the same, and small models copy a null they see
+        options, defaults = [option for option in options if option.type != "null"] or options, []
+    notes = [kind(options), *["optional"] * optional, *(f"default {dumps(default)}" for default in defaults)]
     return f"{name} ({', '.join(notes)}): {_description(options)}".removesuffix(": ")
 
 
