@@ -57,15 +57,16 @@ class Assistant:
 
 
 @shop.tool
-def search_products(store: Injected[Store], query: str, max_price: float | None = None) -> list[dict[str, Any]]:
+def search_products(store: Injected[Store], query: str, under_price: float | None = None) -> list[dict[str, Any]]:
     """Find products in the catalogue by keyword and price limit.
 
     Args:
         query: The kind of product, in one or two words.
-        max_price: The customer's price limit in dollars.
+        under_price: Only products under this price, in dollars.
     """
     with store.transaction() as database:
-        rows = database.execute("select * from products where price <= coalesce(?, price) order by price", [max_price])
+        affordable = "select * from products where :limit is null or price < :limit order by price"
+        rows = database.execute(affordable, {"limit": under_price})
         found = best_matches(query, rows, ("name", "category", "description"))
     if not found:
         raise ToolError("No product matches.")

@@ -13,7 +13,10 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\s*```(?:text|xml)\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
 # What LocalModel() replies in the README's example, so that these tests need no torch.
-RECORDED = ['<call>[{"name": "track", "arguments": {"parcel": 4711}}]</call>', "TODO"]
+RECORDED = [
+    '<call>[{"name": "track", "arguments": {"parcel": 4711}}]</call>',
+    "Parcel 4711 left the Leeds depot and is due on Friday.",
+]
 
 
 def text_of(page):

@@ -100,7 +100,7 @@ def order_totals(store):
 
 
 def test_search_keeps_to_the_price_and_lists_the_cheapest_first(store):
-    found = shop.search_products(store, "kitchen helpers", max_price=20)
+    found = shop.search_products(store, "kitchen helpers", under_price=20)
     assert [each["name"] for each in found] == ["Vegetable peeler", "Balloon whisk", "Garlic press", "Digital scale"]
     with pytest.raises(ToolError, match="No product"):
         shop.search_products(store, "submarine")
