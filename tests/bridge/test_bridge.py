@@ -52,7 +52,18 @@ def test_instructions_say_when_a_tool_takes_nothing():
     registry = Registry()
     registry.tool(lambda: 1, name="ping")
     registry.add(Tool.from_schema("store", "", {"type": "object"}, print))
-    assert "ping\nIt takes no arguments.\nstore\nArguments may have any names.\n" in Bridge(registry).instructions()
+    listing = '"name": "ping"\nIt takes no arguments.\n"name": "store"\nArguments may have any names.\n'
+    assert listing in Bridge(registry).instructions()
+
+
+def test_a_copy_of_the_listing_runs_nothing():
+    registry = Registry()
+    registry.tool(lambda: 1, name="clock.read")
+    bridge = Bridge(registry)
+    listing = bridge.instructions().partition("<tools>")[2].partition("</tools>")[0]
+    assert '"name": "clock.read"' in listing
+    for copy in (listing, listing.splitlines()[1], f"I have these:{listing}", f"<tools>{listing}</tools>"):
+        assert not bridge.handle(copy).results
 
 
 def test_instructions_lose_nothing_and_follow_the_registry():

@@ -38,7 +38,8 @@ def instructions(tools: Iterable[Tool], *, names_only: bool) -> str:
 
 @lru_cache(maxsize=4096)
 def _entry(name: str, description: str, shape: Shape | None) -> str:
-    lines = [f"{name}: {one_line(description)}".removesuffix(": ")]
+    # The name stands as a call spells it. Shown bare, a dotted name loses its first part in a small model's call.
+    lines = [f'"name": {dumps(name)} - {one_line(description)}'.removesuffix(" - ")]
     if shape:
         if (whole := kind(shape.options)) != "object":
             lines.append(f"Arguments: {whole}")
