@@ -42,7 +42,7 @@ def main(model: Callable[[list[dict[str, str]]], Reply]) -> None:
     for _ in range(MAX_ROUNDS):
         reply = model(messages)
         outcome = bridge.handle(reply, ask=ask)
-        if outcome.feedback is None and not outcome.text:  # an empty list of calls: ask again without the tools
+        if outcome.declined:  # an empty list of calls: ask again without the tools
             print(f"assistant: {model(messages[1:]).text}")
             return
         messages.append({"role": "assistant", "content": reply.text})

@@ -38,13 +38,15 @@ def test_instructions_offer_null_only_where_leaving_out_is_not_the_same():
     def find(a: int | None, b: int | None = None, c: int | None = 5, d: Literal["x", "y"] | None = None): ...
 
     nullable = {"anyOf": [{"type": "integer"}, {"type": "null"}], "default": None}
-    registry.add(Tool.from_schema("other", "", {"type": "object", "properties": {"e": nullable}}, print))
+    properties = {"e": nullable, "f": {"enum": ["x", None]}}
+    registry.add(Tool.from_schema("other", "", {"type": "object", "properties": properties}, print))
     assert [line for line in Bridge(registry).instructions().splitlines() if line.startswith("- ")] == [
         "- a (integer or null)",
         "- b (integer, optional)",
         "- c (integer or null, optional, default 5)",
         '- d ("x" or "y", optional)',
         "- e (integer, optional)",
+        '- f ("x", optional)',
     ]
 
 

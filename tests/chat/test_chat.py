@@ -99,7 +99,24 @@ def test_a_call_that_the_user_wrote_is_never_put_in_words():
     assert model.requests[1][0]["content"] == quoted
 
 
-@pytest.mark.parametrize("declined", ["<call>[]</call>", "<tool_call>[\r\n]</tool_call>", "[]", "```json\n[ ]\n```"])
+DECLINES = [
+    *("<call>[]</call>", "<tool_call>[\r\n]</tool_call>", "[]", "```json\n[ ]\n```"),
+    *("[]</call>", "```\n<call>[]</call>\n```", "<think>Hm.</think>[]"),
+]
+
+
+@pytest.mark.parametrize("declined", DECLINES)
+def test_a_bridge_tells_an_app_of_an_empty_list_of_calls(declined):
+    outcome = Bridge(samples).handle(declined)
+    assert (outcome.declined, outcome.results, outcome.feedback) == (True, [], None)
+
+
+@pytest.mark.parametrize("reply", ["", "It is:\n[]", call("pay", amount=5), Reply("<call>[]", "length")])
+def test_other_replies_without_feedback_are_not_declined(till, reply):
+    assert not till[0].handle(reply).declined
+
+
+@pytest.mark.parametrize("declined", DECLINES)
 def test_an_empty_list_of_calls_is_followed_by_an_answer_in_words(declined):
     chat, model = scripted(declined, "Hello!")
     *pieces, turn = chat.stream("Hi")
@@ -111,9 +128,29 @@ def test_an_empty_list_of_calls_is_followed_by_an_answer_in_words(declined):
 def test_an_empty_list_can_be_the_answer():
     assert scripted("Hello! <call>[]</call>")[0].send("Hi").text == "Hello!"
     assert scripted("[]", "[]")[0].send("Write an empty list.").text == "[]"
-    assert scripted("[]")[0].send("Which days are free?", returns=list[date]).value == []
+    assert scripted("[]", "[]")[0].send("Which days are free?", returns=list[date]).value == []
+    assert scripted("[]", "[2, 3]")[0].send("The first two primes?", returns=list[int]).value == [2, 3]
     assert scripted("<call>[]</call>", "[1]")[0].send("Which ids?", returns=list[int]).value == [1]
     assert scripted("<call>[]</call>", "<call>[]</call>")[0].send("Hi").status == "empty"
+
+
+def test_a_retry_after_an_empty_list_offers_the_tools_again():
+    chat, _ = scripted("[]", call("get_time"), call("get_time"), "Two.")
+    assert chat.send("Time?").status == "empty"
+    assert ran(chat.resume()) == [("get_time", {})]
+
+
+def test_a_copied_placeholder_does_not_spoil_the_call():
+    turn = scripted('<call>[\n{"name": "get_time"},\n... (further calls)\n]</call>', "Two.")[0].send("Time?")
+    assert (ran(turn), len(turn.results)) == ([("get_time", {})], 1)
+
+
+def test_a_call_beside_a_repeated_unreadable_one_stays_with_its_result():
+    broken = '<call>[{"name": "lookup_zip", "arguments": {oops</call>'
+    chat, _ = scripted(broken, call("get_time") + broken, "Sorry.")
+    chat.send("Time?")
+    assert chat.messages[3]["content"] == '<call>[\n{"name": "get_time", "arguments": {}}\n]</call>'
+    assert chat.messages[4]["content"].startswith("Result of get_time")
 
 
 def test_a_corrected_call_is_no_repeat():
@@ -319,7 +356,6 @@ def test_typed_answers(replies):
         (int, "42.", 42),
         (str, "Fine.", "Fine."),
         (list[int], "[1, '2']", [1, 2]),
-        (list[int], "[]", []),
         (bool, "Yes", True),
         (str | None, "Acme Inc.", "Acme Inc."),
         (dict[str, str], '{"name": "get_time"}', {"name": "get_time"}),

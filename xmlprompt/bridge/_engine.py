@@ -50,7 +50,8 @@ class Engine:
             return reading
         # Its calls may be drafts in reasoning that never ended, or the first steps of a longer plan.
         problem = "the reply was cut off" if reply.finish == "length" else "the reply was a refusal"
-        return reading._replace(attempts=[attempt._replace(problem=problem) for attempt in reading.attempts])
+        attempts = [attempt._replace(problem=problem) for attempt in reading.attempts]
+        return reading._replace(attempts=attempts, declines=False)
 
     def handle(self, reply: Any, ask: AskFunction | None, context: Context | None) -> Steps[Outcome]:
         tools, asking = self.offered(context), partial(_ask_with, ask) if ask else None
@@ -63,7 +64,9 @@ class Engine:
                     job.refuse("it needs approval, and another call has its id. Send it alone.")
                 job.result = job.result and replace(job.result, call=job.call)
         else:
-            text, attempts, *_ = self.read(as_reply(reply), tools)
+            text, attempts, _, declines = self.read(as_reply(reply), tools)
+            if declines:
+                return replace((yield from self.conclude(text, [], {}, context)), declined=True)
             jobs = yield from self.prepare(attempts, tools, asking, every_value=self.asks_always)
         return (yield from self.conclude(text, jobs, {}, context))
 

@@ -58,9 +58,10 @@ def one_line(text: object) -> str:
 def heading(name: str, options: list[Shape], *, optional: bool = False) -> str:
     """One value's name, type, limits and description."""
     defaults = [option.schema["default"] for option in options[:1] if "default" in option.schema]
+    kinds = _kinds(options, ())
     if optional and defaults in ([], [None]):  # leaving it out says the same, and small models copy a null they see
-        options, defaults = [option for option in options if option.type != "null"] or options, []
-    notes = [kind(options), *["optional"] * optional, *(f"default {dumps(default)}" for default in defaults)]
+        kinds, defaults = [each for each in kinds if each != "null"] or kinds, []
+    notes = [" or ".join(kinds), *["optional"] * optional, *(f"default {dumps(default)}" for default in defaults)]
     return f"{name} ({', '.join(notes)}): {_description(options)}".removesuffix(": ")
 
 
@@ -74,12 +75,17 @@ def _description(options: list[Shape]) -> str:
 
 
 def kind(options: list[Shape], outer: tuple[Shape, ...] = ()) -> str:
-    return " or ".join(dict.fromkeys(_own_kind(option, outer) for option in options)) or "nothing"
+    return " or ".join(_kinds(options, outer))
+
+
+def _kinds(options: list[Shape], outer: tuple[Shape, ...]) -> list[str]:
+    kinds: list[str] = []
+    for option in options:
+        kinds += [_own_kind(option, outer)] if option.values is None else map(dumps, option.values)
+    return list(dict.fromkeys(kinds)) or ["nothing"]
 
 
 def _own_kind(option: Shape, outer: tuple[Shape, ...]) -> str:
-    if option.values is not None:
-        return " or ".join(map(dumps, option.values))
     if option.type == "null" or option in outer or len(outer) > 4:
         return option.type or "any"
     words = [option.type or "any"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..tools._shape import same_json
+from ._markers import FURTHER_CALLS
 
 
 class Text(str):
@@ -32,7 +33,8 @@ def cut_off(text: str) -> Broken:
     return Broken("the call was cut off before its end", len(text), cut=True)
 
 
-_SPACE = re.compile(r"(?:\s+|(?://|#)[^\n]*)*+")
+# The taught form's placeholder, if copied, is a comment too.
+_SPACE = re.compile(rf"(?:\s+|(?://|#)[^\n]*|{re.escape(FURTHER_CALLS)})*+")
 _STRINGS = {
     quote: re.compile(rf"{quote}((?:[^\\{quote[0]}]++|\\.|(?!{quote}){quote[0]})*+){quote}", re.DOTALL)
     for quote in ('"""', "'''", '"', "'")

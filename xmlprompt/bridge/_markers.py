@@ -9,8 +9,9 @@ Kind = Literal["reasoning", "result", "frame", "weak frame", "tool list", "end"]
 
 FRAMES = ("frame", "weak frame")
 
-CALL_FORM = '<call>[\n{"name": "tool_1", "arguments": {"parameter": "value"}},\n... (further calls)\n]</call>'
-NAMES_FORM = '<call>[\n{"name": "tool_1"},\n... (further calls)\n]</call>'
+FURTHER_CALLS = "... (further calls)"
+CALL_FORM = '<call>[\n{"name": "tool_1", "arguments": {"parameter": "value"}},\n' + FURTHER_CALLS + "\n]</call>"
+NAMES_FORM = '<call>[\n{"name": "tool_1"},\n' + FURTHER_CALLS + "\n]</call>"
 RESULT_LEAD = "Result of "
 RESULT_JSON = re.compile(r'\{\s*+"success" *+:')
 OLD_MARKER = "CallToolBridgeFunction"

@@ -19,6 +19,7 @@ class Outcome:
         feedback: To send back as a user message. None when no call was attempted, or while any is pending.
         pending: The calls that wait for approval.
         waiting: All calls that have yet to run, in order: the pending ones, and those held up by them.
+        declined: The reply was only an empty list of calls. Ask again, without the instructions, for words.
     """
 
     text: str
@@ -26,4 +27,5 @@ class Outcome:
     feedback: str | None
     pending: list[ToolCall]
     waiting: list[ToolCall]
+    declined: bool = False
     _jobs: "list[Job]" = field(repr=False, compare=False)

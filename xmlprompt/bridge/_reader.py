@@ -15,7 +15,7 @@ from ._tags import SPACE, Tag
 
 _FENCES = re.compile(r"(?:\s++|`{3,}+[\w-]*+(?=\s)|`++)*+")
 _CALL_START = re.compile(r"\[?\s*+(?:\{|[\w.-]++\()|\[\s*+\"")
-_EMPTY_LIST = re.compile(r"(?:`++\w*+\s*+)?\[\s*+\]\s*+`*+")
+_EMPTY_LIST = re.compile(r"(?:`++\w*+\s*+)?(?:<\w++>\s*+)?\[\s*+\]\s*+(?:</\w++>\s*+)?`*+")
 _AFTER_MENTION = tuple(" ,.;:)\"'")
 
 

@@ -12,10 +12,11 @@ _CALL_LIST = re.compile(r'^<call>\[\n((?:\{"name": .*\n)++)\]</call>$', re.MULTI
 _CALL_LINE = re.compile(r'^\{"name": ("(?:[^"\\]|\\.)*+"), "arguments": (.*)\},?$', re.MULTILINE)
 
 
-def as_taught(reading: Reading, jobs: list[Job]) -> str:
-    """The reply as the history keeps it: the calls as they ran, in the taught form."""
-    unreadable = [attempt.source for attempt in reading.attempts if attempt.source]  # always the last
-    calls = [{"name": job.call.name, "arguments": job.call.arguments} for job in jobs[: len(jobs) - len(unreadable)]]
+def as_taught(reading: Reading, jobs: list[Job], kept: list[Job]) -> str:
+    """The reply as the history keeps it: the kept calls as they ran, in the taught form. `jobs` has all attempts'."""
+    sources = {job.call.id: attempt.source for job, attempt in zip(jobs, reading.attempts, strict=True)}
+    unreadable = [sources[job.call.id] for job in kept]
+    calls = [{"name": job.call.name, "arguments": job.call.arguments} for job in kept if not sources[job.call.id]]
     lines = ",\n".join(defused(dumps(call)) for call in calls)
     return "\n".join(filter(None, [reading.text, lines and f"<call>[\n{lines}\n]</call>", *unreadable])).strip()
 
@@ -31,4 +32,4 @@ def for_model(history: list[list[Message]], *, calls_in_words: bool = False) -> 
 
 
 def _in_words(calls: re.Match[str]) -> str:
-    return _CALL_LINE.sub(lambda call: f"I will use {call[1][1:-1]} with {call[2]}.", calls[1].rstrip("\n"))
+    return _CALL_LINE.sub(lambda call: f"I will use {call[1][1:-1] or 'a tool'} with {call[2]}.", calls[1].rstrip("\n"))

@@ -75,7 +75,7 @@ class Loop:
             for job in new:
                 job.refuse("it came with a repeated call. Tell the user that it was not done.")
         if new:
-            self._say(as_taught(reading, new))
+            self._say(as_taught(reading, jobs, new))
             progress.rounds.append(new)
             progress.text, progress.is_round_open = reading.text, True
         elif gate.has_shown or (self.streaming != "no" and reading.text and not lacks_answer):
@@ -83,7 +83,7 @@ class Loop:
 
     def _read(self, reply: Reply, tools: Mapping[str, Tool] | None) -> Reading:
         reading = self.engine.read(reply, tools)
-        if self.typed and (reading.attempts or reading.declines):  # answers such as {"name": "lamp"} look like calls
+        if self.typed and reading.attempts:  # answers such as {"name": "lamp"} look like calls
             plain = self.engine.read(reply, None)
             return plain if self.typed.is_answer(plain.text, self.engine.limits) else reading
         return reading
@@ -151,6 +151,7 @@ def reopen(history: list[list[Message]], progress: Progress) -> None:
             history[-1].pop()
         del progress.rounds[sum(message["role"] == "results" for message in history[-1]) :]
         progress.ending, progress.text = None, ""
+        progress.is_withholding &= bool(progress.rounds)  # the model may take back an empty list of calls
 
 
 def _fingerprint(job: Job) -> str:
