@@ -16,7 +16,7 @@ from pathlib import Path
 from jsonschema import Draft202012Validator
 from score import correct
 
-from xmlprompt.models import Reply, Usage
+from xmlprompt.models import ModelError, Reply, Usage
 
 
 class FirstRoundOver(Exception):
@@ -106,8 +106,14 @@ def measure(cases, model, method):
     totals, right_ids = defaultdict(Counter), set()
     for number, case in enumerate(cases, 1):
         model.spent.clear()
-        calls = method(case, model)
-        right = correct(case, calls)
+        try:
+            calls = method(case, model)
+            right = correct(case, calls)
+        except ModelError as error:
+            if getattr(error.__cause__, "code", None) != "context_length_exceeded":
+                raise
+            print(f"{case['id']} outgrew the model's context", file=sys.stderr)
+            calls, right = [], False
         totals[case["category"]].update(model.spent, cases=1, right=int(right), invalid=count_invalid(case, calls))
         if right:
             right_ids.add(case["id"])

@@ -53,6 +53,19 @@ def test_text_answers_stay_text(answer):
     assert ran(interview(call("lookup_zip"), answer)[0]) == [("lookup_zip", {"code": answer})]
 
 
+@pytest.mark.parametrize("echo", ["items[0].sku", "`Items[0].sku`", "items[0].sku."])
+def test_an_answer_that_copies_the_path_is_no_value(echo):
+    outcome, questions = interview(call("create_order"), echo, "A", "2", END)
+    assert ran(outcome)[0][1] == {"items": [{"sku": "A", "quantity": 2}]}
+    assert "its name, not its value" in questions[1]
+
+
+def test_a_copied_question_runs_nothing_but_a_quoted_name_is_a_value():
+    outcome = Bridge(samples).handle(call("search_products"), ask=lambda question: question.splitlines()[1])
+    assert ran(outcome) == []
+    assert ran(interview(call("search_products"), "query", '"query"')[0]) == [("search_products", {"query": "query"})]
+
+
 def test_arrays_of_objects_go_field_by_field():
     outcome, questions = interview(call("create_order"), "A", "many", "2", "B", "1", END.upper())
     assert ran(outcome)[0][1] == {"items": [{"sku": "A", "quantity": 2}, {"sku": "B", "quantity": 1}]}

@@ -8,6 +8,7 @@ from typing import Any
 from ..tools._faults import Path, path_text
 from ..tools._tool import Tool
 from ._fit import Options, fit
+from ._instructions import heading
 from ._limits import Limits
 from ._literals import Text, Unfit, whole_value
 from ._markers import Names
@@ -49,14 +50,29 @@ def read_answer(
         return _dig(fit(arguments, tools[called]._shape.options, limits) if called else arguments, array or path)
     if not reading.text:
         return Unfit(None, "the answer was empty")
-    return signal_or_value(bare_value(reading.text, path, options, limits), options)
+    value = bare_value(reading.text, path, options, limits)
+    if _echoes_question(value, path, options):
+        return Unfit(None, "that is its name, not its value. If it is also the value, put it in quotes")
+    return signal_or_value(value, options)
+
+
+def _echoes_question(value: Any, path: Path, options: Options) -> bool:
+    """A model with nothing to give may copy what it is asked for, which would pass as any text."""
+    if not isinstance(value, Text) or _is_listed(value.lower(), options):
+        return False
+    asked = path_text(path)
+    return value.lower().rstrip(".") in (asked.lower(), heading(asked, options).lower().rstrip("."))
+
+
+def _is_listed(words: str, options: Options) -> bool:
+    return any(words == str(listed).lower() for option in options for listed in option.values or ())
 
 
 def signal_or_value(value: Any, options: Options) -> Any:
     """Quotes make a value of a word that would be a signal, but not of the words that we taught."""
     if isinstance(value, Text) or value in ("UNKNOWN", "NONE", "AiToolBridgeNone"):
         words = value.lower().replace("\u2019", "'").strip(" .!*`\n")
-        if any(words == str(listed).lower() for option in options for listed in option.values or ()):
+        if _is_listed(words, options):
             return value
         if _DONT_KNOW.search(words):
             return Signal.DONT_KNOW
