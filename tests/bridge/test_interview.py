@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import pytest
 from sample_tools import call, ran, samples
 
@@ -64,6 +66,31 @@ def test_a_copied_question_runs_nothing_but_a_quoted_name_is_a_value():
     outcome = Bridge(samples).handle(call("search_products"), ask=lambda question: question.splitlines()[1])
     assert ran(outcome) == []
     assert ran(interview(call("search_products"), "query", '"query"')[0]) == [("search_products", {"query": "query"})]
+
+
+def test_asking_for_every_value_takes_the_json_that_it_asks_for():
+    answers = ['{\n  "sku": "A"\n}', '{"quantity": 2}', '{"sku": "NONE"}']
+    registry = Registry()
+
+    @dataclass
+    class Line:
+        sku: str
+        quantity: int
+
+    @registry.tool
+    def order(lines: list[Line], extra: dict[str, int], note: str = ""):
+        return lines, extra, note
+
+    rest = ['{"extra": 1}', '{"note": "UNKNOWN"}']
+    outcome, questions = interview(call("order"), *answers, *rest, registry=registry, interview="always")
+    assert outcome.results[0].call.arguments == {"lines": [{"sku": "A", "quantity": 2}], "extra": {"extra": 1}}
+    assert 'key "sku"' in questions[0]
+    assert "JSON object with the key" not in questions[3]
+
+
+def test_unknown_inside_json_runs_nothing():
+    outcome, _ = interview(call("lookup_zip"), '{"code": "UNKNOWN"}', interview="always")
+    assert ran(outcome) == []
 
 
 def test_arrays_of_objects_go_field_by_field():

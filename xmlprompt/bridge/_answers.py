@@ -85,7 +85,7 @@ def signal_or_value(value: Any, options: Options) -> Any:
 
 def bare_value(text: str, path: Path, options: Options, limits: Limits) -> Any:
     """The value without what models wrap it in: a fence, its name, a tag, quotes, a full stop."""
-    name = next(step for step in reversed(path) if isinstance(step, str))
+    name = last_name(path)
     takes_text = any(option.type in ("string", None) for option in options)
     blocks = text.count("```") == 2 and (_FENCED.fullmatch(text) if takes_text else _FENCED.search(text))
     text = blocks[1] if blocks else text
@@ -109,6 +109,10 @@ def bare_value(text: str, path: Path, options: Options, limits: Limits) -> Any:
         return parsed[name]
     is_sentence = takes_text and (text.count(".") > 1 or len(text.split(None, 3)) > 3)
     return Text(text if is_sentence else text.removesuffix("."))
+
+
+def last_name(path: Path) -> str:
+    return next(step for step in reversed(path) if isinstance(step, str))
 
 
 def _dig(value: Any, path: Any) -> Any:

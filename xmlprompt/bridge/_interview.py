@@ -10,7 +10,7 @@ from ..models._seam import Reply
 from ..tools._faults import Fault, Path, path_text
 from ..tools._shape import Shape
 from ..tools._tool import Tool
-from ._answers import Signal, read_answer
+from ._answers import Signal, last_name, read_answer
 from ._feedback import defused
 from ._fit import ANYTHING, Options, below, fit, judge, nearest
 from ._instructions import heading, outline
@@ -34,12 +34,12 @@ class Interview:
     def __init__(self, tool: Tool, draft: dict[str, Any], subject: str, ask: Ask, limits: Limits) -> None:
         self._tool, self._draft, self._subject, self._ask, self._limits = tool, draft, subject, ask, limits
         self._asked: Counter[Path] = Counter()
-        self._asks_optional = False
+        self._asks_every_value = False
         self._open_arrays: list[Path] = []
 
     def run(self, *, every_value: bool = False) -> Steps[None]:
         """Ends when the draft fits, or when what is wrong is nothing that a question can mend."""
-        self._asks_optional = every_value
+        self._asks_every_value = every_value
         if every_value:
             option = nearest(self._tool._shape.options, {})[0]
             for name in option.properties:
@@ -88,7 +88,7 @@ class Interview:
         if not (yield from self._value((*path, first), way_out, fault)):
             return False
         for name in option.properties:
-            if name in others or (name != first and self._asks_optional):
+            if name in others or (name != first and self._asks_every_value):
                 yield from self._value((*path, name), "" if name in others else _SKIP)
         return True
 
@@ -142,12 +142,26 @@ class Interview:
                 lines.append(f"It is part of {path_text(path[:depth])}: {about}")
         if fault and fault.kind != "missing":
             lines.append(f"The last try did not fit: {fault.message if fault.path == path else fault}")
-        lines.append(f"Reply with only the value. {way_out}If you don't know it, reply {Signal.DONT_KNOW.value}.")
+        lines.append(self._how_to_answer(path, options, way_out))
         reply = yield from self._ask(defused("\n".join(lines)))
         if reply.finish != "stop":
             return Unfit(None, "the answer was cut off")
         array = self._open_arrays[-1] if self._open_arrays else None
         return read_answer(reply.text, {self._tool.name: self._tool}, path, options, self._limits, array)
+
+    def _how_to_answer(self, path: Path, options: Options, way_out: str) -> str:
+        """Asked for JSON, a small model finds far more values, but also invents some.
+
+        So a repair, where the user often never gave the value, asks in the way that makes giving up easy.
+        An object is asked for bare, since its own keys could not be told from a wrapper.
+        """
+        unknown = Signal.DONT_KNOW.value
+        if not self._asks_every_value or any(option.type in ("object", None) for option in options):
+            return f"Reply with only the value. {way_out}If you don't know it, reply {unknown}."
+        return (
+            f'Extract it from the conversation, or use "{unknown}" if it is not given. {way_out}'
+            f'Reply with only a JSON object with the key "{last_name(path)}".'
+        )
 
     def _options_at(self, path: Path) -> Options:
         options = self._tool._shape.options
