@@ -102,13 +102,17 @@ def bare_value(text: str, path: Path, options: Options, limits: Limits) -> Any:
     parsed = whole_value(text.removesuffix("."), limits.depth)
     if type(parsed) is str:
         return parsed
-    if isinstance(parsed, dict) and not any(option.type in ("object", None) for option in options):
+    if isinstance(parsed, dict) and not takes_object(options):
         if name in parsed:
             return parsed[name]
     elif isinstance(parsed, dict) and list(parsed) == [name] and all(option.child(name) is None for option in options):
         return parsed[name]
     is_sentence = takes_text and (text.count(".") > 1 or len(text.split(None, 3)) > 3)
     return Text(text if is_sentence else text.removesuffix("."))
+
+
+def takes_object(options: Options) -> bool:
+    return any(option.type in ("object", None) for option in options)
 
 
 def last_name(path: Path) -> str:

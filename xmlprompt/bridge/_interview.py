@@ -10,7 +10,7 @@ from ..models._seam import Reply
 from ..tools._faults import Fault, Path, path_text
 from ..tools._shape import Shape
 from ..tools._tool import Tool
-from ._answers import Signal, last_name, read_answer
+from ._answers import Signal, last_name, read_answer, takes_object
 from ._feedback import defused
 from ._fit import ANYTHING, Options, below, fit, judge, nearest
 from ._instructions import heading, outline
@@ -156,7 +156,7 @@ class Interview:
         An object is asked for bare, since its own keys could not be told from a wrapper.
         """
         unknown = Signal.DONT_KNOW.value
-        if not self._asks_every_value or any(option.type in ("object", None) for option in options):
+        if not self._asks_every_value or takes_object(options):
             return f"Reply with only the value. {way_out}If you don't know it, reply {unknown}."
         return (
             f'Extract it from the conversation, or use "{unknown}" if it is not given. {way_out}'
