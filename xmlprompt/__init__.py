@@ -2,23 +2,27 @@
 
 from typing import TYPE_CHECKING
 
-from ._lazy import on_first_use
-from .bridge import Bridge, Limits, Outcome
-from .models import Reply
+from .bridge import Bridge, Outcome
+from .files import File
+from .imports import on_first_use
+from .limits import Limits
+from .messages import Reply, ToolCall, ToolError, ToolResult
 from .prompts import Xml, render
 from .registry import Registry, default_registry, prompt, tool
-from .tools import ArgumentError, Injected, Tool, ToolCall, ToolError, ToolResult, register_type
+from .schema import ArgumentError
+from .tools import Injected, Tool, register_type
 
 if TYPE_CHECKING:
     from .chat import Chat, Turn
-    from .prompts._general import GeneralPrompt
+    from .prompts import GeneralPrompt
 else:
-    __getattr__ = on_first_use(__name__, Chat=".chat", Turn=".chat", GeneralPrompt=".prompts._general")
+    __getattr__ = on_first_use(__name__, Chat=".chat", Turn=".chat", GeneralPrompt=".prompts")
 
 __all__ = [
     "ArgumentError",
     "Bridge",
     "Chat",
+    "File",
     "GeneralPrompt",
     "Injected",
     "Limits",

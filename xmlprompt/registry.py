@@ -7,12 +7,9 @@ from functools import partial
 from types import MappingProxyType, MethodType
 from typing import Any, TypeVar, Unpack, dataclass_transform, overload
 
-from ._hints import Scope
-from .prompts._make import make_prompt
-from .prompts._options import PromptOptions
-from .tools._fields import signature_of
-from .tools._signature import definition_of
-from .tools._tool import Tool, ToolOptions
+from .hints import Scope
+from .prompts import PromptOptions, make_prompt
+from .tools import Tool, ToolOptions, definition_of, signature_of
 
 __all__ = ["Registry", "default_registry", "prompt", "tool"]
 

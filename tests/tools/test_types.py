@@ -17,7 +17,7 @@ import typing_extensions as te
 from jsonschema import Draft202012Validator, FormatChecker
 
 from xmlprompt import ArgumentError, Tool, register_type
-from xmlprompt.tools._json import to_json
+from xmlprompt.schema import to_json
 
 T = TypeVar("T")
 Color = Enum("Color", {"RED": "red", "ONE": 1})

@@ -5,15 +5,11 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any
 
-from ..tools._faults import Path, path_text
-from ..tools._tool import Tool
-from ._fit import Options, fit
-from ._instructions import heading
-from ._limits import Limits
-from ._literals import Text, Unfit, whole_value
-from ._markers import Names
-from ._reader import read
-from ._tags import Tags
+from ..limits import Limits
+from ..reader import Names, Tags, Text, Unfit, read, whole_value
+from ..schema import Path, heading, path_text
+from ..tools import Tool
+from ._coerce import Options, coerce
 
 
 class Signal(Enum):
@@ -47,7 +43,7 @@ def read_answer(
         if problem:
             return Unfit(None, problem)
         called = Names(tools).find_tool(name)
-        return _dig(fit(arguments, tools[called]._shape.options, limits) if called else arguments, array or path)
+        return _dig(coerce(arguments, tools[called]._shape.options, limits) if called else arguments, array or path)
     if not reading.text:
         return Unfit(None, "the answer was empty")
     value = bare_value(reading.text, path, options, limits)

@@ -3,13 +3,12 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Literal
 
-from .._work import acomplete, complete
-from ..models._seam import Reply
+from ..limits import Limits
+from ..messages import Reply, ToolCall, ToolResult
 from ..registry import Registry, default_registry
-from ..tools._json import to_json
-from ..tools._results import ToolCall, ToolResult
-from ..tools._tool import Context
-from ._limits import Limits
+from ..schema import to_json
+from ..steps import acomplete, complete
+from ..tools import Context
 from ._outcome import Outcome
 
 AskFunction = Callable[[str], str | Reply | Awaitable[str | Reply]]

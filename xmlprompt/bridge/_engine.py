@@ -6,25 +6,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from .._work import Steps, Work
-from ..models._seam import Reply
+from ..limits import Limits
+from ..messages import Reply, ToolCall, ToolResult
+from ..reader import Attempt, Names, Reading, read, whole_value
 from ..registry import Registry
-from ..tools._faults import ArgumentError, Fault, clipped, suggestion
-from ..tools._json import dumps
-from ..tools._results import ToolCall, ToolResult
-from ..tools._tool import Context, Tool
+from ..schema import ArgumentError, Fault, clipped, dumps, one_line, suggestion
+from ..steps import Steps, Work
+from ..tools import Context, Tool
 from ._bridge import AskFunction, Decisions
+from ._coerce import ANYTHING, coerce, plain, validate
 from ._feedback import result_json, result_line
-from ._fit import ANYTHING, fit, judge, plain
-from ._instructions import instructions, one_line
+from ._instructions import instructions
 from ._interview import Ask, GaveUp, Interview
 from ._jobs import Job, decide, log, released, run_together, unfinished
-from ._limits import Limits
-from ._literals import whole_value
-from ._markers import Names
-from ._objects import Attempt
 from ._outcome import Outcome
-from ._reader import Reading, read
 
 _MAX_FAULTS_SHOWN = 20
 
@@ -95,11 +90,11 @@ class Engine:
             seen[written] += 1
             if problem or not name:
                 problem = problem or f"there is no tool called {dumps(clipped(written))}{suggestion(written, tools)}"
-                call = ToolCall(name or str(written), plain(fit(arguments, ANYTHING, self.limits))[0])
+                call = ToolCall(name or str(written), plain(coerce(arguments, ANYTHING, self.limits))[0])
                 jobs.append(Job(call).refuse(f"{problem}."))
                 continue
             tool = tools[name]
-            draft = {} if every_value and ask else fit(arguments, tool._shape.options, self.limits)
+            draft = {} if every_value and ask else coerce(arguments, tool._shape.options, self.limits)
             subject = f"The tool {name}" + (f" ({one_line(tool.description)})" if tool.description else "")
             if totals[written] > 1:
                 subject += f", in its call number {seen[written]} with {clipped(dumps(plain(draft)[0]), 300)},"
@@ -107,13 +102,13 @@ class Engine:
         return jobs
 
     def _complete(self, tool: Tool, draft: Any, subject: str, ask: Ask | None, every_value: bool) -> Steps[Job]:
-        arguments, faults = judge(tool, draft)
+        arguments, faults = validate(tool, draft)
         if ask and (faults or every_value):
             try:
                 yield from Interview(tool, draft, subject, ask, self.limits).run(every_value=every_value)
             except GaveUp as reason:
                 return Job(ToolCall(tool.name, plain(draft)[0])).refuse(str(reason))
-            arguments, faults = judge(tool, draft)
+            arguments, faults = validate(tool, draft)
         job = Job(ToolCall(tool.name, arguments), "pending" if tool.approval else "none")
         return job.refuse(_refusal(faults)) if faults else job
 
@@ -137,7 +132,7 @@ class Engine:
                 continue
             if not (tool := tools.get(job.call.name)):
                 job.refuse("the tool is no longer available.")
-            elif faults := judge(tool, fit(job.call.arguments, ANYTHING, self.limits))[1]:
+            elif faults := validate(tool, coerce(job.call.arguments, ANYTHING, self.limits))[1]:
                 job.refuse(_refusal(faults))
             elif tool.approval and job.approval == "none":
                 job.approval = "pending"

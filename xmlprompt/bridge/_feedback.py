@@ -3,24 +3,9 @@
 import re
 from typing import Any
 
-from ..tools._json import as_text, dumps
-from ..tools._tool import NAME
-from ._markers import OLD_MARKER, RESULT_LEAD
-
-# The first character of whatever a chat template or our own reader would take for structure. Other markup is left
-# as it is, because models copy values from results.
-_STRUCTURE = re.compile(
-    r"<(?=[|\uff5c]|/?s>|</?SYS>>|/?\w{1,40}_\w{1,40}+>"
-    r"|(?i: {0,3}/? {0,3}(?:\w{1,20}:)?(?:call|tool|function|invoke|result|think|[be]os>|system>|user>|assistant>)))"
-    r"|\[(?=/?[A-Z]+(?:_[A-Z]+)+\]|/?(?:INST|THINK|ARGS)\])"
-    rf"|\|(?=(?i: *+{OLD_MARKER}))"
-    r"|[\x85\u2028\u2029\ud800-\udfff]"
-)
-
-
-def defused(text: str) -> str:
-    """Inside a JSON string the escape reads back as the same character."""
-    return _STRUCTURE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+from ..reader import RESULT_LEAD, escape_markup
+from ..schema import as_text, dumps
+from ..tools import NAME
 
 
 def result_json(ok: bool, message: str, data: Any, max_chars: int) -> str:
@@ -30,7 +15,7 @@ def result_json(ok: bool, message: str, data: Any, max_chars: int) -> str:
     if data is not None:
         room = max(max_chars - len(message), 0)
         payload["data"] = data if len(text := as_text(data)) <= room else _cut(text, room)
-    return defused(dumps(payload))
+    return escape_markup(dumps(payload))
 
 
 def result_line(name: str, result: str) -> str:

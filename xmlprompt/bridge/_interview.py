@@ -5,17 +5,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .._work import Steps
-from ..models._seam import Reply
-from ..tools._faults import Fault, Path, path_text
-from ..tools._shape import Shape
-from ..tools._tool import Tool
+from ..limits import Limits
+from ..messages import Reply
+from ..reader import Text, Unfit, escape_markup, whole_value
+from ..schema import Fault, Path, Shape, heading, outline, path_text
+from ..steps import Steps
+from ..tools import Tool
 from ._answers import Signal, last_name, read_answer, takes_object
-from ._feedback import defused
-from ._fit import ANYTHING, Options, below, fit, judge, nearest
-from ._instructions import heading, outline
-from ._limits import Limits
-from ._literals import Text, Unfit, whole_value
+from ._coerce import ANYTHING, Options, below, coerce, nearest, validate
 
 Ask = Callable[[str], Steps[Reply]]
 
@@ -44,7 +41,7 @@ class Interview:
             option = nearest(self._tool._shape.options, {})[0]
             for name in option.properties:
                 yield from self._value((name,), "" if name in option.required else _SKIP)
-        while faults := judge(self._tool, self._draft)[1]:
+        while faults := validate(self._tool, self._draft)[1]:
             if any(fault.kind == "unknown" for fault in faults) or not all(fault.path for fault in faults):
                 return
             asked = self._asked.total()
@@ -101,7 +98,7 @@ class Interview:
                 if not (yield from self._value((*path, index), (not index and way_out) or _END, fault)):
                     return bool(index) or not way_out
             except _WholeArray as whole:
-                given = fit(whole.args[0], [option], self._limits, len(path))
+                given = coerce(whole.args[0], [option], self._limits, len(path))
                 repeats_earlier = not isinstance(given, list) or given[:index] == items[:index]
                 self._set(path, given if repeats_earlier else items[:index] + given)
                 break
@@ -125,8 +122,8 @@ class Interview:
                 whole = whole_value(answer, self._limits.depth) if isinstance(answer, Text) else answer
                 if isinstance(whole, list):
                     raise _WholeArray(whole)
-            self._set(path, fit(answer, options, self._limits, len(path)))
-            faults = judge(self._tool, self._draft)[1]
+            self._set(path, coerce(answer, options, self._limits, len(path)))
+            faults = validate(self._tool, self._draft)[1]
             if not (fault := next((each for each in faults if each.path == path), None)):
                 return True
 
@@ -143,7 +140,7 @@ class Interview:
         if fault and fault.kind != "missing":
             lines.append(f"The last try did not fit: {fault.message if fault.path == path else fault}")
         lines.append(self._how_to_answer(path, options, way_out))
-        reply = yield from self._ask(defused("\n".join(lines)))
+        reply = yield from self._ask(escape_markup("\n".join(lines)))
         if reply.finish != "stop":
             return Unfit(None, "the answer was cut off")
         array = self._open_arrays[-1] if self._open_arrays else None

@@ -10,9 +10,9 @@ from inspect import isawaitable
 from threading import Lock
 from typing import Any, Literal
 
-from .._work import Steps, Work, acomplete
-from ..tools._json import to_json
-from ..tools._results import ToolCall, ToolError, ToolResult
+from ..messages import ToolCall, ToolError, ToolResult
+from ..schema import to_json
+from ..steps import Steps, Work, acomplete
 from ._bridge import Decisions
 
 log = logging.getLogger("xmlprompt")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from ..tools._results import ToolCall, ToolResult
+from ..messages import ToolCall, ToolResult
 
 if TYPE_CHECKING:
     from ._jobs import Job

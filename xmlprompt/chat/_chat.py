@@ -5,14 +5,12 @@ from contextlib import aclosing, closing, contextmanager
 from threading import Lock
 from typing import Any, TypeVar, overload
 
-from .._work import Steps, acomplete, adrive, complete, drive
-from ..bridge._bridge import Bridge, Decisions
-from ..bridge._jobs import decide
-from ..models._seam import Message, Model
+from ..bridge import Bridge, Decisions, decide
+from ..messages import Message, Model, ToolCall, ToolResult
 from ..prompts import render
 from ..registry import Registry
-from ..tools._results import ToolCall, ToolResult
-from ..tools._tool import Context
+from ..steps import Steps, acomplete, adrive, complete, drive
+from ..tools import Context
 from . import _saved
 from ._history import for_model
 from ._loop import Loop, Streaming, close_round, reopen

@@ -2,11 +2,10 @@
 
 import re
 
-from ..bridge._feedback import defused
-from ..bridge._jobs import Job
-from ..bridge._reader import Reading
-from ..models._seam import Message
-from ..tools._json import dumps
+from ..bridge import Job
+from ..messages import Message
+from ..reader import Reading, escape_markup
+from ..schema import dumps
 
 _CALL_LIST = re.compile(r'^<call>\[\n((?:\{"name": .*\n)++)\]</call>$', re.MULTILINE)
 _CALL_LINE = re.compile(r'^\{"name": ("(?:[^"\\]|\\.)*+"), "arguments": (.*)\},?$', re.MULTILINE)
@@ -17,7 +16,7 @@ def as_taught(reading: Reading, jobs: list[Job], kept: list[Job]) -> str:
     sources = {job.call.id: attempt.source for job, attempt in zip(jobs, reading.attempts, strict=True)}
     unreadable = [sources[job.call.id] for job in kept]
     calls = [{"name": job.call.name, "arguments": job.call.arguments} for job in kept if not sources[job.call.id]]
-    lines = ",\n".join(defused(dumps(call)) for call in calls)
+    lines = ",\n".join(escape_markup(dumps(call)) for call in calls)
     return "\n".join(filter(None, [reading.text, lines and f"<call>[\n{lines}\n]</call>", *unreadable])).strip()
 
 

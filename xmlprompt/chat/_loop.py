@@ -6,15 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from .._work import Steps
-from ..bridge._engine import Engine
-from ..bridge._gate import Gate
-from ..bridge._interview import Ask, GaveUp
-from ..bridge._jobs import Job, log
-from ..bridge._reader import Reading
-from ..models._seam import Message, Model, Reply
-from ..models._turns import merged
-from ..tools._tool import Context, Tool
+from ..bridge import Ask, Engine, GaveUp, Job, log
+from ..messages import Message, Model, Reply
+from ..models import merged
+from ..reader import Reading, StreamFilter
+from ..steps import Steps
+from ..tools import Context, Tool
 from ._history import as_taught, for_model
 from ._requests import streamed_reply, whole_reply
 from ._turn import Progress, Status, Turn, messages_text
@@ -57,7 +54,7 @@ class Loop:
         withheld = progress.is_withholding or len(progress.rounds) >= self.max_rounds
         offer = "" if withheld else engine.instructions(tools or {})
         reminder = self.typed.instructions() if self.typed else _ANSWER_NOW if withheld and progress.rounds else ""
-        gate = Gate(tools)
+        gate = StreamFilter(tools)
         reply = yield from self._request([*self._conversation(offer), {"role": "user", "content": reminder}], gate)
         reading = self._read(reply, tools)
         is_echo = reading.echoes_result and bool(progress.rounds) and not self.typed
@@ -124,7 +121,7 @@ class Loop:
 
         return ask
 
-    def _request(self, messages: list[Message], gate: Gate | None = None) -> Steps[Reply]:
+    def _request(self, messages: list[Message], gate: StreamFilter | None = None) -> Steps[Reply]:
         messages = merged([message for message in messages if message["content"]])
         self.progress.requests.append([dict(message) for message in messages])
         if log.isEnabledFor(logging.DEBUG):

@@ -4,10 +4,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from .._work import Steps, Work
-from ..bridge._engine import as_reply
-from ..bridge._gate import Gate
-from ..models._seam import Message, Reply
+from ..bridge import as_reply
+from ..messages import Message, Reply
+from ..reader import StreamFilter
+from ..steps import Steps, Work
 
 
 def whole_reply(model: Any, messages: list[Message]) -> Steps[Reply]:
@@ -15,7 +15,7 @@ def whole_reply(model: Any, messages: list[Message]) -> Steps[Reply]:
     return as_reply((yield Work(partial(model, messages), on_loop)))
 
 
-def streamed_reply(model: Any, messages: list[Message], gate: Gate, *, on_loop: bool) -> Steps[Reply]:
+def streamed_reply(model: Any, messages: list[Message], gate: StreamFilter, *, on_loop: bool) -> Steps[Reply]:
     """The events are the pieces of text that the gate lets through."""
     if on_loop and hasattr(model, "astream"):
         stream = model.astream(messages)

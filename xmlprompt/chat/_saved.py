@@ -4,10 +4,9 @@ import json
 from dataclasses import asdict
 from typing import Any, get_args
 
-from ..bridge._jobs import Approval, Job
-from ..models._seam import Message, Usage
-from ..tools._json import to_json
-from ..tools._results import ToolCall, ToolResult
+from ..bridge import Approval, Job
+from ..messages import Message, ToolCall, ToolResult, Usage
+from ..schema import to_json
 from ._turn import Progress, Status
 
 VERSION = 1

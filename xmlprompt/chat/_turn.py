@@ -5,9 +5,8 @@ from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
-from ..bridge._jobs import Job, unfinished
-from ..models._seam import Message, Usage
-from ..tools._results import ToolCall, ToolResult
+from ..bridge import Job, unfinished
+from ..messages import Message, ToolCall, ToolResult, Usage
 
 T = TypeVar("T", default=Any)
 

@@ -4,17 +4,12 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from .._work import Steps
-from ..bridge._answers import Signal, bare_value, signal_or_value
-from ..bridge._feedback import defused
-from ..bridge._fit import fit, judge
-from ..bridge._instructions import heading, outline
-from ..bridge._interview import Ask, GaveUp, Interview
-from ..bridge._limits import Limits
-from ..bridge._literals import Broken, Literals, Text, Unfit
-from ..bridge._reader import read
-from ..tools._json import as_text
-from ..tools._tool import Tool
+from ..bridge import Ask, GaveUp, Interview, Signal, bare_value, coerce, signal_or_value, validate
+from ..limits import Limits
+from ..reader import Broken, Literals, Text, Unfit, escape_markup, read
+from ..schema import as_text, heading, outline
+from ..steps import Steps
+from ..tools import Tool
 
 
 class TypedAnswer:
@@ -31,20 +26,20 @@ class TypedAnswer:
         if self._is_text:
             return ""
         lines = [heading("Give the final answer as JSON and nothing else", self._options), *outline(self._options)]
-        return defused("\n".join(lines))
+        return escape_markup("\n".join(lines))
 
     def is_answer(self, text: str, limits: Limits) -> bool:
         is_json = text.lstrip("`json \n").startswith(("{", "["))
-        return is_json and not self._is_text and not judge(self._tool, self._draft(text, limits))[1]
+        return is_json and not self._is_text and not validate(self._tool, self._draft(text, limits))[1]
 
     def complete(self, text: str, ask: Ask, limits: Limits) -> Steps[tuple[str, Any]]:
         """The answer that the text holds, mended by questions, as text and as a value. Raises GaveUp."""
         draft = self._draft(text, limits)
-        arguments, faults = judge(self._tool, draft)
+        arguments, faults = validate(self._tool, draft)
         if faults:
             draft = {} if any(fault.kind == "unknown" for fault in faults) else draft
             yield from Interview(self._tool, draft, "The final answer", ask, limits).run()
-            arguments, faults = judge(self._tool, draft)
+            arguments, faults = validate(self._tool, draft)
             if faults:
                 raise GaveUp("; ".join(map(str, faults)))
             text = as_text(arguments["answer"])
@@ -52,7 +47,7 @@ class TypedAnswer:
 
     def _draft(self, text: str, limits: Limits) -> dict[str, Any]:
         written = text if self._is_text else self._written(text, limits)
-        return {} if isinstance(written, Signal) else {"answer": fit(written, self._options, limits, 1)}
+        return {} if isinstance(written, Signal) else {"answer": coerce(written, self._options, limits, 1)}
 
     def _written(self, text: str, limits: Limits) -> Any:
         if text.startswith("<") and len(attempts := read(text, {}, limits).attempts) == 1 and not attempts[0].problem:

@@ -7,16 +7,13 @@ from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import suppress
 
-from .._outside import result_text
 from ..bridge import Bridge
-from ..bridge._instructions import one_line
 from ..chat import Chat, Turn
+from ..frontends import result_text
+from ..messages import Model, ToolCall, ToolError, ToolResult
 from ..models import AnthropicModel, LocalModel, OpenAIModel
-from ..models._seam import Model
 from ..registry import Registry
-from ..tools import ToolCall, ToolError, ToolResult
-from ..tools._faults import clipped
-from ..tools._json import dumps
+from ..schema import clipped, dumps, one_line
 from ._inputs import Mistake, is_offered, load_context, load_registry, require_context
 
 

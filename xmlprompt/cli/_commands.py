@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import TypeVar
 
-from .._outside import renderer, result_text
 from ..bridge import Bridge
+from ..frontends import renderer, result_text
+from ..messages import ToolResult
 from ..registry import Registry
-from ..tools import ToolResult
-from ..tools._faults import suggestion
+from ..schema import suggestion
 from ._inputs import Mistake, is_offered, load_arguments, load_context, load_registry, prints_diverted, require_context
 
 T = TypeVar("T")
@@ -67,7 +67,7 @@ def call(options: Namespace) -> None:
 def mcp(options: Namespace) -> None:
     import asyncio
 
-    from ..mcp._server import Server
+    from ..mcp import Server
 
     registry, context, served = load_registry(options.target), load_context(options.context), Registry()
     served._prompts = registry._prompts

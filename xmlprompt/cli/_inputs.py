@@ -12,14 +12,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .._outside import fitted
-from .._work import settled
-from ..bridge._literals import Text
-from ..bridge._markers import Names
-from ..bridge._tags import Repeated
+from ..frontends import fitted
+from ..reader import Names, Repeated, Text
 from ..registry import Registry, default_registry
-from ..tools import Tool
-from ..tools._tool import Context
+from ..steps import settled
+from ..tools import Context, Tool
 
 
 class Mistake(Exception):

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from ..bridge._instructions import one_line
+from ..messages import ToolError
 from ..models import ModelError
-from ..tools import ArgumentError, ToolError
+from ..schema import ArgumentError, one_line
 from . import _commands
 from ._chat import chat
 from ._inputs import Mistake

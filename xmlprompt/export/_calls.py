@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..bridge import Bridge, Outcome
-from ..tools import ToolCall
+from ..messages import ToolCall
 
 _WHOLE_ENDINGS = (None, "stop", "tool_calls", "function_call", "completed", "tool_use", "end_turn", "stop_sequence")
 

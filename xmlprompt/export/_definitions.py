@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from ..bridge import Bridge
 from ..registry import Registry
-from ..tools._tool import Context
-from ._schemas import ANTHROPIC, OPENAI, Provider, Strict, object_root
+from ..schema import ANTHROPIC, OPENAI, Provider, Strict, object_root
+from ..tools import Context
 
 
 def to_openai(

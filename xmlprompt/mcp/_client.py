@@ -11,10 +11,10 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from .._extras import import_extra
+from ..imports import import_extra
+from ..messages import ToolError
 from ..registry import Registry
-from ..tools import Tool, ToolError
-from ..tools._tool import NAME
+from ..tools import NAME, Tool
 
 _CLOSED = "The connection to the tool's server is closed."
 

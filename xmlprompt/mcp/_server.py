@@ -6,13 +6,13 @@ from contextlib import redirect_stdout
 from importlib.metadata import version
 from typing import Any
 
-from .._extras import import_extra
-from .._outside import fitted, renderer, result_text
 from ..bridge import Bridge
+from ..frontends import fitted, renderer, result_text
+from ..imports import import_extra
+from ..messages import ToolCall, ToolResult
 from ..registry import Registry
-from ..tools import Tool, ToolCall, ToolResult
-from ..tools._json import to_json
-from ..tools._tool import Context
+from ..schema import to_json
+from ..tools import Context, Tool
 
 
 class Server:

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from .._lazy import on_first_use
-from ._seam import ModelError, Reply, Usage
+from ..imports import on_first_use
+from ..messages import ModelError, Reply, Usage
 
 if TYPE_CHECKING:
     from ._anthropic import AnthropicModel
@@ -16,3 +16,4 @@ else:
     )
 
 __all__ = ["AnthropicModel", "LocalModel", "ModelError", "OpenAIModel", "Reply", "ScriptedModel", "Usage"]
+from ._turns import merged as merged

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Generator
 from contextlib import closing
 from contextvars import copy_context
 
-from ._seam import Message, Reply
+from ..messages import Message, Reply
 
 
 class Adapter(ABC):

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
+from ..messages import Finish, Message, Usage
 from ._draft import Draft, ParsedCall
 from ._remote import RemoteModel
-from ._seam import Finish, Message, Usage
 from ._turns import alternating
 
 # The API requires a limit. This is the highest that the SDK allows every model without streaming.

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
-from ._seam import Finish, Reply, Usage
+from ..messages import Finish, Reply, Usage
 
 
 @dataclass

@@ -7,9 +7,9 @@ from contextlib import suppress
 from threading import Event, Lock
 from typing import Any
 
-from .._extras import import_extra
+from ..imports import import_extra
+from ..messages import Finish, Message, ModelError, Reply, Usage
 from ._adapter import Adapter
-from ._seam import Finish, Message, ModelError, Reply, Usage
 from ._turns import alternating, merged
 
 

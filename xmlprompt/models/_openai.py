@@ -4,9 +4,9 @@ import json
 import os
 from typing import Any
 
+from ..messages import Finish, Message, Usage
 from ._draft import Draft, ParsedCall
 from ._remote import RemoteModel
-from ._seam import Finish, Message, Usage
 
 _FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
 _BROKEN_OFF = ("abort", "error", "insufficient_system_resource")

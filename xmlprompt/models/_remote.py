@@ -8,12 +8,12 @@ from functools import partial
 from operator import attrgetter
 from typing import Any, ClassVar
 
-from .._extras import import_extra
+from ..imports import import_extra
+from ..messages import Message, ModelError, Reply
 from ._adapter import Adapter
 from ._clients import Clients
 from ._draft import Draft
 from ._failures import explain, rejects_roles
-from ._seam import Message, ModelError, Reply
 from ._turns import alternating, merged
 
 

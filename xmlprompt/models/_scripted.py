@@ -3,8 +3,8 @@
 from collections.abc import AsyncGenerator, Generator, Iterable
 from threading import Lock
 
+from ..messages import Message, ModelError, Reply
 from ._adapter import Adapter
-from ._seam import Message, ModelError, Reply
 
 
 class ScriptedModel(Adapter):

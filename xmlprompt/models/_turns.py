@@ -1,6 +1,6 @@
 """Reshaping a conversation for models that are strict about roles."""
 
-from ._seam import Message
+from ..messages import Message
 
 _NO_TEXT = "(no text)"
 

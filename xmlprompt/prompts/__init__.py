@@ -1,6 +1,15 @@
 """Prompts: classes whose fields render as XML."""
 
-from ._options import Xml
+from typing import TYPE_CHECKING
+
+from ..imports import on_first_use
+from ._make import make_prompt
+from ._options import PromptOptions, Xml
 from ._render import render
 
-__all__ = ["Xml", "render"]
+if TYPE_CHECKING:
+    from ._general import GeneralPrompt
+else:
+    __getattr__ = on_first_use(__name__, GeneralPrompt="._general")
+
+__all__ = ["GeneralPrompt", "PromptOptions", "Xml", "make_prompt", "render"]

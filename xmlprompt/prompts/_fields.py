@@ -5,7 +5,7 @@ import re
 from functools import cached_property
 from typing import Any, ClassVar, get_origin
 
-from .._hints import own_annotations
+from ..hints import own_annotations
 from ._options import Xml
 
 

@@ -8,7 +8,7 @@ from numbers import Number
 from operator import attrgetter, methodcaller
 from typing import Any, Literal
 
-from .._values import is_mapping, shown_fields, text_writer
+from ..values import is_mapping, shown_fields, text_writer
 from ._options import class_options
 
 Kind = Literal["stand-in", "prompt", "scalar", "text", "to_dict", "record", "mapping", "items", "opaque"]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._hints import own_annotations
-from .._values import shown_fields
+from ..hints import own_annotations
+from ..values import shown_fields
 from ._markers import read_marker
 from ._options import Xml
 from ._syntax import Tag, is_name, tag_for

@@ -7,8 +7,8 @@ from dataclasses import MISSING, Field
 from enum import Enum
 from typing import Any, TypeVar, Unpack
 
-from .._hints import own_annotations
-from .._values import is_pydantic_model
+from ..hints import own_annotations
+from ..values import is_pydantic_model
 from ._defaults import complete_init, copier, is_mutable
 from ._fields import check_attributes, is_class_variable
 from ._layout import lay_out

@@ -6,7 +6,7 @@ from contextlib import suppress
 from types import UnionType
 from typing import Annotated, Any, Final, ForwardRef, Union, get_args, get_origin
 
-from .._hints import Scope
+from ..hints import Scope
 from ._options import Xml
 
 _WRAPPERS = (Annotated, Union, UnionType, Final)

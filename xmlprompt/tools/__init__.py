@@ -1,9 +1,19 @@
 """From a function's signature and docstring, or a hand-written schema, to a `Tool`."""
 
-from ._compiler import register_type
-from ._faults import ArgumentError
-from ._results import ToolCall, ToolError, ToolResult
-from ._signature import Injected
-from ._tool import Tool
+from ._compiler import Compiler, register_type
+from ._fields import class_summary, signature_of
+from ._signature import Injected, definition_of
+from ._tool import NAME, Context, Tool, ToolOptions
 
-__all__ = ["ArgumentError", "Injected", "Tool", "ToolCall", "ToolError", "ToolResult", "register_type"]
+__all__ = [
+    "NAME",
+    "Compiler",
+    "Context",
+    "Injected",
+    "Tool",
+    "ToolOptions",
+    "class_summary",
+    "definition_of",
+    "register_type",
+    "signature_of",
+]

@@ -7,10 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Annotated, Any
 
-from ._faults import ArgumentError, Fault, guarded
-from ._json import as_text, dumps, to_json
+from ..schema import ArgumentError, Fault, Schema, Shape, as_text, dumps, guarded, to_json
 from ._scalars import Codec
-from ._shape import Schema, Shape
 
 Check = Callable[[Any, Any], bool]  # of the JSON value and the decoded one
 

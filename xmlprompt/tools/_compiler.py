@@ -9,14 +9,13 @@ from enum import Enum
 from types import UnionType
 from typing import Annotated, Any, ForwardRef, Literal, TypeVar, Union, get_args, get_origin
 
-from .._hints import Scope
-from .._values import is_named_tuple
+from ..hints import Scope
+from ..schema import Schema, Shape, encoders, to_json
+from ..values import is_named_tuple
 from . import _containers as containers
 from ._annotated import annotate, described, is_pydantic_field, pydantic_adapter, validated_by
 from ._fields import EMPTY, Field, class_summary, is_pydantic_class, is_record, is_typed_dict, record_fields, substitute
-from ._json import encoders, to_json
 from ._scalars import ANY, SCALARS, Codec, choice_codec, library_codec
-from ._shape import Schema, Shape
 
 T = TypeVar("T")
 

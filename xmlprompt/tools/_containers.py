@@ -7,10 +7,21 @@ from contextvars import ContextVar
 from itertools import repeat
 from typing import Any
 
-from ._faults import ArgumentError, Fault, expected, guarded, invalid, missing, unknown, within
-from ._json import as_text, dumps
+from ..schema import (
+    ArgumentError,
+    Fault,
+    Schema,
+    Shape,
+    as_text,
+    dumps,
+    expected,
+    guarded,
+    invalid,
+    missing,
+    unknown,
+    within,
+)
 from ._scalars import Codec
-from ._shape import Schema, Shape
 
 _decoded_in_this_call: ContextVar[dict[tuple[str, int], Any] | None] = ContextVar("decoded", default=None)
 

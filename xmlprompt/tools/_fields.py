@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
-from .._hints import Scope, own_annotations
-from .._values import is_named_tuple, is_pydantic_model
+from ..hints import Scope, own_annotations
+from ..values import is_named_tuple, is_pydantic_model
 from ._docstring import read_docstring
 
 EMPTY: Any = inspect.Parameter.empty

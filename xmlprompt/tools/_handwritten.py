@@ -11,12 +11,10 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from ..schema import ArgumentError, Fault, Schema, Shape, clipped, dumps, expected, guarded, missing, shown, unknown
 from ._annotated import is_multiple
 from ._containers import forms
-from ._faults import ArgumentError, Fault, clipped, expected, guarded, missing, shown, unknown
-from ._json import dumps
 from ._scalars import SCALARS, Codec, any_json, choice_key
-from ._shape import Schema, Shape
 
 _FORMATS = FormatChecker()
 # jsonschema checks times and durations only with packages that we don't require.

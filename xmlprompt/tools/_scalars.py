@@ -8,10 +8,8 @@ from datetime import date, datetime, time, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
-from .._values import derives_from
-from ._faults import expected, invalid
-from ._json import dumps, to_json
-from ._shape import Schema, json_type
+from ..schema import Schema, dumps, expected, invalid, json_type, to_json
+from ..values import derives_from
 
 
 class Codec(NamedTuple):

@@ -8,13 +8,13 @@ from inspect import Parameter
 from types import FunctionType, GenericAlias, MethodType, UnionType
 from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, Union, get_args, get_origin
 
-from .._hints import Scope
+from ..hints import Scope
+from ..messages import ToolCall
+from ..schema import ArgumentError, unknown
 from ._compiler import INJECTED, Compiler
 from ._containers import converted
 from ._docstring import read_docstring
-from ._faults import ArgumentError, unknown
 from ._fields import EMPTY, Field, class_summary, record_fields, signature_of
-from ._results import ToolCall
 from ._scalars import Codec
 
 T = TypeVar("T")

@@ -9,12 +9,11 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, Self, TypedDict, Unpack
 
-from .._hints import Scope
-from .._work import Work, is_async, settled
-from ._faults import invalid
-from ._results import ToolCall, ToolError
+from ..hints import Scope
+from ..messages import ToolCall, ToolError
+from ..schema import Schema, Shape, invalid
+from ..steps import Work, is_async, settled
 from ._scalars import Codec, any_json
-from ._shape import Schema, Shape
 from ._signature import Binding, bind, definition_of, documentation, scope_of
 
 Context = Mapping[str, Any]

@@ -1,7 +1,21 @@
-"""Importing the packages that only an optional extra brings."""
+"""Importing on use, so that a program pays only for what it needs."""
 
 import importlib
+from collections.abc import Callable
+from importlib import import_module
 from typing import Any
+
+
+def on_first_use(package: str, **module_of: str) -> Callable[[str], Any]:
+    """A `__getattr__` for the package."""
+
+    def load(name: str) -> Any:
+        if name not in module_of:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(module_of[name], package), name)
+
+    return load
+
 
 _PACKAGES = {"local": "torch transformers"}  # Every other extra is named after its one package.
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..tools._tool import Tool
+from ..limits import Limits
+from ..tools import Tool
 from ._frames import Found, Frames
-from ._limits import Limits
 from ._literals import Broken, cut_off, skip
 from ._markers import FRAMES, LANDMARK, Marker, classify, marker_of, reasoning_tag
 from ._objects import Attempt, Echo

@@ -4,19 +4,18 @@ from contextlib import suppress
 from inspect import Parameter, Signature
 from typing import Annotated, Any
 
-from ._hints import Scope, own_annotations
-from .bridge import Limits
-from .bridge._fit import fit, judge
+from .bridge import coerce, validate
+from .hints import Scope, own_annotations
+from .limits import Limits
+from .messages import ToolResult
 from .prompts import render
-from .tools import ArgumentError, Tool, ToolResult
-from .tools._compiler import Compiler
-from .tools._fields import class_summary, signature_of
-from .tools._json import as_text, to_json
+from .schema import ArgumentError, as_text, to_json
+from .tools import Compiler, Tool, class_summary, signature_of
 
 
 def fitted(tool: Tool, values: dict[str, Any]) -> dict[str, Any]:
     """The values as the tool's arguments, with text converted where the type says so. Raises ArgumentError."""
-    arguments, faults = judge(tool, fit(values, tool._shape.options, Limits()))
+    arguments, faults = validate(tool, coerce(values, tool._shape.options, Limits()))
     if faults:
         raise ArgumentError(faults)
     return dict(arguments)

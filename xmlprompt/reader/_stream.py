@@ -14,7 +14,7 @@ _UNFINISHED = re.compile(
 _OPENING = re.compile(r"(?:`+[\w-]*\s+|`+)?(?:\[\s*)?(?P<word>[\w.-]*)(?P<next>.?)", re.DOTALL)
 
 
-class Gate:
+class StreamFilter:
     def __init__(self, tool_names: Collection[str] | None) -> None:
         self._reads_calls = tool_names is not None
         self._names = Names(tool_names or ())

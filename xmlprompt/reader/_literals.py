@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ..tools._shape import same_json
+from ..schema import same_json
 from ._markers import FURTHER_CALLS
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..tools._tool import NAME, Tool
-from ._limits import Limits
+from ..limits import Limits
+from ..tools import NAME, Tool
 from ._literals import Broken, Literals, Unfit, cut_off, put, skip
 from ._markers import BAR, FRAMES, RESULT_JSON, Names
 from ._objects import ARGUMENT_KEYS, BOOKKEEPING_KEYS, NAME_KEYS, USUAL_ARGUMENT_KEYS, Attempt, Echo, Objects

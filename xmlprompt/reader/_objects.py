@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..tools._shape import Shape
-from ..tools._tool import NAME, Tool
+from ..schema import Shape
+from ..tools import NAME, Tool
 from ._literals import Unfit, put, whole_value
 from ._markers import Names
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import Any
 
-from .._values import is_mapping, is_pydantic_model, shown_fields, text_writer
+from ..values import is_mapping, is_pydantic_model, shown_fields, text_writer
 
 encoders: dict[type, Callable[[Any], Any]] = {}
 

@@ -3,9 +3,9 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-from ..tools._faults import path_text
-from ..tools._json import dumps
-from ..tools._shape import Schema, Shape, json_type
+from ._faults import path_text
+from ._json import dumps
+from ._shape import Schema, Shape, json_type
 
 
 class Provider(NamedTuple):

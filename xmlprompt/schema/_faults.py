@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
-from ._results import ToolError
+from ..messages import ToolError
 
 Path = tuple[str | int, ...]
 

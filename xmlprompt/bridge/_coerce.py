@@ -3,21 +3,17 @@
 import re
 from typing import Any
 
-from ..tools._faults import ArgumentError, Fault, Path, clipped, unknown
-from ..tools._json import as_text, dumps
-from ..tools._shape import Shape, json_type
-from ..tools._tool import Tool
-from ._limits import Limits
-from ._literals import Text, Unfit, number, put, whole_value
-from ._markers import Names
-from ._tags import Repeated, Tags, add_repeatable
+from ..limits import Limits
+from ..reader import Names, Repeated, Tags, Text, Unfit, add_repeatable, number, put, whole_value
+from ..schema import ArgumentError, Fault, Path, Shape, as_text, clipped, dumps, json_type, unknown
+from ..tools import Tool
 
 Options = list[Shape]
 
 ANYTHING = Shape(True).options
 
 
-def fit(value: Any, options: Options, limits: Limits, depth: int = 0) -> Any:
+def coerce(value: Any, options: Options, limits: Limits, depth: int = 0) -> Any:
     """The value, repaired where that is safe. A value that is already right comes back unchanged."""
     if depth > limits.depth:
         return Unfit(None, f"is nested more than {limits.depth} levels deep", fatal=True)
@@ -36,11 +32,11 @@ def fit(value: Any, options: Options, limits: Limits, depth: int = 0) -> Any:
         if len(value) > limits.items:
             return Unfit(None, f"may have at most {limits.items:,} items", fatal=True)
         meant = nearest(options, value)
-        return [fit(item, below(meant, index) or ANYTHING, limits, depth + 1) for index, item in enumerate(value)]
-    return _fit_object(value, options, limits, depth) if isinstance(value, dict) else value
+        return [coerce(item, below(meant, index) or ANYTHING, limits, depth + 1) for index, item in enumerate(value)]
+    return _coerce_object(value, options, limits, depth) if isinstance(value, dict) else value
 
 
-def judge(tool: Tool, draft: Any) -> tuple[Any, list[Fault]]:
+def validate(tool: Tool, draft: Any) -> tuple[Any, list[Fault]]:
     """The draft as plain JSON, and all that is wrong with it."""
     arguments, faults = plain(draft)
     try:
@@ -66,7 +62,7 @@ def below(options: Options, step: str | int) -> Options:
     return list(dict.fromkeys(option for child in children for option in child.options))
 
 
-def _fit_object(value: dict[str, Any], options: Options, limits: Limits, depth: int) -> dict[str, Any]:
+def _coerce_object(value: dict[str, Any], options: Options, limits: Limits, depth: int) -> dict[str, Any]:
     objects = [option for option in options if option.type in ("object", None)] or ANYTHING
     meant = nearest(objects, {key: item for key, item in value.items() if item is not None})
     known = [name for option in meant for name in option.properties]
@@ -76,9 +72,9 @@ def _fit_object(value: dict[str, Any], options: Options, limits: Limits, depth: 
         key = written if below(objects, written) else names.find(written) or written
         if not (inner := below(meant, key) or below(objects, key)):
             reason = unknown((key,), known if len(result) < 100 else ()).message
-            result[key] = Unfit(fit(item, ANYTHING, limits, depth + 1), reason, fatal=True)
+            result[key] = Unfit(coerce(item, ANYTHING, limits, depth + 1), reason, fatal=True)
             continue
-        fitted = fit(item, inner, limits, depth + 1)
+        fitted = coerce(item, inner, limits, depth + 1)
         # A null for an optional value that can't be null says "none given", as OpenAI's strict mode does.
         is_left_out = fitted is None and key in known and not any(key in option.required for option in meant)
         if not is_left_out or any(option.distance(None) == 0 for option in inner):

@@ -1,0 +1,89 @@
+"""An image or a PDF, to show to a model."""
+
+import os
+import re
+
+MAX_BYTES = 20_000_000
+
+_SIGNATURES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+    "application/pdf": rb"%PDF-",
+}
+
+
+class File:
+    """An image or a PDF, for a prompt's field, a message or a tool's result. A path is read at once.
+
+    Args:
+        source: A path, or the file's bytes. A URL is never fetched.
+        media_type: "image/png", "image/jpeg", "image/gif", "image/webp" or "application/pdf". By default it is
+            told from the first bytes.
+        name: What the model is told that the file is called. By default, the last part of the path.
+
+    Raises:
+        OSError: The path can't be read.
+        ValueError: The file is empty, is of another type, or has more than 20 MB.
+    """
+
+    __slots__ = ("_data", "_media_type", "_name")
+
+    def __init__(
+        self, source: str | os.PathLike[str] | bytes, *, media_type: str | None = None, name: str | None = None
+    ) -> None:
+        if isinstance(source, bytes | bytearray | memoryview):
+            self._data, self._name = bytes(source), name or ""
+        elif re.match(r"(?i)\s*([a-z][a-z0-9+.-]+://|data:)", path := os.fspath(source)):
+            raise ValueError("File takes a path or bytes, and fetches nothing. Get the URL's bytes, and pass those.")
+        else:
+            with open(path, "rb") as file:
+                self._data, self._name = file.read(MAX_BYTES + 1), name or os.path.basename(path)
+        subject = self._name or "The file"
+        if not self._data:
+            raise ValueError(f"{subject} is empty.")
+        if len(self._data) > MAX_BYTES:
+            raise ValueError(f"{subject} has more than {MAX_BYTES // 1_000_000} MB. Scale it down, or split it.")
+        found = next((kind for kind, start in _SIGNATURES.items() if re.match(start, self._data)), None)
+        stated = media_type and media_type.partition(";")[0].strip().lower().replace("/jpg", "/jpeg")
+        self._media_type = stated or found or "an unknown type"
+        if self._media_type not in _SIGNATURES:
+            raise ValueError(f"{subject} is of {self._media_type}. A File is a PNG, JPEG, GIF or WebP image, or a PDF.")
+        if found and found != self._media_type:
+            raise ValueError(f"{subject} holds {found}, not {stated}. Correct media_type, or leave it out.")
+
+    @property
+    def data(self) -> bytes:
+        """The file's bytes."""
+        return self._data
+
+    @property
+    def media_type(self) -> str:
+        """The file's type, such as "image/png"."""
+        return self._media_type
+
+    @property
+    def name(self) -> str:
+        """The file's name, which may be empty."""
+        return self._name
+
+    def base64(self) -> str:
+        """The bytes as base64 text, as APIs take them."""
+        from binascii import b2a_base64
+
+        return b2a_base64(self._data, newline=False).decode()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, File) and (self._data, self._name) == (other._data, other._name)
+
+    def __hash__(self) -> int:
+        return hash(self._data)
+
+    def __str__(self) -> str:
+        """What stands for the file where only text can go."""
+        details = [self._name, self._media_type, f"{len(self._data):,} bytes"]
+        return f"[file: {', '.join(filter(None, details))}]"
+
+    def __repr__(self) -> str:
+        return f"<File {str(self)[7:-1]}>"

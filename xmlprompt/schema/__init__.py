@@ -1,0 +1,54 @@
+"""JSON Schema as plain alternatives, values as JSON, and both in words."""
+
+from ._describe import heading, kind, one_line, outline
+from ._faults import (
+    ArgumentError,
+    Fault,
+    Path,
+    clipped,
+    expected,
+    guarded,
+    invalid,
+    missing,
+    path_text,
+    shown,
+    suggestion,
+    unknown,
+    within,
+)
+from ._json import as_text, dumps, encoders, to_json
+from ._portable import ANTHROPIC, OPENAI, Provider, Strict, object_root
+from ._shape import Schema, Shape, json_type, same_json
+
+__all__ = [
+    "ANTHROPIC",
+    "OPENAI",
+    "ArgumentError",
+    "Fault",
+    "Path",
+    "Provider",
+    "Schema",
+    "Shape",
+    "Strict",
+    "as_text",
+    "clipped",
+    "dumps",
+    "encoders",
+    "expected",
+    "guarded",
+    "heading",
+    "invalid",
+    "json_type",
+    "kind",
+    "missing",
+    "object_root",
+    "one_line",
+    "outline",
+    "path_text",
+    "same_json",
+    "shown",
+    "suggestion",
+    "to_json",
+    "unknown",
+    "within",
+]
