@@ -16,7 +16,7 @@ from ._faults import (
     unknown,
     within,
 )
-from ._json import as_text, dumps, encoders, to_json
+from ._json import as_text, dumps, encoders, opaque_text, to_json
 from ._portable import ANTHROPIC, OPENAI, Provider, Strict, object_root
 from ._shape import Schema, Shape, json_type, same_json
 
@@ -43,6 +43,7 @@ __all__ = [
     "missing",
     "object_root",
     "one_line",
+    "opaque_text",
     "outline",
     "path_text",
     "same_json",

@@ -2,8 +2,10 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterable
 from enum import Enum
+from functools import partial
 from typing import Any
 
 from ..values import is_mapping, is_pydantic_model, shown_fields, text_writer
@@ -11,7 +13,12 @@ from ..values import is_mapping, is_pydantic_model, shown_fields, text_writer
 encoders: dict[type, Callable[[Any], Any]] = {}
 
 
-def to_json(value: Any, fallback: Callable[[Any], Any] = str) -> Any:
+def opaque_text(value: Any) -> str:
+    """The text of a value that JSON has no form for, without memory addresses, which tell a model nothing."""
+    return re.sub(rf"(?i) at 0x(?:0*{id(value):x}\b|[0-9a-f]{{6,}}(?=[>,;]))", "", str(value))
+
+
+def to_json(value: Any, fallback: Callable[[Any], Any] = opaque_text) -> Any:
     """`fallback` gets what JSON has no form for. A cycle raises RecursionError."""
     cls: Any = type(value)
     if value is None or cls is str or cls is int or cls is bool:
@@ -28,7 +35,8 @@ def to_json(value: Any, fallback: Callable[[Any], Any] = str) -> Any:
     if write := text_writer(cls):
         return write(value)
     if is_pydantic_model(cls):
-        return to_json(value.model_dump(mode="json", by_alias=True, exclude=_hidden(value), fallback=to_json), fallback)
+        convert = partial(to_json, fallback=fallback)
+        return convert(value.model_dump(mode="json", by_alias=True, exclude=_hidden(value), fallback=convert))
     if hasattr(cls, "to_dict"):
         data = to_json(value.to_dict(), fallback)
         return {key: data[key] for key in data if not key.startswith("_")} if isinstance(data, dict) else data
