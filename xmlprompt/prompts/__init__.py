@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 from ..imports import on_first_use
 from ._make import make_prompt
 from ._options import PromptOptions, Xml
-from ._render import render
+from ._render import render, render_parts
+from ._tokens import estimate_tokens
 
 if TYPE_CHECKING:
     from ._general import GeneralPrompt
 else:
     __getattr__ = on_first_use(__name__, GeneralPrompt="._general")
 
-__all__ = ["GeneralPrompt", "PromptOptions", "Xml", "make_prompt", "render"]
+__all__ = ["GeneralPrompt", "PromptOptions", "Xml", "estimate_tokens", "make_prompt", "render", "render_parts"]

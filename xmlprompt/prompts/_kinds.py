@@ -8,10 +8,11 @@ from numbers import Number
 from operator import attrgetter, methodcaller
 from typing import Any, Literal
 
+from ..files import File
 from ..values import is_mapping, shown_fields, text_writer
 from ._options import class_options
 
-Kind = Literal["stand-in", "prompt", "scalar", "text", "to_dict", "record", "mapping", "items", "opaque"]
+Kind = Literal["stand-in", "prompt", "scalar", "text", "file", "to_dict", "record", "mapping", "items", "opaque"]
 MAX_DEPTH = 100
 
 
@@ -33,6 +34,8 @@ def kind_of(cls: Any) -> tuple[Kind, Callable[[Any], Any]]:
         return "scalar", int.__repr__ if issubclass(cls, int) else float.__repr__
     if issubclass(cls, str):
         return "text", str.__str__
+    if issubclass(cls, File):
+        return "file", str
     if issubclass(cls, Number):
         return "scalar", _own_text
     if writer := text_writer(cls):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, 
 from functools import lru_cache
 from typing import Any
 
+from ..files import File
 from ._fields import check_attributes, later_attributes
 from ._kinds import MAX_DEPTH, flat_text, kind_of
 from ._layout import Slot, lay_out
@@ -56,7 +57,19 @@ def render(
     given = {"root": root, "indent": indent, "omit_empty": omit_empty, "escape": escape, "strict": strict}
     call = {option: setting for option, setting in given.items() if setting is not None}
     check_options(call)
-    tag = _Root(root or "prompt")
+    return _write(value, call)
+
+
+def render_parts(value: object, *, count: Callable[[str], int] | None = None) -> tuple[str | File, ...]:
+    """The XML that `render` gives, with each File itself in the place of its placeholder."""
+    files: list[File] = []
+    root = (class_options(type(value)) or {}).get("root")
+    pieces = _write(value, {"files": files} | ({"root": root} if root else {})).split("\0")
+    return tuple(files[int(piece)] if index % 2 else piece for index, piece in enumerate(pieces))
+
+
+def _write(value: object, call: dict[str, Any]) -> str:
+    tag = _Root(call.get("root", "prompt"))
     try:
         xml = writer_for(type(value))(value, tag, "\n", Walk(call, {}, set()))
     except Fault as fault:
@@ -72,6 +85,8 @@ def _make_writer(cls: Any) -> Writer:
             return lambda value, tag, pad, walk: walk.leaf(tag, pad, walk.escape(convert(value)))
         case "text":
             return lambda value, tag, pad, walk: walk.leaf(tag, pad, walk.text(convert(value)))
+        case "file":
+            return _write_file
         case "stand-in":
             return _guarded(_stand_in_writer(cls, convert))
         case "prompt":
@@ -258,6 +273,14 @@ def _write_items(items: Iterable[Any], tag: Tag, pad: str, walk: Walk) -> str:
     if isinstance(items, Set) and not isinstance(items, MappingView):
         parts.sort(key=lambda xml: (xml[xml.find(">") + 1 : xml.rfind("<")], xml))  # by what is between the tags
     return walk.parent(Tag("list") if isinstance(tag, _Item) else tag, pad, "".join(parts))
+
+
+def _write_file(file: File, tag: Tag, pad: str, walk: Walk) -> str:
+    files = walk.call.get("files")
+    if files is None:
+        return walk.leaf(tag, pad, walk.escape(str(file)))
+    files.append(file)
+    return walk.leaf(tag, pad, f"\0{len(files) - 1}\0")  # escaping leaves no NUL in any text
 
 
 def _write_opaque(value: object, tag: Tag, pad: str, walk: Walk) -> str:
