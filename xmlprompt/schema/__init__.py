@@ -1,6 +1,7 @@
 """JSON Schema as plain alternatives, values as JSON, and both in words."""
 
-from ._describe import heading, kind, one_line, outline
+from ._describe import heading, kind, listed_text, one_line, outline, unwrapped
+from ._drafts import rewritten, upgraded, with_null, with_upgraded_references
 from ._faults import (
     ArgumentError,
     Fault,
@@ -40,16 +41,22 @@ __all__ = [
     "invalid",
     "json_type",
     "kind",
+    "listed_text",
     "missing",
     "object_root",
     "one_line",
     "opaque_text",
     "outline",
     "path_text",
+    "rewritten",
     "same_json",
     "shown",
     "suggestion",
     "to_json",
     "unknown",
+    "unwrapped",
+    "upgraded",
+    "with_null",
+    "with_upgraded_references",
     "within",
 ]

@@ -1,6 +1,8 @@
 """A schema in words. Plain lines cost fewer tokens than JSON Schema, and are echoed less."""
 
+import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 from ._json import dumps
 from ._shape import Shape
@@ -16,10 +18,39 @@ _SHOWN_OTHERWISE = {
     *("properties", "required", "additionalProperties", "patternProperties", "definitions"),
     *("title", "deprecated", "readOnly", "writeOnly", "optional"),
 }
+_LIST_ITEM = re.compile(r"\s*(?:[-*+•]|\d\d?[.)])\s+\S")
 
 
 def one_line(text: object) -> str:
     return " ".join(str(text).split())
+
+
+def unwrapped(text: str) -> str:
+    """The text on one line, except that each item of a list, and what follows the list, starts a line of its own."""
+    if "\n" not in text or sum(bool(_LIST_ITEM.match(line)) for line in text.splitlines()) < 2:
+        return one_line(text)  # one such line may be a sentence that was wrapped before a dash
+    lines: list[list[str]] = []
+    margin = item_indent = None
+    for line in filter(str.strip, text.splitlines()):
+        indent = len(line) - len(line.lstrip())
+        if _LIST_ITEM.match(line):
+            margin = indent if margin is None else min(margin, indent)
+            lines.append([" " * (indent - margin) + one_line(line)])
+            item_indent = indent
+        elif not lines or (item_indent is not None and indent <= item_indent):
+            lines.append([one_line(line)])
+            margin = item_indent = None
+        else:
+            lines[-1].append(one_line(line))
+    return "\n".join(map(" ".join, lines))
+
+
+def listed_text(description: str) -> str:
+    """A description as a listing shows it. Its list items are indented and starred, so that none reads as a field."""
+    if "\n" not in (text := unwrapped(description)):
+        return text
+    text = "\n" + text if _LIST_ITEM.match(text) else text
+    return re.sub(r"(?m)^( *)[-+•] ", r"\1* ", text).replace("\n", "\n    ")
 
 
 def heading(name: str, options: list[Shape], *, optional: bool = False) -> str:
@@ -29,16 +60,22 @@ def heading(name: str, options: list[Shape], *, optional: bool = False) -> str:
     if optional and defaults in ([], [None]):  # leaving it out says the same, and small models copy a null they see
         kinds, defaults = [each for each in kinds if each != "null"] or kinds, []
     notes = [" or ".join(kinds), *["optional"] * optional, *(f"default {dumps(default)}" for default in defaults)]
-    return f"{name} ({', '.join(notes)}): {_description(options)}".removesuffix(": ")
+    return f"{name} ({', '.join(notes)}): {_description(options)}".removesuffix(": ").replace(" \n", "\n")
 
 
 def _description(options: list[Shape]) -> str:
-    """Where alternatives are described differently, each is named."""
-    texts = {option: one_line(option.schema.get("description", "")) for option in options if option.type != "null"}
+    """What the alternatives' descriptions share, and then what each says alone."""
+    texts = {option: str(option.schema.get("description", "")) for option in options if option.type != "null"}
     if len(set(texts.values())) < 2:
-        return next(iter(texts.values()), "")
-    titles = {option: one_line(option.schema.get("title", "")) for option in texts}
-    return "; ".join(f"{kind([each])}: {texts[each] or titles[each]}" for each in texts if texts[each] or titles[each])
+        return listed_text(next(iter(texts.values()), ""))
+    paragraphs = {option: text.split("\n\n") for option, text in texts.items()}
+    shared = [same[0] for same in takewhile(lambda each: len(set(each)) == 1, zip(*paragraphs.values(), strict=False))]
+    meanings = []
+    for option, own in paragraphs.items():
+        if meaning := one_line(" ".join(own[len(shared) :]) or ("" if shared else option.schema.get("title", ""))):
+            meanings.append(f"{kind([option])}: {meaning}")
+    about = listed_text("\n".join(shared))
+    return f"{about} ({'; '.join(meanings)})" if about and meanings else about or "; ".join(meanings)
 
 
 def kind(options: list[Shape], outer: tuple[Shape, ...] = ()) -> str:
@@ -69,7 +106,7 @@ def _own_kind(option: Shape, outer: tuple[Shape, ...]) -> str:
 
 
 def _inner_kind(shape: Shape, outer: tuple[Shape, ...]) -> str:
-    description = _description(shape.options)
+    description = one_line(_description(shape.options))
     return kind(shape.options, outer) + (f", {description}" if description else "")
 
 
@@ -90,13 +127,16 @@ def _parts(option: Shape) -> Iterator[tuple[str, Shape]]:
             yield label, option.of(schema)
 
 
-def outline(options: list[Shape], indent: str = "", owner: str = "", seen: dict[int, str] | None = None) -> list[str]:
+def outline(
+    options: list[Shape], indent: str = "", owner: str = "", seen: dict[object, str] | None = None
+) -> list[str]:
     """A line for each field, at any depth. An object that recurs is spelled out once."""
     seen = {} if seen is None else seen
     objects = _objects_in(options, [])
     lines = []
     for number, option in enumerate(objects, 1):
-        identity = id(option.schema.get("properties", option)) if len(objects) == 1 or owner else id(option)
+        fields = option.schema.get("properties", option) if len(objects) == 1 or owner else option
+        identity = (id(fields), *option.required)
         if identity in seen:
             lines.append(f"{indent}- the same fields as {seen[identity]}")
             continue
@@ -104,7 +144,8 @@ def outline(options: list[Shape], indent: str = "", owner: str = "", seen: dict[
         if len(objects) > 1:
             lines.append(f"{indent}object {number}:")
         for name, field in option.properties.items():
-            lines.append(f"{indent}- {heading(one_line(name), field.options, optional=name not in option.required)}")
+            entry = heading(one_line(name), field.options, optional=name not in option.required)
+            lines += [indent + line for line in f"- {entry}".split("\n")]
             lines += outline(field.options, indent + "  ", f"{owner}.{name}".lstrip("."), seen)
     return lines
 

@@ -9,7 +9,8 @@ from functools import cached_property
 from itertools import islice, product
 from typing import Any
 
-Schema = dict[str, Any]
+from ._drafts import Schema as Schema
+from ._drafts import upgraded
 
 _TYPE_NAMES = {
     type(None): "null",
@@ -19,6 +20,16 @@ _TYPE_NAMES = {
     str: "string",
     list: "array",
     dict: "object",
+}
+_APPLIES_TO = {
+    keyword: types.split()
+    for types, keywords in {
+        "string": "minLength maxLength pattern contentEncoding contentMediaType",
+        "integer number": "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf",
+        "array": "items prefixItems minItems maxItems uniqueItems contains",
+        "object": "properties required additionalProperties patternProperties propertyNames",
+    }.items()
+    for keyword in keywords.split()
 }
 _MAX_COMBINATIONS = 1024
 _WRONG_TAG = 1000
@@ -131,8 +142,11 @@ class Shape:
         return [name for name, shape in self.properties.items() if all(option.values for option in shape.options)]
 
     def _flatten(self, schema: Schema | bool, entered: tuple[str, ...]) -> list[Schema]:
-        if not isinstance(schema, dict):  # a boolean, or the list that older drafts allow for `items`
+        if not isinstance(schema, dict):
             return [] if schema is False else [{}]
+        if schema.get("not") in ({}, True):  # as Zod writes "undefined"
+            return []
+        schema = upgraded(schema)
         types = schema.get("type")
         combining = schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}
         if not combining and not isinstance(types, list):
@@ -144,8 +158,9 @@ class Shape:
         groups += [self._flatten(part, entered) for part in schema.get("allOf", ())]
         for keyword in sorted(combining & {"anyOf", "oneOf"}):
             groups.append([option for part in schema[keyword] for option in self._flatten(part, entered)])
+        groups[1:] = [_explained(group, own.get("description", "")) for group in groups[1:]]
         merged = map(_merge, islice(product(*groups), _MAX_COMBINATIONS))
-        return [option for option in merged if option is not None]
+        return [_without_other_types(option) for option in merged if option is not None]
 
     def _follow(self, reference: str) -> Schema | bool:
         """The target of a JSON pointer, or a definition by its anchor or id. Anything else gives no guidance."""
@@ -172,6 +187,25 @@ def _has_type(value: Any, name: str) -> bool:
     return actual == name
 
 
+def _explained(alternatives: list[Schema], about: str) -> list[Schema]:
+    """Where alternatives mean different things, each is described by what the value is about, and then by its own."""
+
+    def meaning(each: Schema) -> str:  # elsewhere than on one listed value, a title is mostly a class's name
+        is_listed = "const" in each or len(each.get("enum", ())) == 1
+        return str(each.get("description") or (each.get("title", "") if is_listed else ""))
+
+    if len({meaning(each) for each in alternatives if each.get("type") != "null"}) < 2:
+        return alternatives
+    return [{**each, "description": f"{about}\n\n{meaning(each)}".strip()} for each in alternatives]
+
+
+def _without_other_types(option: Schema) -> Schema:
+    """The null in "an object or null" has no properties."""
+    if "type" not in option:
+        return option
+    return {key: value for key, value in option.items() if key not in _APPLIES_TO or option["type"] in _APPLIES_TO[key]}
+
+
 def _merge(parts: tuple[Schema, ...]) -> Schema | None:
     """One schema with the demands of all; None when their types exclude each other. Earlier parts win elsewhere."""
     merged: Schema = {}
@@ -182,9 +216,11 @@ def _merge(parts: tuple[Schema, ...]) -> Schema | None:
             if {value, merged[key]} != {"integer", "number"}:
                 return None
             merged[key] = "integer"
+        elif key == "description" and value.startswith(f"{merged[key]}\n\n".lstrip()):
+            merged[key] = value
         elif key == "required":
             merged[key] = list(dict.fromkeys(merged[key] + value))
-        elif key.startswith(("min", "max", "exclusiveM")):
+        elif key.startswith(("min", "max", "exclusiveM")) and key in _APPLIES_TO:
             merged[key] = (max if "min" in key.lower() else min)(merged[key], value)
         elif key == "items":
             merged[key] = {"allOf": [merged[key], value]}

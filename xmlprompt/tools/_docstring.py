@@ -5,11 +5,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from ..schema import unwrapped
+
 Described = tuple[str, dict[str, str]]
 
 _ENTRY_SECTIONS = r"(?:keyword |other )?(?:args|arguments|parameters|params|attributes|fields|kwargs)"
 _HEADING = rf"(?i)(?:({_ENTRY_SECTIONS}) *:$|(?:returns?|yields?|raises|examples?) *:|:(?:raises?|returns?|rtype)\b)"
-_ENTRY = r"([-*] +)?([*`]*\w+[*`]*(?:, *\w+)*)(?: *\(.*?\)| *\[.*?\])? *(?::|--| - |$)(.*)"
+_ENTRY = r"((?:[-*+•]|\d\d?[.)]) +)?([*`]*\w+[*`]*(?:, *\w+)*)(?: *\(.*?\)| *\[.*?\])? *(?::|--| - |$)(.*)"
 _FIELD_TYPE = r"(?m)^:(param|parameter|arg|argument|key|keyword) [^:\n]* (\S+):"
 
 
@@ -19,7 +21,7 @@ def read_docstring(text: str | None) -> Described:
     if not entries and re.search(r"(?m)^\w[\w ]*\n-{3,} *$", text):
         from docstring_parser import numpydoc
 
-        summary, entries = _parsed(numpydoc.parse, text)
+        summary, entries = _parsed(numpydoc.parse, _with_lists_indented(text))
     elif not entries and re.search(r"(?m)^:\w+[^:\n]*:( |$)", text):
         from docstring_parser import rest
 
@@ -28,6 +30,13 @@ def read_docstring(text: str | None) -> Described:
         summary, entries = _parsed(rest.parse, fields)
         summary = "\n\n".join([summary, *prose]).strip()
     return summary or ("" if entries else text), entries
+
+
+def _with_lists_indented(text: str) -> str:
+    """In a NumPy section, a list item at the margin would be read as a parameter."""
+    start = re.search(r"(?m)^-{3,} *$", text)
+    at = start.end() if start else len(text)
+    return text[:at] + re.sub(r"(?m)^(?=[-*+•] )", "    ", text[at:])
 
 
 def _parsed(parse: Callable[[str], Any], text: str) -> Described:
@@ -67,9 +76,11 @@ def _google(text: str) -> Described:
                 entry_indent, has_bullets = indent, bool(entry[1])
                 entries.append([entry[2], entry[3]])
             elif entries:
-                entries[-1].append(words)
+                entries[-1].append(line)
+            else:  # no parameter's, as in a list of rules under "Parameters:"
+                prose.append(line)
         after_blank = not words
-    described = {name: note for names, *lines in entries for name, note in _each_name(names, " ".join(lines)).items()}
+    described = {name: note for names, *lines in entries for name, note in _each_name(names, "\n".join(lines)).items()}
     return "\n".join(prose).strip(), described
 
 
@@ -79,4 +90,5 @@ def _ends(section: str, indent: int, entry_indent: int | None, after_blank: bool
 
 
 def _each_name(names: str, description: str) -> dict[str, str]:
-    return {name.strip(" *`\\"): " ".join(description.split()) for name in names.split(",")}
+    text = unwrapped(description)
+    return {name.strip(" *`\\"): text for name in names.split(",")}

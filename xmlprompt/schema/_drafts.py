@@ -1,0 +1,80 @@
+"""The spellings of older drafts and of OpenAPI, in JSON Schema 2020-12. Servers write them without naming a draft."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+Schema = dict[str, Any]
+
+_HOLD_SCHEMAS = {
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "allOf", "anyOf", "oneOf", "not"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames", "if", "then", "else"),
+}
+_HOLD_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"}
+_ANNOTATIONS = ("description", "title", "default")
+
+
+def rewritten(schema: Any, rewrite: Callable[[Schema], Schema]) -> Any:
+    """A copy in which `rewrite` was applied to the schema and to each schema inside it, but not to data."""
+    if isinstance(schema, list):
+        return [rewritten(each, rewrite) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    result = dict(rewrite(schema))
+    for key, value in result.items():
+        if key in _HOLD_SCHEMAS:
+            result[key] = rewritten(value, rewrite)
+        elif key in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
+            result[key] = {name: rewritten(each, rewrite) for name, each in value.items()}
+    return result
+
+
+def upgraded(schema: Schema) -> Schema:
+    """The schema's own keywords in today's spelling. It is the same object if they already are."""
+    new = dict(schema)
+    if isinstance(new.get("items"), list):
+        if fixed := new.pop("items"):
+            new["prefixItems"] = fixed
+        if "additionalItems" in new:
+            new["items"] = new.pop("additionalItems")
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(new.get(exclusive), bool) and new.pop(exclusive) and bound in new:
+            new[exclusive] = new.pop(bound)
+    if isinstance(new.get("dependencies"), dict):
+        for name, demand in new.pop("dependencies").items():
+            keyword = "dependentSchemas" if isinstance(demand, dict | bool) else "dependentRequired"
+            new[keyword] = {name: [demand] if isinstance(demand, str) else demand, **new.get(keyword, {})}
+    if isinstance(new.get("required"), bool):  # it speaks of this value, so the object around it lists it
+        del new["required"]
+    if isinstance(fields := new.get("properties"), dict):
+        marked = [name for name, each in fields.items() if isinstance(each, dict) and each.get("required") is True]
+        if marked and isinstance(listed := new.get("required", []), list):
+            new["required"] = [*listed, *(name for name in marked if name not in listed)]
+    return with_null(schema if new == schema else new)
+
+
+def with_upgraded_references(schema: Schema) -> Schema:
+    """For a document in which every schema is upgraded, so that what a reference points to may have moved."""
+    new = dict(schema)
+    if isinstance(reference := new.get("$ref"), str):
+        new["$ref"] = re.sub(r"/items(?=/\d+(/|$))", "/prefixItems", reference)
+    if isinstance(name := new.get("$id"), str) and re.match("#.", name):
+        del new["$id"]
+        if not name.startswith("#/"):
+            new["$anchor"] = name[1:]
+    return new
+
+
+def with_null(schema: Schema) -> Schema:
+    """OpenAPI's `nullable: true` as a type."""
+    if schema.get("nullable") is not True:
+        return schema
+    new = {key: value for key, value in schema.items() if key != "nullable"}
+    if "type" not in new or new.keys() & {"$ref", "allOf", "anyOf", "oneOf", "const"}:
+        outer = {key: new.pop(key) for key in (*_ANNOTATIONS, "$defs", "definitions") if key in new}
+        return {**outer, "anyOf": [new, {"type": "null"}]}
+    types = new["type"] if isinstance(new["type"], list) else [new["type"]]
+    new["type"] = types if "null" in types else [*types, "null"]
+    if isinstance(new.get("enum"), list) and None not in new["enum"]:
+        new["enum"] = [*new["enum"], None]
+    return new
