@@ -1,10 +1,10 @@
-"""How often a model's first reply ends in the right calls: through xmlprompt, or through its own card's prompt.
+"""How often a model's first reply ends in the right calls: through xmlprompt, or in the model's own way.
 
-python benchmarks/accuracy.py cases.jsonl --base-url http://127.0.0.1:8080/v1 --model smollm2 --method card auto
+python benchmarks/accuracy.py cases.jsonl --base-url http://127.0.0.1:8080/v1 --model smollm2 \
+    --method card default grounded
 """
 
 import argparse
-import hashlib
 import json
 import math
 import re
@@ -15,36 +15,16 @@ from pathlib import Path
 
 from jsonschema import Draft202012Validator
 from score import correct
+from served import ContextExceeded, ServedModel, add_server_options
 
-from xmlprompt.models import ModelError, Reply, Usage
+BRIDGE_OPTIONS = {"default": {}, "grounded": {"grounded": True}, "always": {"interview": "always"}}
 
 
 class FirstRoundOver(Exception):
     """The chat went on to ask for its answer in words; only the first reply and the questions are counted."""
 
 
-class CachedModel:
-    """Counts requests and tokens, and keeps each reply in a file, so that a stopped run resumes where it was."""
-
-    def __init__(self, model, identity, folder):
-        self.model, self.identity, self.folder = model, identity, folder
-        self.spent = Counter()
-        folder.mkdir(parents=True, exist_ok=True)
-
-    def __call__(self, messages):
-        path = self.folder / hashlib.sha256(json.dumps([self.identity, messages]).encode()).hexdigest()
-        if not path.exists():
-            reply = self.model(messages)
-            usage = reply.usage or Usage()
-            draft = path.with_suffix(".part")
-            draft.write_text(json.dumps([reply.text, reply.finish, usage.input_tokens, usage.output_tokens]))
-            draft.replace(path)
-        text, finish, read, written = json.loads(path.read_text())
-        self.spent.update(requests=1, prompt_tokens=read, reply_tokens=written)
-        return Reply(text, finish)
-
-
-def through_xmlprompt(case, model, interview):
+def through_xmlprompt(case, model, options):
     from xmlprompt import Bridge, Chat, Registry, Tool
 
     ran = []
@@ -60,7 +40,7 @@ def through_xmlprompt(case, model, interview):
         return model(messages)
 
     try:
-        Chat(first_round, Bridge(registry, interview=interview)).send(case["question"])
+        Chat(first_round, Bridge(registry, **options)).send(case["question"])
     except FirstRoundOver:
         return ran
     return ran
@@ -78,13 +58,28 @@ def card_template(repository):
 
 
 def through_card(case, model, repository):
-    functions = [{"name": t["name"], "description": t["description"], "parameters": t["schema"]} for t in case["tools"]]
-    tools = json.dumps([{"type": "function", "function": function} for function in functions])
-    system = card_template(repository).replace("{{ tools }}", tools)
+    system = card_template(repository).replace("{{ tools }}", json.dumps(as_functions(case)))
     text = model([{"role": "system", "content": system}, {"role": "user", "content": case["question"]}]).text
-    found = re.search(r"<tool_call>(.*?)</tool_call>", text, re.DOTALL)
+    return tagged_calls(text)
+
+
+def through_template(case, model):
+    """The server hands the tools to the model's chat template. It parses no calls, so they are read from the text."""
+    text = model([{"role": "user", "content": case["question"]}], tools=as_functions(case)).text
+    return tagged_calls(text)
+
+
+def as_functions(case):
+    functions = [{"name": t["name"], "description": t["description"], "parameters": t["schema"]} for t in case["tools"]]
+    return [{"type": "function", "function": function} for function in functions]
+
+
+def tagged_calls(text):
+    """The calls in all <tool_call> tags, each of which holds one call or a list, as strict JSON."""
     try:
-        return [(call["name"], call["arguments"]) for call in json.loads(found[1])] if found else []
+        blocks = [json.loads(block) for block in re.findall(r"<tool_call>(.*?)</tool_call>", text, re.DOTALL)]
+        calls = [call for block in blocks for call in (block if isinstance(block, list) else [block])]
+        return [(call["name"], dict(call["arguments"])) for call in calls]
     except (ValueError, KeyError, TypeError):
         return []
 
@@ -109,9 +104,7 @@ def measure(cases, model, method):
         try:
             calls = method(case, model)
             right = correct(case, calls)
-        except ModelError as error:
-            if getattr(error.__cause__, "code", None) != "context_length_exceeded":
-                raise
+        except ContextExceeded:
             print(f"{case['id']} outgrew the model's context", file=sys.stderr)
             calls, right = [], False
         totals[case["category"]].update(model.spent, cases=1, right=int(right), invalid=count_invalid(case, calls))
@@ -131,38 +124,32 @@ def report(totals):
 
 
 def main():
-    from xmlprompt.models import OpenAIModel
-
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", type=Path, help="JSON lines with id, category, question, tools and answers")
-    parser.add_argument("--base-url", required=True)
-    parser.add_argument("--model", required=True)
-    parser.add_argument("--method", nargs="+", choices=["card", "auto", "always"], default=["card", "auto"])
+    add_server_options(parser)
+    methods = ["card", "template", *BRIDGE_OPTIONS]
+    parser.add_argument("--method", nargs="+", choices=methods, required=True, help="the first is the baseline")
     parser.add_argument("--card", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", help="whose card is the baseline")
     parser.add_argument("--skip", type=int, default=0, help="lines to pass over")
     parser.add_argument("--count", type=int, default=120)
-    parser.add_argument("--cache", type=Path, default=Path(__file__).parent / ".cache")
     options = parser.parse_args()
 
     with options.cases.open(encoding="utf-8-sig") as lines:
         cases = [json.loads(line) for line in lines if line.strip()][options.skip : options.skip + options.count]
     if not cases:
         parser.error("no cases in that range")
-    sampling = {"temperature": 0, "max_tokens": 512}
-    served = OpenAIModel(options.model, base_url=options.base_url, **sampling)
-    model = CachedModel(served, [options.base_url, options.model, sampling], options.cache)
-    right = {}
+    model = ServedModel(options.model, options.base_url, options.cache)
+    methods = {name: partial(through_xmlprompt, options=given) for name, given in BRIDGE_OPTIONS.items()}
+    methods |= {"card": partial(through_card, repository=options.card), "template": through_template}
+    baseline, right = options.method[0], {}
     for name in options.method:
-        if name == "card":
-            method = partial(through_card, repository=options.card)
-        else:
-            method = partial(through_xmlprompt, interview=name)
-        totals, right[name] = measure(cases, model, method)
+        totals, right[name] = measure(cases, model, methods[name])
         print(f"\n{name}\n")
         report(totals)
-        if name != "card" and "card" in right:
-            gained, lost = len(right[name] - right["card"]), len(right["card"] - right[name])
-            print(f"\nRight only with {name}: {gained}. Right only with the card: {lost}.")
+        if name != baseline:
+            for winner, loser in ((name, baseline), (baseline, name)):
+                ids = sorted(right[winner] - right[loser])
+                print(f"\nRight with {winner} and wrong with {loser} ({len(ids)}): {', '.join(ids)}")
 
 
 if __name__ == "__main__":
