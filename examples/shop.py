@@ -5,42 +5,40 @@ python examples/shop.py --model llama3.2 --base-url http://localhost:11434/v1
 """
 
 import argparse
-import csv
 import json
-import re
 import sqlite3
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from shop_matching import best_matches, is_name_of, keywords_of
+from shop_store import (
+    MAX_QUANTITY,
+    Cart,
+    Store,
+    TrialStore,
+    cart_of,
+    earlier_result,
+    place_order,
+    quantity_of,
+    set_quantity,
+)
 
 from xmlprompt import Bridge, Chat, Injected, Registry, ToolCall, ToolError, ToolResult, Turn, prompt
 from xmlprompt.models import LocalModel, ModelError, OpenAIModel
 
-TABLES = """
-create table if not exists products (name text primary key, category text, price real, description text);
-create table if not exists carts (visitor text, product text, quantity integer, primary key (visitor, product));
-create table if not exists orders (number integer primary key, call_id text unique, visitor text, total real);
-"""
+Quote = dict[str, Any]  # a Cart as the shopper saw it, and the "call_id" of the checkout that it was shown for
 
 
-class Store:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with closing(sqlite3.connect(path, timeout=30)) as database:
-            database.executescript(TABLES)
-        with self.transaction() as database, open(Path(__file__).with_name("catalogue.csv"), encoding="utf-8") as rows:
-            database.executemany("insert or ignore into products values (?, ?, ?, ?)", list(csv.reader(rows))[1:])
+class ShopError(ToolError):
+    """A refusal in words that suit the shopper as well as the model, with any products to choose from."""
 
-    @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
-        """A connection for each use, because tools run in any thread and any worker."""
-        with closing(sqlite3.connect(self.path, timeout=30)) as database, database:
-            database.row_factory = sqlite3.Row
-            database.execute("begin immediate")
-            yield database
+    def __init__(self, message: str, choices: Iterable[sqlite3.Row] = ()) -> None:
+        super().__init__(message)
+        self.choices = [summary_of(row) for row in choices]
 
 
 shop = Registry()
@@ -57,7 +55,7 @@ class Assistant:
 
 
 @shop.tool
-def search_products(store: Injected[Store], query: str, under_price: float | None = None) -> list[dict[str, Any]]:
+def search_products(store: Injected[Store], query: str = "", under_price: float | None = None) -> list[dict[str, Any]]:
     """Find products in the catalogue by keyword and price limit.
 
     Args:
@@ -66,75 +64,115 @@ def search_products(store: Injected[Store], query: str, under_price: float | Non
     """
     with store.transaction() as database:
         affordable = "select * from products where :limit is null or price < :limit order by price"
-        rows = database.execute(affordable, {"limit": under_price})
-        found = best_matches(query, rows, ("name", "category", "description"))
+        found = database.execute(affordable, {"limit": under_price}).fetchall()
+    if keywords_of(query):
+        found = best_matches(query, found, ["name", "category", "description"])
     if not found:
-        raise ToolError("No product matches.")
-    return [{"name": row["name"], "price": row["price"], "description": row["description"]} for row in found]
+        raise ShopError("No product matches.")
+    return [summary_of(row) for row in found]
 
 
 @shop.tool
-def add_to_cart(store: Injected[Store], visitor: Injected[str], product: str, quantity: int = 1) -> str:
-    """Add a product to the customer's cart.
-
-    Args:
-        product: The product's name.
-        quantity: How many.
-    """
-    if not 1 <= quantity <= 99:
-        raise ToolError("The quantity must be from 1 to 99.")
+def add_to_cart(
+    store: Injected[Store], visitor: Injected[str], product: str, quantity: int = 1, call: ToolCall | None = None
+) -> str:
+    """Add a product to the cart."""
     with store.transaction() as database:
-        names = [row["name"] for row in best_matches(product, database.execute("select name from products"), ["name"])]
-        if len(names) != 1:
-            raise ToolError(f"Nothing was added. Ask the customer which product they mean. {', '.join(names)}".strip())
-        database.execute(
-            "insert into carts values (?, ?, ?) on conflict do update set quantity = quantity + excluded.quantity",
-            [visitor, names[0], quantity],
-        )
-    return f"Added {quantity} x {names[0]}."
+        # After a crash a call may run again. Its id is the same, so it can tell that its work is done.
+        if call and (earlier := earlier_result(database, visitor, call.id)):
+            return earlier
+        name = product_named(product, database.execute("select * from products").fetchall(), "Nothing was added.")
+        in_all = quantity_of(database, visitor, name) + quantity
+        if quantity < 1 or in_all > MAX_QUANTITY:
+            raise ShopError(f"Nothing was added. A cart holds from 1 to {MAX_QUANTITY} of a product.")
+        set_quantity(database, visitor, name, in_all)
+        return remember(database, visitor, call, f"Added {quantity} x {name}.")
 
 
 @shop.tool
-def show_cart(store: Injected[Store], visitor: Injected[str]) -> dict[str, Any]:
-    """Show what is in the customer's cart."""
+def remove_from_cart(
+    store: Injected[Store],
+    visitor: Injected[str],
+    product: str,
+    quantity: int | None = None,
+    call: ToolCall | None = None,
+) -> str:
+    """Take a product out of the cart."""
+    with store.transaction() as database:
+        if call and (earlier := earlier_result(database, visitor, call.id)):
+            return earlier
+        if quantity is not None and quantity < 1:
+            raise ShopError("Nothing was removed. The quantity must be at least 1.")
+        in_cart = database.execute("select * from carts join products on name = product where visitor = ?", [visitor])
+        name = product_named(product, in_cart.fetchall(), "Nothing was removed from the cart.")
+        held = quantity_of(database, visitor, name)
+        removed = min(quantity or held, held)
+        set_quantity(database, visitor, name, held - removed)
+        return remember(database, visitor, call, f"Removed {removed} x {name}.")
+
+
+@shop.tool
+def show_cart(store: Injected[Store], visitor: Injected[str]) -> Cart:
+    """Show what is in the cart."""
     with store.transaction() as database:
         return cart_of(database, visitor)
 
 
-@shop.tool(approval=True)
-def checkout(store: Injected[Store], visitor: Injected[str], call: ToolCall) -> dict[str, Any]:
+@shop.tool(name="checkout", approval=True)
+def checkout_as_quoted(
+    store: Injected[Store], visitor: Injected[str], call: ToolCall, quote: Injected[Quote | None] = None
+) -> dict[str, Any]:
     """Place an order for the cart and pay."""
-    with store.transaction() as database:
-        # Two workers may both resume one saved chat. The call's id is the same in both, so only one orders.
-        earlier = database.execute("select number, total from orders where call_id = ?", [call.id]).fetchone()
-        if earlier:
-            return {"order_number": earlier["number"], "total": earlier["total"]}
+    # The quote comes from the app, never from the model. Without one, no cart matches.
+    return checkout(store, visitor, call, quote or {})
+
+
+def checkout(store: Store, visitor: str, call: ToolCall, quote: Quote | None = None) -> dict[str, Any]:
+    """Order the cart, once for each call. Given a quote, order exactly that or nothing."""
+    with store.transaction() as database:  # One transaction, so the cart can't change between the check and the order.
+        if earlier := earlier_result(database, visitor, call.id):
+            return earlier
         cart = cart_of(database, visitor)
         if not cart["items"]:
-            raise ToolError("The cart is empty.")
-        order = database.execute("insert into orders values (null, ?, ?, ?)", [call.id, visitor, cart["total"]])
-        database.execute("delete from carts where visitor = ?", [visitor])
-        return {"order_number": order.lastrowid, "total": cart["total"]}
+            raise ShopError("Nothing was ordered. The cart is empty.")
+        if quote is not None and quote != {"call_id": call.id, **cart}:
+            raise ShopError("Nothing was ordered. The cart is not the one that was approved.")
+        return place_order(database, visitor, call.id, cart)
 
 
-def cart_of(database: sqlite3.Connection, visitor: str) -> dict[str, Any]:
-    query = "select name, quantity, price from carts join products on name = product where visitor = ?"
-    items = [dict(row) for row in database.execute(query, [visitor])]
-    return {"items": items, "total": round(sum(item["quantity"] * item["price"] for item in items), 2)}
+def quote_for(turn: Turn, store: Store, visitor: str) -> Quote:
+    """What the first pending checkout would order.
+
+    The calls before it in the same reply wait too, and may change the cart. So they are tried out here, and undone.
+    """
+    checkout_call = turn.pending[0]
+    with store.transaction() as database:
+        for call in turn.waiting[: turn.waiting.index(checkout_call)]:
+            with suppress(ToolError):
+                shop.tools[call.name].call(call.arguments, {"store": TrialStore(database), "visitor": visitor})
+        cart = cart_of(database, visitor)
+        database.rollback()
+    return {"call_id": checkout_call.id, **cart}
 
 
-def best_matches(query: str, rows: Iterable[sqlite3.Row], columns: Iterable[str]) -> list[sqlite3.Row]:
-    """The rows that share the most words with the query."""
+def product_named(written: str, products: list[sqlite3.Row], refusal: str) -> str:
+    """The name of the one product that is meant. Anything less sure is put to the shopper."""
+    named = [row for row in products if is_name_of(written, row["name"])]
+    if len(named) == 1:
+        return named[0]["name"]
+    choices = named or best_matches(written, products, ["name", "description"])
+    question = f"Did you mean {' or '.join(row['name'] for row in choices)}?" if choices else "No product matches."
+    raise ShopError(f"{refusal} {question}", choices)
 
-    def words(text: str) -> set[str]:
-        return {re.sub(r"(es|e|s)$", "", word) for word in re.findall(r"[a-z]{3,}", text.lower())} - _COMMON_WORDS
 
-    scored = [(len(words(query) & words(" ".join(row[name] for name in columns))), row) for row in rows]
-    best = max((score for score, _ in scored), default=0)
-    return [row for score, row in scored if score == best > 0]
+def remember(database: sqlite3.Connection, visitor: str, call: ToolCall | None, result: str) -> str:
+    if call:
+        database.execute("insert into cart_changes values (?, ?, ?)", [visitor, call.id, result])
+    return result
 
 
-_COMMON_WORDS = {"and", "for", "th", "with"}
+def summary_of(product: sqlite3.Row) -> dict[str, Any]:
+    return {key: product[key] for key in ("name", "price", "description")}
 
 
 def new_chat(model: Any) -> Chat:
@@ -147,11 +185,17 @@ def converse(chat: Chat, message: str, context: dict[str, Any]) -> None:
     while (turn := show(events)).pending:
         for call in turn.waiting:
             print(f"waiting: {call.name} {json.dumps(call.arguments)}")
-        approved = input("Approve? [y/N] ").strip().lower() in ("y", "yes")
-        decisions = {call.id: approved for call in turn.pending}
-        events = chat.stream_resume(decisions, context=context)
+        quote = quote_for(turn, context["store"], context["visitor"])
+        # With an empty cart there is nothing to ask: checkout runs, and says that it is empty.
+        decision = ask_to_approve(quote) if quote["items"] else True
+        events = chat.stream_resume({quote["call_id"]: decision}, context={**context, "quote": quote})
     if turn.status != "done":
         print(f"(the reply ended as: {turn.status})")
+
+
+def ask_to_approve(quote: Quote) -> bool:
+    lines = [f"  {item['quantity']} x {item['name']} at ${item['price']:,.2f}\n" for item in quote["items"]]
+    return input(f"{''.join(lines)}Order this for ${quote['total']:,.2f}? [y/N] ").strip().lower() in ("y", "yes")
 
 
 def show(events: Iterable[str | ToolCall | ToolResult | Turn]) -> Turn:

@@ -7,118 +7,41 @@ python examples/web_shop.py --model llama3.2 --base-url http://localhost:11434/v
 import argparse
 import asyncio
 import json
-import logging
 import re
 import secrets
 import sqlite3
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import uvicorn
 from fastapi import Body, Cookie, FastAPI, HTTPException, Response
 from fastapi.responses import FileResponse, StreamingResponse
-from shop import Store, cart_of, new_chat
+from shop import Quote, new_chat
+from shop_store import MAX_QUANTITY, Store, set_quantity
+from web_conversation import TABLES, Conversation, Events, OutOfDate, stop_file, try_lock
+from web_wording import Entry
 
-from xmlprompt import Chat, ToolCall, ToolResult, Turn
 from xmlprompt.models import LocalModel, ModelError, OpenAIModel
 
-log = logging.getLogger("web_shop")
-
-TABLE = "create table if not exists conversations (visitor text primary key, chat text, transcript text)"
+SERVED_TIMEOUT, LOCAL_TIMEOUT = 60, 300  # seconds; a model on a CPU is slow to start
 VISITOR_ID = "^[0-9a-f]{32}$"  # strict, because it also names a lock file
+NO_STORE = {"Cache-Control": "no-store"}
 
 Visitor = Annotated[str, Cookie(pattern=VISITOR_ID)]
-Entry = dict[str, str]  # what the page shows: a kind and a text
-Events = AsyncGenerator[str | ToolCall | ToolResult | Turn, None]
 
 
-class Conversation:
-    """One visitor's chat, and its transcript: the chat's own history is trimmed, and is worded for the model."""
-
-    def __init__(self, store: Store, visitor: str, chat: Chat) -> None:
-        self.store, self.visitor, self.chat = store, visitor, chat
-        self.context = {"store": store, "visitor": visitor}
-        self.transcript: list[Entry] = []
-        with store.transaction() as database:
-            saved = database.execute("select * from conversations where visitor = ?", [visitor]).fetchone()
-            self.cart = cart_of(database, visitor)
-        if saved:
-            chat.load(saved["chat"])
-            self.transcript = json.loads(saved["transcript"])
-
-    def save(self) -> None:
-        row = [self.visitor, self.chat.save(), json.dumps(self.transcript)]
-        with self.store.transaction() as database:
-            database.execute("replace into conversations values (?, ?, ?)", row)
-
-    def record(self, kind: str, text: str) -> Entry:
-        if kind == "assistant" and self.transcript[-1]["kind"] == kind:
-            self.transcript[-1]["text"] += text
-        else:
-            self.transcript.append({"kind": kind, "text": text})
-        return {"kind": kind, "text": text}
-
-    def waiting_calls(self) -> list[dict[str, Any]]:
-        """Not only the pending ones: an approval also releases the reply's other calls, which may fill the cart."""
-        turn = self.chat.turn
-        if not (turn and turn.pending):
-            return []
-        return [
-            {"id": call.id, "text": describe(call.name, call.arguments), "ask": call in turn.pending}
-            for call in turn.waiting
-        ]
-
-    async def run(self, events: Events, send: Callable[[Entry], None]) -> None:
-        try:
-            async with aclosing(events):
-                async for event in events:
-                    if isinstance(event, str):
-                        send(self.record("assistant", event))
-                    elif isinstance(event, ToolCall):
-                        # Saved before the tool runs, so that an approval can't become a denial after a crash.
-                        await asyncio.to_thread(self.save)
-                        send(self.record("call", describe(event.name, event.arguments)))
-                    elif isinstance(event, ToolResult):
-                        entry = self.record("result", event.message or json.dumps(event.data))
-                        await asyncio.to_thread(self.save)
-                        send(entry)
-                    else:
-                        if event.text and self.transcript[-1]["kind"] == "assistant":
-                            self.transcript[-1]["text"] = event.text  # What streamed may have held reasoning.
-                        if event.status not in ("done", "pending"):
-                            send(self.record("notice", f"The reply ended as: {event.status}."))
-        except Exception:
-            log.exception("The turn failed")  # The details are for the operator, not the visitor.
-            send(self.record("notice", "The assistant could not finish."))
-        finally:
-            await asyncio.to_thread(self.save)
+def with_cookie(response: Response, visitor: str) -> Response:
+    response.set_cookie("visitor", visitor, max_age=365 * 24 * 60 * 60, httponly=True, samesite="lax")
+    return response
 
 
-def describe(name: str, arguments: dict[str, Any]) -> str:
-    return f"{name} {json.dumps(arguments)}"
-
-
-def try_lock(store: Store, visitor: str, wait_seconds: float) -> sqlite3.Connection | None:
-    """A lock across workers, held until it is closed. Unlike a flag in a table, it ends when its process dies."""
-    folder = store.path.with_name(f"{store.path.name}-locks")
-    folder.mkdir(exist_ok=True)
-    lock = sqlite3.connect(folder / f"{visitor}.db", timeout=wait_seconds, check_same_thread=False)
-    try:
-        lock.execute("begin immediate")
-    except sqlite3.OperationalError as error:
-        lock.close()
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-            raise
-        return None
-    return lock
-
-
-def create_app(model: Any, store: Store) -> FastAPI:
+def create_app(model: Any, store: Store, *, timeout: float = SERVED_TIMEOUT) -> FastAPI:
     with store.transaction() as database:
-        database.execute(TABLE)
+        for table in TABLES:
+            database.execute(table)
     running: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
@@ -133,8 +56,9 @@ def create_app(model: Any, store: Store) -> FastAPI:
         if not lock:
             raise HTTPException(409, "The assistant is still busy with your last request.")
         try:
+            stop_file(store, visitor).unlink(missing_ok=True)
             conversation = await asyncio.to_thread(Conversation, store, visitor, new_chat(model))
-            events = start(conversation)
+            events = await asyncio.to_thread(start, conversation)
         except BaseException:
             lock.close()
             raise
@@ -142,7 +66,7 @@ def create_app(model: Any, store: Store) -> FastAPI:
 
         async def run_turn() -> None:
             try:
-                await conversation.run(events, entries.put_nowait)
+                await conversation.run(events, entries.put_nowait, timeout)
             finally:
                 lock.close()
                 entries.put_nowait(None)
@@ -158,46 +82,51 @@ def create_app(model: Any, store: Store) -> FastAPI:
         return StreamingResponse(lines(), media_type="application/x-ndjson")
 
     @app.get("/")
-    def page(visitor: Annotated[str, Cookie()] = "") -> FileResponse:
-        response = FileResponse(Path(__file__).with_suffix(".html"), headers={"Cache-Control": "no-store"})
-        if not re.fullmatch(VISITOR_ID, visitor):
-            response.set_cookie("visitor", secrets.token_hex(16), httponly=True, samesite="lax")
-        return response
+    def page(visitor: Annotated[str, Cookie()] = "") -> Response:
+        response = FileResponse(Path(__file__).with_suffix(".html"), headers=NO_STORE)
+        return response if re.fullmatch(VISITOR_ID, visitor) else with_cookie(response, secrets.token_hex(16))
+
+    @app.get("/web_shop.js")
+    def script() -> Response:
+        return FileResponse(Path(__file__).with_suffix(".js"), media_type="text/javascript", headers=NO_STORE)
 
     @app.get("/state")
     def state(visitor: Visitor) -> Response:
         if lock := try_lock(store, visitor, 0):
             lock.close()
-        conversation = Conversation(store, visitor, new_chat(model))
-        turn = conversation.chat.turn
-        shown = {
-            "status": "busy" if not lock else turn.status if turn else "new",
-            "transcript": conversation.transcript,
-            "waiting": conversation.waiting_calls(),
-            "cart": conversation.cart,
-        }
-        return Response(json.dumps(shown), media_type="application/json", headers={"Cache-Control": "no-store"})
+        shown = Conversation(store, visitor, new_chat(model)).state() | ({} if lock else {"status": "busy"})
+        # Each visit renews the cookie.
+        return with_cookie(Response(json.dumps(shown), media_type="application/json", headers=NO_STORE), visitor)
 
     @app.post("/send")
     async def send(visitor: Visitor, message: Annotated[str, Body(embed=True, max_length=2000)]) -> StreamingResponse:
         if not message.strip():
             raise HTTPException(422, "The message is empty.")
-
-        def start(conversation: Conversation) -> Events:
-            conversation.record("user", message)
-            return conversation.chat.astream(message, conversation.context)
-
-        return await stream_turn(visitor, start)
+        return await stream_turn(visitor, lambda conversation: conversation.send(message))
 
     @app.post("/resume")
-    async def resume(visitor: Visitor, decisions: Annotated[dict[str, bool], Body(embed=True)]) -> StreamingResponse:
-        def start(conversation: Conversation) -> Events:
-            turn = conversation.chat.turn
-            if not turn or not decisions.keys() <= {call.id for call in turn.pending}:
-                raise HTTPException(409, "That request no longer waits for a decision.")
-            return conversation.chat.astream_resume(decisions, conversation.context)
+    async def resume(
+        visitor: Visitor,
+        decisions: Annotated[dict[str, bool], Body()],
+        quote: Annotated[Quote | None, Body()] = None,
+    ) -> StreamingResponse:
+        try:
+            return await stream_turn(visitor, lambda conversation: conversation.resume(decisions, quote))
+        except OutOfDate as error:
+            raise HTTPException(409, str(error)) from None
 
-        return await stream_turn(visitor, start)
+    @app.post("/stop", status_code=204)
+    def stop(visitor: Visitor) -> None:
+        stop_file(store, visitor).touch()
+
+    @app.post("/cart", status_code=204)
+    def change_cart(visitor: Visitor, product: Annotated[str, Body()], quantity: Annotated[int, Body()]) -> None:
+        if not 0 <= quantity <= MAX_QUANTITY:
+            raise HTTPException(422, f"A cart holds from 1 to {MAX_QUANTITY} of a product.")
+        with store.transaction() as database:
+            if not database.execute("select 1 from products where name = ?", [product]).fetchone():
+                raise HTTPException(404, "The shop does not sell that product.")
+            set_quantity(database, visitor, product, quantity)
 
     return app
 
@@ -209,7 +138,12 @@ def main() -> None:
     parser.add_argument("--database", type=Path, default=Path("shop.db"), help="shared by all workers")
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=8000)
+    parser.add_argument("--timeout", type=float, help="seconds to wait for the next piece of a reply")
     options = parser.parse_args()
+    if options.timeout is None:
+        options.timeout = SERVED_TIMEOUT if options.model else LOCAL_TIMEOUT
+    if not options.timeout > 0:
+        parser.error("--timeout must be more than 0")
     if options.base_url and not options.model:
         parser.error("--base-url needs --model")
     try:
@@ -219,7 +153,7 @@ def main() -> None:
         sys.exit(f"{options.database}: {error}")
     except (ImportError, ModelError) as error:
         sys.exit(str(error))
-    uvicorn.run(create_app(model, store), host=options.host, port=options.port)
+    uvicorn.run(create_app(model, store, timeout=options.timeout), host=options.host, port=options.port)
 
 
 if __name__ == "__main__":

@@ -304,7 +304,7 @@ def test_after_a_model_fault_the_tool_does_not_run_again(worker, other_worker, m
 
 def test_an_empty_reply_gets_a_notice(worker, model, visitor):
     model.replies += [""]
-    assert worker.post("/send", visitor, message="Hi") == [{"kind": "notice", "text": "The reply ended as: empty."}]
+    assert worker.post("/send", visitor, message="Hi") == [{"kind": "notice", "text": "The assistant gave no answer."}]
 
 
 def test_the_transcript_keeps_the_final_text_without_reasoning(worker, model, visitor):

@@ -1,0 +1,192 @@
+"""One visitor's conversation: loaded for each request, and saved as its turn runs."""
+
+import asyncio
+import json
+import logging
+import sqlite3
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from pathlib import Path
+from typing import Any
+
+from shop import Quote, quote_for
+from shop_store import Store, cart_of, earlier_result, orders_of
+from web_wording import ENDINGS, UNFINISHED, Entry, action_of, describe, result_entry, upgraded
+
+from xmlprompt import Chat, ToolCall, ToolResult, Turn
+
+log = logging.getLogger("web_shop")
+
+TABLES = [
+    "create table if not exists conversations (visitor text primary key, chat text, transcript text)",
+    "create table if not exists quotes (visitor text primary key, quote text)",
+]
+
+Event = str | ToolCall | ToolResult | Turn
+Events = AsyncGenerator[Event, None]
+Send = Callable[[Entry], None]
+
+
+class OutOfDate(Exception):
+    """The visitor decided on something that no longer waits, or that has changed."""
+
+
+class Conversation:
+    """A chat and its transcript. The chat's own history is trimmed, and is worded for the model."""
+
+    def __init__(self, store: Store, visitor: str, chat: Chat) -> None:
+        self.store, self.visitor, self.chat = store, visitor, chat
+        self.stop_file = stop_file(store, visitor)
+        with store.transaction() as database:
+            saved = database.execute("select * from conversations where visitor = ?", [visitor]).fetchone()
+            quoted = database.execute("select quote from quotes where visitor = ?", [visitor]).fetchone()
+            self.orders = orders_of(database, visitor)
+        if saved:
+            chat.load(saved["chat"])
+        self.transcript: list[Entry] = upgraded(json.loads(saved["transcript"])) if saved else []
+        self.quote: Quote = json.loads(quoted["quote"]) if quoted else {}
+        self.recorded_calls = {result.call.id for result in chat.turn.results} if chat.turn else set()
+
+    @property
+    def context(self) -> dict[str, Any]:
+        return {"store": self.store, "visitor": self.visitor, "quote": self.quote}
+
+    def save(self) -> None:
+        row = [self.visitor, self.chat.save(), json.dumps(self.transcript)]
+        with self.store.transaction() as database:
+            database.execute("replace into conversations values (?, ?, ?)", row)
+            database.execute("replace into quotes values (?, ?)", [self.visitor, json.dumps(self.quote)])
+
+    def cart(self) -> dict[str, Any]:
+        with self.store.transaction() as database:
+            return cart_of(database, self.visitor)
+
+    def state(self) -> dict[str, Any]:
+        turn = self.chat.turn
+        state = {"status": turn.status if turn else "new", "transcript": self.transcript, "cart": self.cart()}
+        state["waiting"] = []
+        if self.orders:
+            state["orders"] = self.orders
+        if turn and turn.pending:
+            state["waiting"] = [
+                {"id": call.id, "text": describe(call), "ask": call in turn.pending} for call in turn.waiting
+            ]
+            state["quote"] = quote_for(turn, self.store, self.visitor)
+            state["either_way"] = [action_of(call) for call in turn.waiting if call not in turn.pending]
+        return state
+
+    def send(self, message: str) -> Events:
+        self.record("user", message)
+        return self.chat.astream(message, self.context)
+
+    def resume(self, decisions: dict[str, bool], seen: Quote | None) -> Events:
+        """Go on with the turn. An approval counts only if what the visitor has seen is what would be ordered."""
+        turn = self.chat.turn
+        if not turn or not decisions.keys() <= {call.id for call in turn.pending}:
+            raise OutOfDate("That request is out of date, so your click changed nothing.")
+        approved = {call_id for call_id, decision in decisions.items() if decision}
+        with self.store.transaction() as database:  # An order placed just before a crash needs only to be reported.
+            approved = {call_id for call_id in approved if not earlier_result(database, self.visitor, call_id)}
+        if approved:
+            quote = quote_for(turn, self.store, self.visitor)
+            if (seen or self.quote) != quote or approved != {quote["call_id"]}:
+                raise OutOfDate("The order has changed, so nothing was ordered. Please read it again.")
+            self.quote = quote  # It is saved with the approval, so that both outlast a crash.
+        return self.chat.astream_resume(decisions, self.context)
+
+    async def run(self, events: Events, send: Send, timeout: float) -> None:
+        notice = ""
+        try:
+            turn = await self.follow(events, send, timeout)
+            while turn.pending and not (await asyncio.to_thread(quote_for, turn, self.store, self.visitor))["items"]:
+                self.quote = {}  # With an empty cart there is nothing to ask: checkout runs, and says that it is empty.
+                events = self.chat.astream_resume({turn.pending[0].id: True}, self.context)
+                turn = await self.follow(events, send, timeout)
+            if turn.pending and turn.pending[0].id != self.quote.get("call_id"):
+                # A client that sends no quote with its approval has seen only the cart as it is now.
+                self.quote = {"call_id": turn.pending[0].id, **await asyncio.to_thread(self.cart)}
+            if turn.status not in ("done", "pending"):
+                notice = ENDINGS.get(turn.status, UNFINISHED)
+        except TimeoutError:
+            notice = "You stopped this reply." if self.stop_file.exists() else "The assistant took too long to reply."
+        except Exception:
+            log.exception("The turn failed")  # The details are for the operator, not the visitor.
+            notice = UNFINISHED
+        # A turn that stopped or paused may hold results that never came as events.
+        await self.record_results(self.chat.turn.results if self.chat.turn else [], send)
+        if notice:
+            send(self.record("notice", notice))
+        await asyncio.to_thread(self.save)
+
+    async def follow(self, events: Events, send: Send, timeout: float) -> Turn:
+        """Record and send on a stream's events."""
+        async with aclosing(events):
+            while not isinstance(event := await next_event(events, timeout, self.stop_file), Turn):
+                if isinstance(event, str):
+                    send(self.record("assistant", event))
+                elif isinstance(event, ToolCall):
+                    # Saved before the tool runs, so that an approval can't become a denial after a crash.
+                    await asyncio.to_thread(self.save)
+                elif isinstance(event, ToolResult):
+                    await self.record_results([event], send)
+        if event.text and self.transcript[-1]["kind"] == "assistant":
+            self.transcript[-1]["text"] = event.text  # What streamed may have held reasoning.
+        return event
+
+    def record(self, kind: str, text: str) -> Entry:
+        if kind == "assistant" and self.transcript[-1]["kind"] == kind:
+            self.transcript[-1]["text"] += text
+        else:
+            self.transcript.append({"kind": kind, "text": text})
+        return {"kind": kind, "text": text}
+
+    async def record_results(self, results: list[ToolResult], send: Send) -> None:
+        for result in results:
+            if result.call.id not in self.recorded_calls:
+                entry = await asyncio.to_thread(result_entry, result, self.store, self.visitor)
+                send(self.record("call", describe(result.call)))
+                self.transcript.append(entry)
+                self.recorded_calls.add(result.call.id)
+                await asyncio.to_thread(self.save)
+                send(entry)
+
+
+async def next_event(events: Events, timeout: float, stop: Path) -> Event:
+    """Wait for one event. Raises TimeoutError if that takes too long, or when the file `stop` appears."""
+
+    async def expire_on_stop() -> None:
+        while not stop.exists():
+            await asyncio.sleep(0.1)
+        if not deadline.expired():
+            deadline.reschedule(0)
+
+    async with asyncio.timeout(timeout) as deadline:
+        watcher = asyncio.create_task(expire_on_stop())
+        try:
+            return await anext(events)
+        finally:
+            watcher.cancel()
+
+
+def lock_folder(store: Store) -> Path:
+    folder = store.path.with_name(f"{store.path.name}-locks")
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def stop_file(store: Store, visitor: str) -> Path:
+    """Stop is asked for with a file, because another worker may be running the turn."""
+    return lock_folder(store) / f"{visitor}.stop"
+
+
+def try_lock(store: Store, visitor: str, wait_seconds: float) -> sqlite3.Connection | None:
+    """A lock across workers, held until it is closed. Unlike a flag in a table, it ends when its process dies."""
+    lock = sqlite3.connect(lock_folder(store) / f"{visitor}.db", timeout=wait_seconds, check_same_thread=False)
+    try:
+        lock.execute("begin immediate")
+    except sqlite3.OperationalError as error:
+        lock.close()
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            raise
+        return None
+    return lock

@@ -1,0 +1,206 @@
+// The page of the web shop. It keeps nothing of its own: it draws what the server's /state says.
+
+const [transcript, problem, actions, cart, orders, form, message, send, stop] =
+  ["transcript", "problem", "actions", "cart", "orders", "form", "message", "send", "stop"]
+    .map(id => document.getElementById(id));
+
+const OFFLINE = "The shop can't be reached. Check your connection.";
+const dollars = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD" }).format;
+
+let state; // the latest answer of /state
+let isStreaming = false;
+let drawnActions, poll;
+
+// Drawing. All text reaches the page as textContent, so HTML from a model or a tool is shown and never run.
+
+function add(parent, tag, className = "", textContent = "") {
+  return parent.appendChild(Object.assign(document.createElement(tag), { className, textContent }));
+}
+
+function addButton(parent, label, action, ariaLabel = label) {
+  return Object.assign(add(parent, "button", "", label), { onclick: action, ariaLabel });
+}
+
+function addRow(parent, text, sum, className = "") {
+  const row = add(parent, "div", `row ${className}`);
+  add(row, "span", "", text);
+  add(row, "span", "sum", dollars(sum));
+  return row;
+}
+
+function addItem(parent, { name, quantity, price }) {
+  return addRow(parent, `${quantity} × ${name}`, quantity * price);
+}
+
+function addCard(parent, { name, price, description }) {
+  const card = add(parent, "div", "card");
+  add(card, "b", "", name);
+  add(card, "small", "", description);
+  const row = add(card, "div", "row");
+  add(row, "span", "", dollars(price));
+  const inCart = () => state.cart.items.find(item => item.name === name)?.quantity ?? 0;
+  addButton(row, "Add", () => setQuantity(name, inCart() + 1), `Add ${name}`);
+}
+
+function addEntry({ kind, text, ok, summary, items = [], products = [] }) {
+  const last = transcript.lastElementChild;
+  if (kind === "assistant" && last?.className === kind) return last.append(text);
+  if (kind !== "result") return add(transcript, "p", kind, text);
+  const result = add(transcript, "div", ok ? "result" : "result failed");
+  add(result, "div", "raw", text);
+  add(result, "p", "", summary);
+  items.forEach(item => addItem(result, item));
+  const cards = add(result, "div", "cards");
+  products.forEach(product => addCard(cards, product));
+}
+
+// Follows the end of the chat, unless the reader has scrolled up from it.
+function following(change) {
+  const page = document.documentElement;
+  const wasAtEnd = page.scrollHeight - scrollY - innerHeight < 20;
+  change();
+  if (wasAtEnd) scrollTo(0, page.scrollHeight);
+}
+
+function drawApproval({ quote, either_way, waiting }, secondsToRead) {
+  const box = add(actions, "div", "approval");
+  add(box, "b", "", quote.items.length ? "Place this order?" : "There is nothing to order.");
+  quote.items.forEach(item => addItem(box, item));
+  addRow(box, "Total", quote.total, "total");
+  if (either_way.length) add(box, "small", "", `Whichever you choose, we will go on with ${either_way.join(", and ")}.`);
+  waiting.forEach(call => add(box, "p", "call", call.text));
+  const buttons = add(box, "div", "row");
+  // The quote goes back with the decision, so the server can refuse if it is no longer what would be ordered.
+  const decide = approved => runTurn("resume", { decisions: { [quote.call_id]: approved }, quote });
+  const approve = addButton(buttons, "Approve", event => event.detail > 1 || decide(true));
+  const deny = addButton(buttons, "Deny", () => decide(false));
+  approve.className = "primary";
+  // A second click, meant for whatever was here before, must not decide on this order.
+  approve.disabled = deny.disabled = true;
+  setTimeout(() => {
+    approve.disabled = !quote.items.length;
+    deny.disabled = false;
+  }, secondsToRead * 1000);
+}
+
+function drawActions() {
+  const wanted = JSON.stringify([state.status, state.quote]);
+  if (wanted === drawnActions) return;
+  const replacesAnother = actions.querySelector(".approval") || problem.textContent;
+  drawnActions = wanted;
+  actions.replaceChildren();
+  if (state.status === "busy") add(actions, "p", "", "The assistant is working…");
+  else if (state.quote) drawApproval(state, replacesAnother ? 3 : 1);
+  else if (state.status === "interrupted") {
+    addButton(add(actions, "div", "row"), "Continue", () => runTurn("resume", { decisions: {} }));
+  }
+}
+
+function drawCart({ items, total }) {
+  const [summary, list] = cart.children;
+  const count = items.reduce((sum, item) => sum + item.quantity, 0);
+  summary.textContent = count ? `Cart: ${count} item${count > 1 ? "s" : ""}, ${dollars(total)}` : "Your cart is empty.";
+  list.replaceChildren();
+  for (const item of items) {
+    const row = addItem(list, item);
+    addButton(row, "−", () => setQuantity(item.name, item.quantity - 1), `Remove one ${item.name}`);
+    addButton(row, "+", () => setQuantity(item.name, item.quantity + 1), `Add one more ${item.name}`);
+  }
+}
+
+function drawOrders(placed = []) {
+  const list = orders.lastElementChild;
+  orders.hidden = !placed.length;
+  list.replaceChildren();
+  for (const { number, total, items } of placed) {
+    addRow(list, `Order ${number}`, total);
+    add(list, "small", "", items.map(item => `${item.quantity} × ${item.name}`).join(", "));
+  }
+}
+
+function drawControls() {
+  const isBusy = state.status === "busy";
+  send.hidden = isBusy;
+  stop.hidden = !isBusy;
+  send.disabled = actions.disabled = isBusy;
+  drawActions();
+}
+
+// Talking to the server. The message of every error thrown here is meant for the shopper.
+
+async function request(path, body) {
+  const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const response = await fetch(path, options).catch(offline);
+  if (response.ok) return response;
+  const { detail } = await response.json().catch(() => ({}));
+  throw new Error(typeof detail === "string" ? detail : "Something went wrong. Please reload the page.");
+}
+
+function offline() {
+  throw new Error(OFFLINE);
+}
+
+function report(error) {
+  following(() => (problem.textContent = error.message));
+}
+
+async function refresh() {
+  clearTimeout(poll);
+  try {
+    state = await (await request("state")).json().catch(offline);
+  } catch (error) {
+    report(error);
+    poll = setTimeout(refresh, 2000);
+    return;
+  }
+  following(() => {
+    if (problem.textContent === OFFLINE) problem.textContent = "";
+    drawCart(state.cart);
+    drawOrders(state.orders);
+    if (isStreaming) return; // The stream is ahead of what has been saved.
+    drawControls();
+    transcript.replaceChildren();
+    state.transcript.forEach(addEntry);
+    if (state.status === "busy") poll = setTimeout(refresh, 1000);
+  });
+}
+
+async function setQuantity(product, quantity) {
+  problem.textContent = "";
+  await request("cart", { product, quantity }).catch(report);
+  await refresh();
+}
+
+async function runTurn(path, body) {
+  isStreaming = send.disabled = actions.disabled = true;
+  try {
+    const response = await request(path, body);
+    problem.textContent = "";
+    state.status = "busy";
+    drawControls();
+    if (body.message) {
+      addEntry({ kind: "user", text: body.message });
+      if (message.value === body.message) form.reset();
+    }
+    scrollTo(0, document.documentElement.scrollHeight);
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    let partLine = "";
+    for (let chunk; !(chunk = await reader.read().catch(offline)).done; ) {
+      const lines = (partLine + chunk.value).split("\n");
+      partLine = lines.pop();
+      following(() => lines.forEach(line => addEntry(JSON.parse(line))));
+    }
+  } catch (error) {
+    report(error);
+  }
+  isStreaming = false;
+  await refresh();
+}
+
+form.onsubmit = event => {
+  event.preventDefault();
+  runTurn("send", { message: message.value });
+};
+// Stop takes the place of Send, so a double click on Send must not count.
+stop.onclick = event => event.detail > 1 || request("stop", {}).catch(report);
+refresh();
