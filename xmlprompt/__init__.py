@@ -7,7 +7,7 @@ from .files import File
 from .imports import on_first_use
 from .limits import Limits
 from .messages import Reply, ToolCall, ToolError, ToolResult
-from .prompts import Xml, render
+from .prompts import Cut, Xml, render
 from .registry import Registry, default_registry, prompt, tool
 from .schema import ArgumentError
 from .tools import Injected, Tool, register_type
@@ -22,6 +22,7 @@ __all__ = [
     "ArgumentError",
     "Bridge",
     "Chat",
+    "Cut",
     "File",
     "GeneralPrompt",
     "Injected",

@@ -92,7 +92,7 @@ class SlyInt(int):
         (Decimal("1.50"), "1.50"),
         (UUID(int=1), "00000000-0000-0000-0000-000000000001"),
         (PurePosixPath("a/<b"), "a/&lt;b"),
-        (b"ab", "b&apos;ab&apos;"),
+        (b"a<b", "a&lt;b"),
         (StandsIn("<b>"), "&lt;b&gt;"),
         (Dicted(1), "<value>1</value>"),
         (deque([(1,), StandsIn([2])]), "<list><entry>1</entry></list><list><entry>2</entry></list>"),

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from ..imports import on_first_use
 from ._make import make_prompt
-from ._options import PromptOptions, Xml
+from ._options import Cut, PromptOptions, Xml
 from ._render import render, render_parts
 from ._tokens import estimate_tokens
 
@@ -13,4 +13,4 @@ if TYPE_CHECKING:
 else:
     __getattr__ = on_first_use(__name__, GeneralPrompt="._general")
 
-__all__ = ["GeneralPrompt", "PromptOptions", "Xml", "estimate_tokens", "make_prompt", "render", "render_parts"]
+__all__ = ["Cut", "GeneralPrompt", "PromptOptions", "Xml", "estimate_tokens", "make_prompt", "render", "render_parts"]

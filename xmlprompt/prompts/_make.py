@@ -12,9 +12,10 @@ from ..values import is_pydantic_model
 from ._defaults import complete_init, copier, is_mutable
 from ._fields import check_attributes, is_class_variable
 from ._layout import lay_out
-from ._markers import read_marker
+from ._markers import read_marker, resolve, typed_dicts_in
 from ._options import PromptOptions, check_options, class_options
-from ._render import forget_classes, render
+from ._render import render
+from ._writers import forget_classes
 
 T = TypeVar("T")
 
@@ -95,10 +96,12 @@ def _field_for(cls: type, name: str, inherited: Field[Any] | None) -> Field[Any]
 
 def _read_markers(cls: Any) -> None:
     """Read the markers while the enclosing function's names can be seen. What is not defined yet waits for `render`."""
-    markers = {}
+    markers, types = {}, {}
     for name, annotation in own_annotations(cls).items():
         with suppress(NameError):
             markers[name] = read_marker(cls, name, annotation)
-    cls.__prompt_markers__ = markers
+            if isinstance(annotation, str) and any(typed_dicts_in(cls, annotation)):
+                types[name] = resolve(cls, annotation)
+    cls.__prompt_markers__, cls.__prompt_types__ = markers, types
     with suppress(NameError):
         lay_out(cls)  # so that its errors come at definition

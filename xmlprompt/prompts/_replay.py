@@ -1,27 +1,50 @@
-"""Remembering what an iterator gave for as long as it lives, so that it renders the same twice."""
+"""Remembering what an iterator gave for as long as it lives, so that it renders the same twice, in any thread."""
 
 import sys
+import threading
 import weakref
 from collections.abc import Iterator
 from typing import Any
 
-_items: dict[int, list[Any]] = {}
+
+class _Reading:
+    """What one iterator gave. Its lock is its own, so a slow iterator holds up only those who wait for its items."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.items: list[Any] | None = None
+        self.has_started = False
+
+
+_readings: dict[int, _Reading] = {}
 # Built-in iterators (map, zip, ...) take no weak reference. Holding them keeps their ids from being reused.
 _held: dict[int, Iterator[Any]] = {}
 _sweep_at = 0
+_lock = threading.RLock()
 
 
 def replay(iterator: Iterator[Any]) -> list[Any]:
+    reading = _reading_of(iterator)
+    with reading.lock:
+        if reading.items is None:
+            if reading.has_started:  # what is left of it would pass for the whole
+                raise ValueError("An iterator in this prompt failed when it was first rendered. Give it a new one.")
+            reading.has_started = True
+            reading.items = list(iterator)
+        return reading.items
+
+
+def _reading_of(iterator: Iterator[Any]) -> _Reading:
     key = id(iterator)
-    if key not in _items:
-        items = list(iterator)
-        try:
-            weakref.finalize(iterator, _items.pop, key, None)
-        except TypeError:
-            _sweep()
-            _held[key] = iterator
-        _items[key] = items
-    return _items[key]
+    with _lock:
+        if key not in _readings:
+            try:
+                weakref.finalize(iterator, _readings.pop, key, None)
+            except TypeError:
+                _sweep()
+                _held[key] = iterator
+            _readings[key] = _Reading()
+        return _readings[key]
 
 
 def _sweep() -> None:
@@ -31,6 +54,6 @@ def _sweep() -> None:
         return
     for key in list(_held):
         if sys.getrefcount(_held.get(key)) <= 2:  # `_held` and the argument
-            _items.pop(key, None)
+            _readings.pop(key, None)
             _held.pop(key, None)
     _sweep_at = 2 * len(_held)

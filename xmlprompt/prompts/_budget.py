@@ -1,0 +1,162 @@
+"""Cutting a prompt to a budget.
+
+The prompt is written once, with each text and list that may be cut set aside. All their characters and items are then
+put in one order, the most wanted first, and a binary search finds how many of them fit. Each try counts the whole
+XML, since a tokenizer's counts of two texts need not add up to its count of both.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import accumulate
+from numbers import Real
+
+from ._options import Cut
+from ._tokens import estimate_tokens
+from ._walk import Fault, Walk, key_step
+
+
+class Cuttable:
+    """A text or a list, of which the first `kept` units stay. `path` leads to it from the piece that holds it."""
+
+    def __init__(self, unit: str, total: int, walk: Walk) -> None:
+        self.unit = unit
+        self.total = self.kept = total
+        self.priority = walk.priority or 0
+        self.on_cut = walk.options.get("on_cut")
+        self.path = ""
+
+    def xml(self) -> str:
+        raise NotImplementedError
+
+    def mark(self, kept: int) -> str:
+        dropped = self.total - kept
+        return f"[cut: {dropped} more {self.unit if dropped > 1 else self.unit.removesuffix('s')}]"
+
+
+class _Text(Cuttable):
+    def __init__(self, text: str, whole: str, walk: Walk) -> None:
+        super().__init__("characters", len(text), walk)
+        self.text, self.whole, self.escape = text, whole, walk.escape
+        self.kept = self.shown = len(text[: walk.max_length])
+
+    def xml(self) -> str:
+        if self.kept == self.shown:
+            return self.whole
+        return self.escape(self.text[: self.kept]) + "… " * bool(self.kept) + self.mark(self.kept)
+
+
+class _Items(Cuttable):
+    def __init__(self, items: list[str], unit: str, pad: str, walk: Walk) -> None:
+        super().__init__(unit, len(items), walk)
+        self.items, self.pad = items, pad
+
+    def xml(self) -> str:
+        return "".join(self.items[: self.kept]) + (self.pad + self.mark(self.kept) if self.kept < self.total else "")
+
+
+def cuttable_text(text: str, walk: Walk) -> str:
+    """What stands for a text that has a priority. One that is no longer than its mark stays as it is."""
+    xml = walk.text(text)
+    piece = _Text(text, xml, walk)
+    return walk.set_aside(piece) if piece.shown and len(xml) > len(piece.mark(0)) else xml
+
+
+def cuttable_items(items: list[str], keys: Iterable[object], pad: str, walk: Walk, unit: str = "items") -> list[str]:
+    """What stands for the items of a list, a mapping or a table, in a prompt that has a budget."""
+    if walk.pieces:
+        add_steps(items, map(key_step, keys), walk)
+    if walk.priority is None:
+        return items
+    piece = _Items(items, unit, pad, walk)
+    return [walk.set_aside(piece)] if len(walk.expand(piece.xml())) > len(pad + piece.mark(0)) else items
+
+
+def add_steps(parts: list[str], steps: Iterable[str], walk: Walk) -> None:
+    """Put a step before the path of the pieces in each part."""
+    for part, step in zip(parts, steps, strict=False):
+        for piece in _pieces_in(part, walk):
+            piece.path = step + piece.path
+
+
+def fit(xml: str, budget: int, walk: Walk) -> None:
+    """Shorten the pieces in the XML until it is within the budget."""
+    count = walk.options.get("count", estimate_tokens)
+
+    def size() -> float:
+        tokens = count(walk.expand(xml))
+        if not isinstance(tokens, Real) or tokens != tokens:
+            raise Fault(TypeError, f"count must return a number, such as len(tokens), not {tokens!r:.40}.")
+        return float(tokens)
+
+    if size() <= budget:
+        return
+    ranks = _rank_units(xml, walk)
+
+    def keep(units: int) -> None:
+        for piece, own in ranks.items():
+            piece.kept = bisect_left(own, units)
+
+    def fits(units: int) -> bool:
+        keep(units)
+        return size() <= budget
+
+    keep(0)
+    if (least := size()) > budget:
+        raise Fault(
+            ValueError,
+            f"what can't be cut takes {least:.15g} tokens, which is {least - budget:.15g} over the budget of {budget}. "
+            "Raise the budget, or let more fields be cut with Xml(priority=...).",
+        )
+    # Whole pieces first: a piece that lacks only its last few units is longer, with its mark, than the whole.
+    ends = sorted({0, *(own[-1] + 1 for own in ranks.values())})
+    index = _last_that_fits(0, len(ends) - 1, lambda index: fits(ends[index]))
+    keep(_last_that_fits(ends[index], ends[index + 1], fits))
+
+
+def report_cuts(xml: str, walk: Walk, path: str = "") -> None:
+    """Tell each piece's `on_cut` what the piece lost. What was inside a dropped item is not told of."""
+    for piece in _pieces_in(xml, walk):
+        if piece.on_cut and piece.kept < (piece.shown if isinstance(piece, _Text) else piece.total):
+            piece.on_cut(Cut((path + piece.path).removeprefix("."), piece.kept, piece.total - piece.kept, piece.unit))
+        if isinstance(piece, _Items):
+            report_cuts(piece.xml(), walk, path + piece.path)
+
+
+def _pieces_in(xml: str, walk: Walk) -> Iterator[Cuttable]:
+    return (part for part in walk.split(xml) if isinstance(part, Cuttable)) if "\0" in xml else iter(())
+
+
+def _rank_units(xml: str, walk: Walk) -> dict[Cuttable, Sequence[int]]:
+    """The rank of each piece's characters or items: by priority, highest first, and then by place in the XML."""
+    sizes: Counter[int] = Counter()
+    places: dict[Cuttable, range | list[int]] = {}
+
+    def visit(xml: str) -> None:
+        for piece in _pieces_in(xml, walk):
+            if isinstance(piece, _Items):
+                places[piece] = own = []
+                for item in piece.items[: piece.kept]:
+                    own.append(sizes[piece.priority])
+                    sizes[piece.priority] += 1
+                    visit(item)
+            else:
+                places[piece] = range(sizes[piece.priority], sizes[piece.priority] + piece.kept)
+                sizes[piece.priority] += piece.kept
+
+    visit(xml)
+    priorities = sorted(sizes, reverse=True)
+    starts = dict(zip(priorities, accumulate((sizes[each] for each in priorities), initial=0), strict=False))
+    return {piece: _shifted(own, starts[piece.priority]) for piece, own in places.items() if own}
+
+
+def _shifted(places: range | list[int], by: int) -> Sequence[int]:
+    return range(places.start + by, places.stop + by) if isinstance(places, range) else [place + by for place in places]
+
+
+def _last_that_fits(low: int, high: int, fits: Callable[[int], bool]) -> int:
+    """`low` fits and `high` does not. The answer is one that was seen to fit, even if `count` is erratic."""
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if fits(middle) else (low, middle)
+    return low

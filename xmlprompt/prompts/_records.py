@@ -1,0 +1,41 @@
+"""Reading the values that a prompt, a pydantic object or an object with `to_dict()` shows."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ._fields import check_attributes, later_attributes
+from ._layout import Fields, Slot, layout_of
+
+
+def prompt_reader(cls: type) -> Callable[[Any], tuple[Any, dict[str, Slot], list[Slot]]]:
+    """The function that gives what holds a prompt's values, its attributes and its elements."""
+    if "__prompt_options__" not in vars(cls):  # a subclass that was not decorated
+        check_attributes(cls)
+    attributes, elements = layout_of(cls)
+    serialize = serializer_of(cls)
+
+    def read(prompt: Any) -> tuple[Any, dict[str, Slot], list[Slot]]:
+        if serialize is None:
+            return prompt, attributes, elements + [Slot(name) for name in later_attributes(prompt)]
+        shown = serialize(prompt)
+        fields = shown if isinstance(shown, Fields) else Fields(cls, {"value": shown})
+        return fields.values, *fields.lay_out()
+
+    return read
+
+
+def serializer_of(cls: type) -> Callable[[Any], Any] | None:
+    """For a pydantic class that shows more or other than its attributes, the function that gives what it shows."""
+    if not hasattr(cls, "__pydantic_serializer__"):
+        return None
+    from ._pydantic import make_serializer
+
+    return make_serializer(cls)
+
+
+def public_dict(value: Any) -> Any:
+    """What a value's `to_dict()` returns, without its private keys."""
+    fields = value.to_dict()
+    if not isinstance(fields, Mapping):
+        return fields
+    return {name: field for name, field in fields.items() if not (isinstance(name, str) and name.startswith("_"))}
