@@ -2,19 +2,22 @@
 
 import dataclasses
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from threading import Lock
 from types import MappingProxyType, MethodType
 from typing import Any, TypeVar, Unpack, dataclass_transform, overload
 
 from .hints import Scope
 from .prompts import PromptOptions, make_prompt
-from .tools import Tool, ToolOptions, definition_of, signature_of
+from .tools import Context, Tool, ToolOptions, definition_of, signature_of
 
 __all__ = ["Registry", "default_registry", "prompt", "tool"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
+
+_changing = Lock()  # one for all registries, so that a registry can still be copied
 
 
 class Registry:
@@ -72,23 +75,38 @@ class Registry:
 
     def include(self, source: object, *, prefix: str = "") -> None:
         """Copy in what another registry holds now, or the `@tool` methods of an object. A clash adds nothing."""
-        tools = list(source._tools.values()) if isinstance(source, Registry) else _method_tools(source)
+        tools = source._snapshot() if isinstance(source, Registry) else _method_tools(source)
         self._add_all([each._renamed(prefix + each.name) for each in tools] if prefix else tools, are_included=True)
         if isinstance(source, Registry):
             for name, cls in source._prompts._entries():
                 self._prompts._add(prefix + name, cls)
 
+    def _offered(self, context: Context | None) -> dict[str, Tool]:
+        """The tools whose `when` condition holds for the context."""
+        return {tool.name: tool for tool in self._snapshot() if tool.when is None or tool.when(context or {})}
+
+    def _snapshot(self) -> list[Tool]:
+        with _changing:
+            return list(self._tools.values())
+
+    def _replace_tools(self, tools: Iterable[Tool]) -> None:
+        by_name = {tool.name: tool for tool in tools}
+        with _changing:
+            self._tools.clear()
+            self._tools.update(by_name)
+
     def _add_all(self, tools: list[Tool], *, are_included: bool = False) -> None:
         added: dict[str, Tool] = {}
-        for new in tools:
-            old = added.get(new.name) or self._tools.get(new.name)
-            if old and not _redefines(new._function, old._function, are_included):
-                raise ValueError(
-                    f"Two tools are called {new.name!r}: {_owner(old._function)} and {_owner(new._function)}. "
-                    "Give one another name=..., or include it with a prefix=..."
-                )
-            added[new.name] = new
-        self._tools.update(added)
+        with _changing:
+            for new in tools:
+                old = added.get(new.name) or self._tools.get(new.name)
+                if old and not _redefines(new._function, old._function, are_included):
+                    raise ValueError(
+                        f"Two tools are called {new.name!r}: {_owner(old._function)} and {_owner(new._function)}. "
+                        "Give one another name=..., or include it with a prefix=..."
+                    )
+                added[new.name] = new
+            self._tools.update(added)
 
 
 class _Prompts(Mapping[str, type[Any]]):

@@ -237,7 +237,6 @@ def test_overrides():
     ("make", "told"),
     [
         (lambda: Tool(lambda: 1), "name="),
-        (lambda: Tool(add, timeout=1), "async"),
         (lambda: Tool(lambda *args, **kwargs: 1, name="f"), "wraps"),
         (lambda: Tool.from_schema("f", "", "{", dict), "schema of tool 'f'"),
         (lambda: Tool.from_schema("f", "", {"type": "dict"}, dict), "not valid"),

@@ -33,8 +33,7 @@ class Engine:
     concurrent: bool
 
     def offered(self, context: Context | None) -> Mapping[str, Tool]:
-        tools = self.registry.tools.items()
-        return {name: tool for name, tool in tools if tool.when is None or tool.when(context or {})}
+        return self.registry._offered(context)
 
     def instructions(self, tools: Mapping[str, Tool]) -> str:
         return instructions(tools.values(), names_only=self.asks_always)

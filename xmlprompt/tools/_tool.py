@@ -22,8 +22,12 @@ NAME = r"\w[\w.:/-]{0,199}"
 _parse_json = json.JSONDecoder().decode
 
 
+ApprovalRule = bool | Callable[[ToolCall, Context], object]
+
+
 class Policy(TypedDict, total=False):
-    approval: bool
+    approval: ApprovalRule
+    repeatable: bool
     timeout: float | None
     when: Callable[[Context], object] | None
 
@@ -37,13 +41,18 @@ class ToolOptions(Policy, total=False):
 class Tool:
     """A function as a model sees it. `@tool` makes one and registers it.
 
+    What a model is told (`name`, `description` and `schema`) can't be changed afterwards.
+
     Args:
         function: Any callable with annotated parameters.
         name: By default, the function's.
         description: By default, its docstring without the sections.
         schema: Published in place of the derived one. Arguments must then fit both.
-        approval: Whether a bridge pauses for a decision before it runs a call.
-        timeout: Seconds after which an async tool is cancelled.
+        approval: Whether a call waits for a decision before it runs; or a function of the call and the context
+            that says so.
+        repeatable: Whether a model may make the same call again at once, as in polling.
+        timeout: Seconds after which a call is reported as failed. An async function is cancelled; a sync one can't
+            be, and runs on in its thread.
         when: A bridge offers the tool only while this holds for the context.
     """
 
@@ -54,7 +63,8 @@ class Tool:
         name: str | None = None,
         description: str | None = None,
         schema: Schema | str | None = None,
-        approval: bool = False,
+        approval: ApprovalRule = False,
+        repeatable: bool = False,
         timeout: float | None = None,
         when: Callable[[Context], object] | None = None,
     ) -> None:
@@ -63,14 +73,13 @@ class Tool:
         definition, _ = definition_of(function)
         summary, self._notes = documentation(function)
         own_name = getattr(function, "__name__", definition.__name__)
-        self.name = _checked_name(own_name if name is None else name)
-        self.description = summary if description is None else description
-        self.approval, self.timeout, self.when = approval, timeout, when
+        self._name = _checked_name(own_name if name is None else name)
+        self._description = summary if description is None else description
+        self.approval, self.repeatable, self.timeout, self.when = approval, repeatable, timeout, when
         self._function, self._is_async = function, is_async(function)
         if inspect.isasyncgenfunction(definition):
             raise TypeError(f"Tool {self.name!r} is an async generator; return a list instead.")
-        if timeout is not None and not (self._is_async or is_async(definition)):
-            raise TypeError(f"Tool {self.name!r}: only an async function can be timed out; make it async.")
+        self._gives_awaitable = self._is_async or is_async(definition)  # also through a sync wrapper
         self._override = None if schema is None else _handwritten(self.name, schema)
         self._scope: Scope | None = scope_of(function)
         with suppress(_UndefinedName):  # it may be defined further down; first use tries again
@@ -98,9 +107,19 @@ class Tool:
         tool._function = partial(handler)  # its owner in a clash
         return tool
 
-    @cached_property
+    @property
+    def name(self) -> str:
+        """The name by which a model calls the tool."""
+        return self._name
+
+    @property
+    def description(self) -> str:
+        """What a model is told that the tool does."""
+        return self._description
+
+    @property
     def schema(self) -> Schema:
-        """JSON Schema 2020-12 of the arguments."""
+        """A copy of the JSON Schema of the arguments."""
         return any_json(self._binding.codec.schema)  # type: ignore[no-any-return]
 
     def call(self, arguments: Mapping[str, Any] | str, context: Context | None = None) -> Any:
@@ -170,13 +189,18 @@ class Tool:
             call = call or ToolCall(self.name, json.loads(arguments) if isinstance(arguments, str) else dict(arguments))
             values |= dict.fromkeys(self._binding.call_parameters, call)
         invoke = partial(self._binding.invoke, **values)
-        if self.timeout is not None:
-            invoke = partial(_within, self.timeout, invoke)
-        return Work(invoke, invoke if self._is_async or self.timeout is not None else None)
+        if self.timeout is None:
+            return Work(invoke, invoke if self._is_async else None)
+        if self._gives_awaitable:
+            return Work(timed := partial(_await_within, self.timeout, invoke), timed)
+        return Work(partial(_call_within, self.timeout, invoke))
+
+    def _needs_approval(self, call: ToolCall, context: Context | None) -> bool:
+        return bool(settled(self.approval(call, context or {})) if callable(self.approval) else self.approval)
 
     def _renamed(self, name: str) -> Self:
         renamed = copy.copy(self)
-        renamed.name = _checked_name(name)
+        renamed._name = _checked_name(name)
         return renamed
 
 
@@ -202,7 +226,27 @@ def _handwritten(name: str, schema: Schema | str) -> Codec:
     return codec
 
 
-async def _within(seconds: float, invoke: Callable[[], Any]) -> Any:
+def _call_within(seconds: float, invoke: Callable[[], Any]) -> Any:
+    """Call a sync function in a daemon thread, so that one that hangs holds up neither the turn nor the exit."""
+    from concurrent.futures import Future, wait
+    from contextvars import copy_context
+    from threading import Thread
+
+    outcome: Future[Any] = Future()
+
+    def call() -> None:
+        try:
+            outcome.set_result(settled(invoke()))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    Thread(target=copy_context().run, args=[call], daemon=True).start()
+    if not wait([outcome], seconds).done:
+        raise ToolError(f"The tool timed out after {seconds:g} seconds. It may still take effect.")
+    return outcome.result()
+
+
+async def _await_within(seconds: float, invoke: Callable[[], Any]) -> Any:
     import asyncio
 
     try:
