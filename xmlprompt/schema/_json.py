@@ -3,53 +3,155 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterable
+import sys
+from collections import UserString
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sized
 from enum import Enum
-from functools import partial
 from typing import Any
 
-from ..values import is_mapping, is_pydantic_model, shown_fields, text_writer
+from ..values import derives_from, is_mapping, is_named_tuple, is_pydantic_model, shown_fields, text_writer
+from ._arrays import from_array_library
 
 encoders: dict[type, Callable[[Any], Any]] = {}
+
+_MAX_DEPTH = 200
+_MAX_DRAWN_ITEMS = 100_000
+_MAX_DRAWN_CHARS = 10_000_000
+_MAX_EXACT_DIGITS = 100_000  # writing digits takes quadratic time
+_ALWAYS_WRITABLE_BITS = 2000
 
 
 def opaque_text(value: Any) -> str:
     """The text of a value that JSON has no form for, without memory addresses, which tell a model nothing."""
+    if isinstance(value, AsyncIterable | Awaitable):
+        return f"[not shown: {type(value).__name__}, which was never awaited]"
     return re.sub(rf"(?i) at 0x(?:0*{id(value):x}\b|[0-9a-f]{{6,}}(?=[>,;]))", "", str(value))
 
 
 def to_json(value: Any, fallback: Callable[[Any], Any] = opaque_text) -> Any:
-    """`fallback` gets what JSON has no form for. A cycle raises RecursionError."""
-    cls: Any = type(value)
-    if value is None or cls is str or cls is int or cls is bool:
-        return value
-    for base in cls.__mro__ if encoders else ():
-        if base in encoders:
-            return to_json(encoders[base](value), fallback)
-    if isinstance(value, Enum):
-        return to_json(value.value, fallback)
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else fallback(value)
-    if isinstance(value, str | int):
-        return str.__str__(value) if isinstance(value, str) else int(value)
-    if write := text_writer(cls):
-        return write(value)
-    if is_pydantic_model(cls):
-        convert = partial(to_json, fallback=fallback)
-        return convert(value.model_dump(mode="json", by_alias=True, exclude=_hidden(value), fallback=convert))
-    if hasattr(cls, "to_dict"):
-        data = to_json(value.to_dict(), fallback)
-        return {key: data[key] for key in data if not key.startswith("_")} if isinstance(data, dict) else data
-    if hasattr(cls, "tolist"):  # numpy's numbers and arrays
-        return to_json(value.tolist(), fallback)
-    if (names := shown_fields(cls)) is not None:
-        return {name: to_json(getattr(value, name), fallback) for name in names}
-    if is_mapping(cls):
-        return {as_text(to_json(key, fallback)): to_json(item, fallback) for key, item in dict(value).items()}
-    if isinstance(value, Iterable) and not isinstance(value, bytes | bytearray):
-        items = [to_json(item, fallback) for item in value]
+    """The value as plain data that `json` can write and read back. `fallback` gets what JSON has no form for.
+
+    Generators are used up. Endless ones and very deep nesting end in a mark. A cycle raises RecursionError.
+    """
+    return value if type(value) is str else _Converter(fallback).convert(value)
+
+
+class _Converter:
+    def __init__(self, fallback: Callable[[Any], Any]) -> None:
+        self._fallback = fallback
+        self._entered: set[int] = set()
+        self._drawn_items = self._drawn_chars = self._open_iterators = 0
+
+    def convert(self, value: Any) -> Any:
+        cls = type(value)
+        if self._open_iterators:
+            self._drawn_chars += len(value) + 4 if cls is str else 4  # about what JSON spends on a value
+        if value is None or cls is str or cls is bool or (cls is float and math.isfinite(value)):
+            return value
+        if cls is int:
+            return value if value.bit_length() < _ALWAYS_WRITABLE_BITS else _huge_integer(value)
+        if id(value) in self._entered:
+            raise RecursionError(f"A {cls.__name__} contains itself, so it has no JSON form.")
+        if len(self._entered) >= _MAX_DEPTH:
+            return "… [cut: nested too deeply]"
+        self._entered.add(id(value))
+        try:
+            return self._by_kind(value, cls)
+        finally:
+            self._entered.remove(id(value))
+
+    def _by_kind(self, value: Any, cls: Any) -> Any:
+        for base in cls.__mro__ if encoders else ():
+            if base in encoders:
+                return self.convert(encoders[base](value))
+        if cls is list:
+            return list(map(self.convert, value))
+        if cls is dict:
+            return self._object(value.items())
+        if isinstance(value, Enum):
+            return self.convert(value.value)
+        if (plain := from_array_library(value)) is not value:
+            return self.convert(plain)
+        if isinstance(value, float):
+            return float(value) if math.isfinite(value) else self._fallback(value)
+        if isinstance(value, int | UserString):
+            return self.convert(int(value) if isinstance(value, int) else value.data)
+        if isinstance(value, str):
+            return str.__str__(value)
+        if isinstance(value, bytes | bytearray):
+            return self.convert(_from_bytes(value))
+        if write := text_writer(cls):
+            is_too_long = derives_from(cls, "decimal.Decimal") and abs(value.adjusted()) > _MAX_EXACT_DIGITS
+            return str(value) if is_too_long else write(value)
+        if is_pydantic_model(cls):
+            options = {"by_alias": True, "exclude": _hidden(value), "fallback": self.convert}
+            return self.convert(value.model_dump(mode="json", **options))
+        if hasattr(cls, "to_dict"):
+            data = self.convert(value.to_dict())
+            has_attributes = isinstance(data, dict) and not is_mapping(cls) and not hasattr(cls, "columns")
+            return {key: data[key] for key in data if not key.startswith("_")} if has_attributes else data
+        if as_list := getattr(cls, "tolist", None) or getattr(cls, "to_pylist", None):
+            plain = as_list(value)
+            return self._fallback(value) if type(plain) is cls else self.convert(plain)
+        # A NamedTuple's `_1` is a column whose name was no identifier, and nothing private.
+        if (names := cls._fields if is_named_tuple(cls) else shown_fields(cls)) is not None:
+            return self._object((name, getattr(value, name)) for name in names)
+        if is_mapping(cls):
+            return self._object(_members(value))
+        if not isinstance(value, Iterable):
+            return self._fallback(value)
+        if isinstance(value, range) or not isinstance(value, Sized):
+            return self._drawn(value)
+        items = list(map(self.convert, value))
         return _in_order(items) if isinstance(value, set | frozenset) else items
-    return fallback(value)
+
+    def _object(self, members: Iterable[tuple[Any, Any]]) -> Any:
+        """An object, or [key, value] pairs where two keys have the same text and one would be lost."""
+        pairs = []
+        for key, item in members:
+            pairs.append([self.convert(key), self.convert(item)])
+        result = {as_text(key): item for key, item in pairs}
+        return result if len(result) == len(pairs) else pairs
+
+    def _drawn(self, source: Iterable[Any]) -> list[Any]:
+        """The items of what may never end. All such sources in a value share one allowance."""
+        items = []
+        self._open_iterators += 1
+        for item in source:
+            if self._drawn_items >= _MAX_DRAWN_ITEMS or self._drawn_chars >= _MAX_DRAWN_CHARS:
+                items.append("… [cut: more items were not read]")
+                break
+            self._drawn_items += 1
+            items.append(self.convert(item))
+        self._open_iterators -= 1
+        return items
+
+
+def _members(mapping: Any) -> Iterable[tuple[Any, Any]]:
+    """A database row, a Series or a set of headers may repeat a key, and then a look-up finds only one value."""
+    keys = list(mapping.keys())
+    if len(set(keys)) == len(keys):
+        return [(key, mapping[key]) for key in keys]
+    return mapping.items() if hasattr(mapping, "items") else zip(keys, mapping, strict=True)  # type: ignore[no-any-return]
+
+
+def _huge_integer(value: int) -> int | str:
+    """Past Python's limit on digits, `json` can neither write a number nor read it, so it becomes text."""
+    from decimal import Decimal
+
+    if (exponent := math.log10(abs(value))) >= _MAX_EXACT_DIGITS:
+        return f"about {'-' * (value < 0)}{10 ** (exponent % 1):.6f}e+{int(exponent)}"
+    digits, default = str(Decimal(value)), sys.int_info.default_max_str_digits
+    return value if len(digits.lstrip("-")) <= min(sys.get_int_max_str_digits() or default, default) else digits
+
+
+def _from_bytes(data: bytes | bytearray) -> Any:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        from binascii import b2a_base64
+
+        return {"base64": b2a_base64(data, newline=False).decode()}
 
 
 def _hidden(value: Any) -> Any:
