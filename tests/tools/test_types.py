@@ -252,7 +252,7 @@ def test_ambiguous_recursive_unions_do_not_blow_up():
         identity_tool(Plus | Times).call({"value": value})
 
 
-@pytest.mark.parametrize("hint", [bytes, list[complex], set[Cat], dict[Cat, int], Annotated[str, at.Gt(1)]])
+@pytest.mark.parametrize("hint", [range, list[complex], set[Cat], dict[Cat, int], Annotated[str, at.Gt(1)]])
 def test_an_unsupported_type_fails_at_once(hint):
     with pytest.raises(TypeError, match="parameter value"):
         identity_tool(hint)

@@ -11,23 +11,25 @@ from ..tools import Tool
 Options = list[Shape]
 
 ANYTHING = Shape(True).options
+_EXACT_FORMATS = {"date", "time", "date-time", "duration", "uuid"}
 
 
 def coerce(value: Any, options: Options, limits: Limits, depth: int = 0) -> Any:
     """The value, repaired where that is safe. A value that is already right comes back unchanged."""
     if depth > limits.depth:
         return Unfit(None, f"is nested more than {limits.depth} levels deep", fatal=True)
-    types = {option.type for option in options}
-    if isinstance(value, Repeated) and "array" not in types:
+    if isinstance(value, Repeated) and not any(option.type == "array" for option in options):
         value = value[0] if all(each == value[0] for each in value) else Unfit(value[0], "was given more than once")
-    if isinstance(value, str):
-        value = _from_text(value, options, limits)
-    if type(value) is int and not types & {"integer", "number", None} and "string" in types:
-        return str(value)
-    if type(value) is float and value.is_integer() and abs(value) < 2**53 and not types & {"number", None}:
-        return int(value) if "integer" in types else value
-    if types - {"null"} == {"array"} and _is_lone_item(value):
-        value = [value]
+    if isinstance(value, Text | Repeated | Unfit) or not (admitting := [o for o in options if o.admits(value)]):
+        value = _repaired(value, options, limits)
+    elif any(option.type not in (json_type(value), None) for option in admitting) and isinstance(value, list | dict):
+        options = ANYTHING  # an alternative that speaks only of another type allows all of this one
+    elif isinstance(value, str):
+        value = (
+            str(value)
+            if any(_takes_text_as_written(option) for option in admitting)
+            else _repaired(value, options, limits)
+        )
     if isinstance(value, list):
         if len(value) > limits.items:
             return Unfit(None, f"may have at most {limits.items:,} items", fatal=True)
@@ -62,9 +64,28 @@ def below(options: Options, step: str | int) -> Options:
     return list(dict.fromkeys(option for child in children for option in child.options))
 
 
+def _repaired(value: Any, options: Options, limits: Limits) -> Any:
+    """For unquoted text, and for a value that can't be right as it stands."""
+    types = {option.type for option in options}
+    if isinstance(value, str):
+        value = _from_text(value, options, limits)
+    if type(value) is int and not types & {"integer", "number", None} and "string" in types:
+        return str(value)
+    if type(value) is float and value.is_integer() and abs(value) < 2**53 and not types & {"number", None}:
+        return int(value) if "integer" in types else value
+    return [value] if types - {"null"} == {"array"} and _is_lone_item(value) else value
+
+
+def _takes_text_as_written(option: Shape) -> bool:
+    """Whether text needs no tidying for this alternative. A date with a space before it does."""
+    return option.values is not None or option.schema.get("format") not in _EXACT_FORMATS
+
+
 def _coerce_object(value: dict[str, Any], options: Options, limits: Limits, depth: int) -> dict[str, Any]:
     objects = [option for option in options if option.type in ("object", None)] or ANYTHING
-    meant = nearest(objects, {key: item for key, item in value.items() if item is not None})
+    # A null is a value where an alternative takes it, and otherwise stands for one that was left out.
+    exact = [each for each in objects if len(objects) == 1 or _fits_with_nulls(each, value)]
+    meant = exact or nearest(objects, {key: item for key, item in value.items() if item is not None})
     known = [name for option in meant for name in option.properties]
     result: dict[str, Any] = {}
     names = Names(known)
@@ -77,16 +98,21 @@ def _coerce_object(value: dict[str, Any], options: Options, limits: Limits, dept
         fitted = coerce(item, inner, limits, depth + 1)
         # A null for an optional value that can't be null says "none given", as OpenAI's strict mode does.
         is_left_out = fitted is None and key in known and not any(key in option.required for option in meant)
-        if not is_left_out or any(option.distance(None) == 0 for option in inner):
+        if not is_left_out or any(option.admits(None) for option in inner):
             put(result, key, fitted)
     return result
+
+
+def _fits_with_nulls(option: Shape, value: dict[str, Any]) -> bool:
+    places = (below([option], key) for key, item in value.items() if item is None)
+    return option.distance(value) == 0 and all(any(each.admits(None) for each in place) for place in places)
 
 
 def _from_text(text: str, options: Options, limits: Limits) -> Any:
     listed = [value for option in options for value in option.values or () if isinstance(value, str)]
     textual = [option for option in options if option.type in ("string", None) and option.values is None]
     formats = {option.schema.get("format") for option in textual}
-    is_free = bool(formats - {"date", "time", "date-time", "duration", "uuid"})
+    is_free = bool(formats - _EXACT_FORMATS)
     if text in listed or (is_free and (not isinstance(text, Text) or all(o.type == "string" for o in options))):
         return str(text)
     trimmed = text.strip()

@@ -1,7 +1,7 @@
 """JSON Schema as plain alternatives, values as JSON, and both in words."""
 
 from ._describe import heading, kind, listed_text, one_line, outline, unwrapped
-from ._drafts import rewritten, upgraded, with_null, with_upgraded_references
+from ._drafts import rewritten, subschemas, upgraded, with_null, with_upgraded_references
 from ._faults import (
     ArgumentError,
     Fault,
@@ -18,6 +18,7 @@ from ._faults import (
     within,
 )
 from ._json import as_text, dumps, encoders, opaque_text, to_json
+from ._patterns import compiled_pattern
 from ._portable import ANTHROPIC, OPENAI, Provider, Strict, object_root
 from ._shape import Schema, Shape, json_type, same_json
 
@@ -33,6 +34,7 @@ __all__ = [
     "Strict",
     "as_text",
     "clipped",
+    "compiled_pattern",
     "dumps",
     "encoders",
     "expected",
@@ -51,6 +53,7 @@ __all__ = [
     "rewritten",
     "same_json",
     "shown",
+    "subschemas",
     "suggestion",
     "to_json",
     "unknown",

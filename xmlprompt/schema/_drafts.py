@@ -1,7 +1,7 @@
 """The spellings of older drafts and of OpenAPI, in JSON Schema 2020-12. Servers write them without naming a draft."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 Schema = dict[str, Any]
@@ -12,6 +12,15 @@ _HOLD_SCHEMAS = {
 }
 _HOLD_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"}
 _ANNOTATIONS = ("description", "title", "default")
+
+
+def subschemas(schema: Schema) -> Iterator[Schema]:
+    """The schemas directly inside this one."""
+    for key, value in schema.items():
+        if key in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
+            yield from (each for each in value.values() if isinstance(each, dict))
+        elif key in _HOLD_SCHEMAS:
+            yield from (each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict))
 
 
 def rewritten(schema: Any, rewrite: Callable[[Schema], Schema]) -> Any:

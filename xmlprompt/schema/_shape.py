@@ -4,13 +4,12 @@ A shape guides: it describes a value, and picks the alternative that was meant. 
 """
 
 import math
-import re
 from functools import cached_property
-from itertools import islice, product
 from typing import Any
 
+from ._alternatives import Document
 from ._drafts import Schema as Schema
-from ._drafts import upgraded
+from ._patterns import compiled_pattern
 
 _TYPE_NAMES = {
     type(None): "null",
@@ -21,17 +20,6 @@ _TYPE_NAMES = {
     list: "array",
     dict: "object",
 }
-_APPLIES_TO = {
-    keyword: types.split()
-    for types, keywords in {
-        "string": "minLength maxLength pattern contentEncoding contentMediaType",
-        "integer number": "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf",
-        "array": "items prefixItems minItems maxItems uniqueItems contains",
-        "object": "properties required additionalProperties patternProperties propertyNames",
-    }.items()
-    for keyword in keywords.split()
-}
-_MAX_COMBINATIONS = 1024
 _WRONG_TAG = 1000
 
 
@@ -46,22 +34,21 @@ def same_json(left: Any, right: Any) -> bool:
 
 
 class Shape:
-    def __init__(self, schema: Schema | bool, root: Schema | None = None, made: "dict[int, Shape] | None" = None):
+    def __init__(self, schema: Schema | bool, root: Schema | None = None, document: Document | None = None):
         self._source = schema
         self.schema: Schema = schema if isinstance(schema, dict) else {}
         self.root = self.schema if root is None else root
-        self._made = {} if made is None else made
+        self._document = document or Document(self.root)
 
     def of(self, schema: Schema | bool) -> "Shape":
         """The shape of another part of the same document."""
-        if id(schema) not in self._made:
-            self._made.setdefault(id(schema), Shape(schema, self.root, self._made))
-        return self._made[id(schema)]
+        made: dict[int, Shape] = self._document.shapes
+        return made.get(id(schema)) or made.setdefault(id(schema), Shape(schema, self.root, self._document))
 
     @cached_property
     def options(self) -> "list[Shape]":
         """The alternatives, each with at most one type. The properties below are meant for these."""
-        return [self.of(option) for option in self._flatten(self._source, ())]
+        return [self.of(option) for option in self._document.alternatives(self._source)]
 
     @cached_property
     def type(self) -> str | None:
@@ -82,9 +69,7 @@ class Shape:
     @cached_property
     def properties(self) -> "dict[str, Shape]":
         declared = self.schema.get("properties", {})
-        implied = {
-            name: self.schema.get("additionalProperties", True) for name in self.required if name not in declared
-        }
+        implied = {name: self._unlisted(name, True) for name in self.required if name not in declared}
         return {name: self.of(schema) for name, schema in (declared | implied).items() if schema is not False}
 
     @cached_property
@@ -100,18 +85,33 @@ class Shape:
         elif step in self.properties:
             return self.properties[step]
         else:
-            patterns = self.schema.get("patternProperties", {})
-            others = self.schema.get("additionalProperties", self._is_free_form)
-            schema = next((patterns[pattern] for pattern in patterns if re.search(pattern, step)), others)
+            schema = self._unlisted(step, self._is_free_form)
         return None if schema is False else self.of(schema)
+
+    def _unlisted(self, name: str, otherwise: bool) -> Any:
+        for pattern, schema in self.schema.get("patternProperties", {}).items():
+            if compiled_pattern(pattern).search(name):
+                return schema
+        return self.schema.get("additionalProperties", otherwise)
 
     @cached_property
     def _is_free_form(self) -> bool:
         # Authors list an object's properties and mean just those, though JSON Schema would allow more.
-        if self.schema.keys() & {"if", "dependentSchemas", "propertyNames"}:
+        if (
+            self.schema.keys() & {"if", "dependentSchemas", "propertyNames", "$dynamicRef", "$recursiveRef"}
+            or self.schema.get("unevaluatedProperties", False) is not False
+        ):
             return True
         listed = self.schema.get("properties")
         return not listed and not (listed is not None and listed is self.root.get("properties"))
+
+    def admits(self, value: Any) -> bool:
+        """Whether the value's type and, if they are listed, the value itself are allowed.
+
+        Unlike `type`, this guesses nothing: a schema that only has `properties` still allows text.
+        """
+        is_listed = self.values is None or any(same_json(value, allowed) for allowed in self.values)
+        return is_listed and ("type" not in self.schema or _has_type(value, self.schema["type"]))
 
     def closest(self, value: Any) -> "list[Shape]":
         """The alternatives that are nearest to the value, among those of its type."""
@@ -141,92 +141,9 @@ class Shape:
     def _tags(self) -> list[str]:
         return [name for name, shape in self.properties.items() if all(option.values for option in shape.options)]
 
-    def _flatten(self, schema: Schema | bool, entered: tuple[str, ...]) -> list[Schema]:
-        if not isinstance(schema, dict):
-            return [] if schema is False else [{}]
-        if schema.get("not") in ({}, True):  # as Zod writes "undefined"
-            return []
-        schema = upgraded(schema)
-        types = schema.get("type")
-        combining = schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}
-        if not combining and not isinstance(types, list):
-            return [schema]
-        own = {key: value for key, value in schema.items() if key not in combining}
-        groups = [[{**own, "type": name} for name in types] if isinstance(types, list) else [own]]
-        if "$ref" in schema and (reference := schema["$ref"]) not in entered:
-            groups.append(self._flatten(self._follow(reference), (*entered, reference)))
-        groups += [self._flatten(part, entered) for part in schema.get("allOf", ())]
-        for keyword in sorted(combining & {"anyOf", "oneOf"}):
-            groups.append([option for part in schema[keyword] for option in self._flatten(part, entered)])
-        groups[1:] = [_explained(group, own.get("description", "")) for group in groups[1:]]
-        merged = map(_merge, islice(product(*groups), _MAX_COMBINATIONS))
-        return [_without_other_types(option) for option in merged if option is not None]
-
-    def _follow(self, reference: str) -> Schema | bool:
-        """The target of a JSON pointer, or a definition by its anchor or id. Anything else gives no guidance."""
-        from urllib.parse import unquote
-
-        if reference != "#" and not reference.startswith("#/"):
-            for each in self.root.get("$defs", {}).values():
-                if isinstance(each, dict) and reference in (f"#{each.get('$anchor')}", each.get("$id")):
-                    return each
-            return True
-        target: Any = self.root
-        try:
-            for step in unquote(reference).split("/")[1:]:
-                target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
-        except LookupError:
-            return True
-        return target  # type: ignore[no-any-return]
-
 
 def _has_type(value: Any, name: str) -> bool:
     actual = json_type(value)
     if {actual, name} == {"integer", "number"}:
         return name == "number" or value.is_integer()
     return actual == name
-
-
-def _explained(alternatives: list[Schema], about: str) -> list[Schema]:
-    """Where alternatives mean different things, each is described by what the value is about, and then by its own."""
-
-    def meaning(each: Schema) -> str:  # elsewhere than on one listed value, a title is mostly a class's name
-        is_listed = "const" in each or len(each.get("enum", ())) == 1
-        return str(each.get("description") or (each.get("title", "") if is_listed else ""))
-
-    if len({meaning(each) for each in alternatives if each.get("type") != "null"}) < 2:
-        return alternatives
-    return [{**each, "description": f"{about}\n\n{meaning(each)}".strip()} for each in alternatives]
-
-
-def _without_other_types(option: Schema) -> Schema:
-    """The null in "an object or null" has no properties."""
-    if "type" not in option:
-        return option
-    return {key: value for key, value in option.items() if key not in _APPLIES_TO or option["type"] in _APPLIES_TO[key]}
-
-
-def _merge(parts: tuple[Schema, ...]) -> Schema | None:
-    """One schema with the demands of all; None when their types exclude each other. Earlier parts win elsewhere."""
-    merged: Schema = {}
-    for key, value in (item for part in parts for item in part.items()):
-        if key not in merged:
-            merged[key] = value
-        elif key == "type" and value != merged[key]:
-            if {value, merged[key]} != {"integer", "number"}:
-                return None
-            merged[key] = "integer"
-        elif key == "description" and value.startswith(f"{merged[key]}\n\n".lstrip()):
-            merged[key] = value
-        elif key == "required":
-            merged[key] = list(dict.fromkeys(merged[key] + value))
-        elif key.startswith(("min", "max", "exclusiveM")) and key in _APPLIES_TO:
-            merged[key] = (max if "min" in key.lower() else min)(merged[key], value)
-        elif key == "items":
-            merged[key] = {"allOf": [merged[key], value]}
-        elif key == "enum":
-            merged[key] = [allowed for allowed in merged[key] if allowed in value]
-        elif key == "properties":
-            shared = {name: {"allOf": [merged[key][name], value[name]]} for name in value if name in merged[key]}
-            merged[key] = merged[key] | value | shared
-    return merged

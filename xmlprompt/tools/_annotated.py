@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Annotated, Any
 
-from ..schema import ArgumentError, Fault, Schema, Shape, as_text, dumps, guarded, to_json
+from ..schema import ArgumentError, Fault, Schema, Shape, as_text, compiled_pattern, dumps, guarded, to_json
 from ._scalars import Codec
 
 Check = Callable[[Any, Any], bool]  # of the JSON value and the decoded one
@@ -62,8 +62,8 @@ def annotate(codec: Codec, hint: Any, metadata: Iterable[Any], document: Schema,
         return Codec(schema, codec.decode)
     try:
         checks += [_pattern_check(pattern) for pattern in patterns]
-    except re.error as error:
-        raise TypeError(f"Python's re can't read its pattern: {error}") from None
+    except ValueError as error:
+        raise TypeError(str(error)) from None
 
     def decode(value: Any) -> Any:
         decoded = codec.decode(value)
@@ -129,7 +129,7 @@ def _pattern(item: Any) -> str | None:
 
 
 def _pattern_check(pattern: str) -> tuple[Check, str]:
-    search = re.compile(re.sub(r"(?<!\\)\$\Z", r"\\Z", pattern)).search  # Python's $ would let a final line end through
+    search = compiled_pattern(pattern).search
     return lambda raw, _: not isinstance(raw, str) or bool(search(raw)), f"must match {pattern}"
 
 

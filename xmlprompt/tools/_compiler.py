@@ -6,6 +6,7 @@ from collections import abc
 from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
+from functools import partial
 from types import UnionType
 from typing import Annotated, Any, ForwardRef, Literal, TypeVar, Union, get_args, get_origin
 
@@ -53,6 +54,16 @@ def register_type(
     _taught[cls] = containers.converted(codec, decode or cls)
     encoders[cls] = encode
     _records.clear()
+
+
+def _empty_maker(hint: Any) -> Callable[[], Any] | None:
+    """A defaultdict's factory, for the types of value that have an obvious empty one."""
+    cls, arguments = get_origin(hint) or hint, get_args(hint)
+    if cls is Annotated:
+        return _empty_maker(arguments[0])
+    if cls is collections.defaultdict:
+        return partial(cls, _empty_maker(arguments[1]) if arguments else None)
+    return cls if cls in (list, set, dict, str, int, float, bool, collections.Counter, collections.deque) else None
 
 
 class Compiler:
@@ -181,10 +192,17 @@ class Compiler:
         if cls in _MAPPINGS or cls is collections.OrderedDict:
             mapping = containers.mapping_codec(argument(0), argument(1))
             return mapping if cls in _MAPPINGS else containers.converted(mapping, cls)
+        if cls is collections.Counter:
+            return containers.converted(containers.mapping_codec(argument(0), SCALARS[int]), cls)
+        if cls is collections.defaultdict:
+            build = partial(cls, _empty_maker(arguments[1]) if arguments else None)
+            return containers.converted(containers.mapping_codec(argument(0), argument(1)), build)
         if is_record(cls):
             return self._cached_record(hint, cls, arguments, scope)
         if self._in_model or (hasattr(cls, "__get_pydantic_core_schema__") and "pydantic" in sys.modules):
             return self._by_pydantic(hint)  # such as HttpUrl
+        if cls in (bytes, bytearray):  # as text, since models can't write base64, and guessing at it would misread some
+            return containers.converted(SCALARS[str], lambda text: cls(text, "utf-8"))
         if issubclass(cls, str) and cls.__init__ is str.__init__:
             return containers.converted(SCALARS[str], cls)
         return None

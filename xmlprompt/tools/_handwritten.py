@@ -1,98 +1,104 @@
 """A codec for a hand-written schema, which `jsonschema` judges. Imported on first use, because that is slow."""
 
 import json
-import re
 from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
-from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
-from referencing import Registry, Resource
+from jsonschema import Draft202012Validator, SchemaError, validators
+from referencing import Registry
 from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
+from referencing.jsonschema import DRAFT202012, specification_with
 
-from ..schema import ArgumentError, Fault, Schema, Shape, clipped, dumps, expected, guarded, missing, shown, unknown
-from ._annotated import is_multiple
-from ._containers import forms
-from ._scalars import SCALARS, Codec, any_json, choice_key
-
-_FORMATS = FormatChecker()
-# jsonschema checks times and durations only with packages that we don't require.
-for _codec in SCALARS.values():
-    if _codec.schema.get("format") in ("time", "date-time", "duration"):
-        _FORMATS.checks(_codec.schema["format"], ArgumentError)(
-            lambda value, decode=_codec.decode: not isinstance(value, str) or decode(value) is not None
-        )
-
-
-def _unique_items(_validator: Any, demanded: bool, value: Any, _schema: Any) -> Iterator[ValidationError]:
-    """jsonschema's own check is quadratic."""
-    if demanded and isinstance(value, list) and len(set(map(choice_key, value))) < len(value):
-        yield ValidationError("must not repeat an item")
-
-
-def _multiple_of(_validator: Any, step: float, value: Any, _schema: Any) -> Iterator[ValidationError]:
-    """jsonschema's own check divides floats, and so refuses 19.99 for a step of 0.01."""
-    if type(value) in (int, float) and not is_multiple(value, step):
-        yield ValidationError(f"must be a multiple of {step}")
-
-
-@cache
-def _adjusted(draft: Any) -> Any:
-    return validators.extend(draft, {"uniqueItems": _unique_items, "multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
+from ..schema import (
+    ArgumentError,
+    Schema,
+    clipped,
+    compiled_pattern,
+    guarded,
+    rewritten,
+    subschemas,
+    upgraded,
+    with_null,
+    with_upgraded_references,
+)
+from ._scalars import Codec, any_json
+from ._validator import fault_finder
 
 
 def handwritten_codec(source: Schema | str) -> Codec:
-    """Raises ValueError for a schema that is not valid."""
+    """Raises ValueError, and nothing else, for a schema that can't be used."""
     try:
-        schema = json.loads(source if isinstance(source, str) else json.dumps(source))
-        draft = validators.validator_for(schema if isinstance(schema, dict) else {}, Draft202012Validator)
-        draft.check_schema(schema)
-        resource = Resource.from_contents(schema, DRAFT202012)
-        _check_references(resource, Registry().resolver_with_root(resource))
+        return _codec(json.loads(source if isinstance(source, str) else json.dumps(source)))
     except SchemaError as error:
-        raise ValueError(f"not valid JSON Schema at {error.json_path}: {error.message}") from error
+        raise ValueError(f"not valid JSON Schema at {error.json_path}: {clipped(error.message, 400)}") from error
     except Unresolvable as error:
         raise ValueError(f"$ref {error.ref!r} is not in the schema; nothing is fetched, so copy it to $defs") from error
-    schema = {} if schema is True else schema
-    validator = _adjusted(draft)(schema, format_checker=_FORMATS, registry=Registry())
-    shape = Shape(schema)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except (TypeError, AttributeError) as error:  # what a draft's own schema lets through, or no JSON at all
+        raise ValueError(f"not valid JSON Schema: {error}") from error
+
+
+def _codec(written: Any) -> Codec:
+    written = {} if written is True else written
+    draft = validators.validator_for(written if isinstance(written, dict) else {}, Draft202012Validator)
+    if draft is Draft202012Validator:
+        schema = rewritten(written, lambda part: with_upgraded_references(upgraded(part)))
+    else:
+        schema = rewritten(written, with_null)
+    draft.check_schema(schema, format_checker=None)  # its check of patterns knows only Python's
+    judged = rewritten(schema, _for_jsonschema)
+    if isinstance(judged, dict):
+        specification = specification_with(draft.ID_OF(draft.META_SCHEMA), DRAFT202012)
+        resolver = Registry().resolver_with_root(specification.create_resource(judged))
+        _check_loops(dict(_reference_targets(judged, resolver, specification)))
+    find_faults = fault_finder(judged, draft)
 
     def decode(value: Any) -> Any:
         value = any_json(value)
-        errors = guarded(lambda value: list(validator.iter_errors(value)), value)
-        if errors:
-            raise ArgumentError(list(dict.fromkeys(fault for error in errors for fault in _faults(error, shape))))
+        if faults := guarded(find_faults, value):
+            raise ArgumentError(faults)
         return value
 
-    return Codec(schema, decode)
+    # Providers refuse the spellings that the draft does not allow, so those are published upgraded.
+    is_valid_as_written = schema == written or draft(draft.META_SCHEMA).is_valid(written)
+    return Codec(written if is_valid_as_written else schema, decode)
 
 
-def _check_references(resource: Resource[Any], resolver: Any) -> None:
-    if isinstance(resource.contents, dict) and "$ref" in resource.contents:
-        resolver.lookup(resource.contents["$ref"])
-    for part in resource.subresources():
-        _check_references(part, resolver.in_subresource(part))
+def _for_jsonschema(schema: Schema) -> Schema:
+    """Its keys' patterns must be Python's, and at each `$schema` it would drop the keywords that we replace."""
+    if "pattern" in schema:
+        compiled_pattern(schema["pattern"])
+    result = {key: value for key, value in schema.items() if key != "$schema"}
+    if patterns := schema.get("patternProperties"):
+        result["patternProperties"] = {compiled_pattern(key).pattern: each for key, each in patterns.items()}
+    return result
 
 
-def _faults(error: Any, root: Shape) -> list[Fault]:
-    path, keyword, demand, value = tuple(error.absolute_path), error.validator, error.validator_value, error.instance
-    if keyword == "required":
-        return [missing((*path, name)) for name in demand if name not in value]
-    if keyword == "additionalProperties":
-        known, patterns = error.schema.get("properties", {}), error.schema.get("patternProperties", {})
-        strangers = (name for name in value if name not in known and not any(re.search(p, name) for p in patterns))
-        return [unknown((*path, name), known) for name in strangers]
-    if keyword in ("anyOf", "oneOf") and error.context:
-        distances = [root.of(part).distance(value) for part in demand]
-        if distances.count(least := min(distances)) == 1 and least < float("inf"):
-            meant = [each for each in error.context if each.relative_schema_path[0] == distances.index(least)]
-            return [fault for each in meant for fault in _faults(each, root)]
-        if isinstance(value, dict) and all(each.validator == "required" for each in error.context):
-            return [Fault(path, "needs " + " or ".join(" and ".join(each.validator_value) for each in error.context))]
-        return [Fault(path, str(expected(forms(root.of(error.schema)), value).faults[0].message))]
-    if keyword == "uniqueItems":
-        return [Fault(path, error.message)]
-    if keyword is None:
-        return [Fault(path, f"{shown(value)} is not allowed here")]
-    return [Fault(path, f"{shown(value)} does not meet {keyword}: {clipped(dumps(demand), 400)}")]
+def _reference_targets(schema: Schema, resolver: Any, specification: Any) -> Iterator[tuple[int, Schema | bool]]:
+    """For each schema that holds a reference, its id and the target. Raises for a reference that leads to none."""
+    if reference := schema.get("$ref", schema.get("$dynamicRef")):
+        if not isinstance(target := resolver.lookup(reference).contents, dict | bool):
+            raise ValueError(f"$ref {reference!r} points to something that is no schema")
+        yield id(schema), target
+    for part in subschemas(schema):
+        yield from _reference_targets(part, resolver.in_subresource(specification.create_resource(part)), specification)
+
+
+def _check_loops(targets: dict[int, Schema | bool]) -> None:
+    """A schema that applies itself to the same value, and not to a part of it, could never finish judging it."""
+    finished: dict[int, bool] = {}
+
+    def visit(schema: Any) -> None:
+        if not isinstance(schema, dict) or finished.get(id(schema)):
+            return
+        if id(schema) in finished:
+            raise ValueError("a $ref leads back to itself, with no property or item in between")
+        finished[id(schema)] = False
+        always_applied = [*schema.get("allOf", ()), *schema.get("oneOf", ()), *schema.get("anyOf", ())[:1]]
+        for part in [targets.get(id(schema)), *always_applied]:
+            visit(part)
+        finished[id(schema)] = True
+
+    for target in targets.values():
+        visit(target)
