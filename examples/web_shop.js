@@ -4,7 +4,6 @@ const [transcript, problem, actions, cart, orders, form, message, send, stop] =
   ["transcript", "problem", "actions", "cart", "orders", "form", "message", "send", "stop"]
     .map(id => document.getElementById(id));
 
-const OFFLINE = "The shop can't be reached. Check your connection.";
 const dollars = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD" }).format;
 
 let state; // the latest answer of /state
@@ -54,14 +53,6 @@ function addEntry({ kind, text, ok, summary, items = [], products = [] }) {
   products.forEach(product => addCard(cards, product));
 }
 
-// Follows the end of the chat, unless the reader has scrolled up from it.
-function following(change) {
-  const page = document.documentElement;
-  const wasAtEnd = page.scrollHeight - scrollY - innerHeight < 20;
-  change();
-  if (wasAtEnd) scrollTo(0, page.scrollHeight);
-}
-
 function drawApproval({ quote, either_way, waiting }, secondsToRead) {
   const box = add(actions, "div", "approval");
   add(box, "b", "", quote.items.length ? "Place this order?" : "There is nothing to order.");
@@ -75,6 +66,7 @@ function drawApproval({ quote, either_way, waiting }, secondsToRead) {
   const approve = addButton(buttons, "Approve", event => event.detail > 1 || decide(true));
   const deny = addButton(buttons, "Deny", () => decide(false));
   approve.className = "primary";
+  actions.parentElement.scrollTop = 0;
   // A second click, meant for whatever was here before, must not decide on this order.
   approve.disabled = deny.disabled = true;
   setTimeout(() => {
@@ -96,10 +88,12 @@ function drawActions() {
   }
 }
 
-function drawCart({ items, total }) {
+function drawCart({ cart: { items, total }, quote }) {
   const [summary, list] = cart.children;
   const count = items.reduce((sum, item) => sum + item.quantity, 0);
-  summary.textContent = count ? `Cart: ${count} item${count > 1 ? "s" : ""}, ${dollars(total)}` : "Your cart is empty.";
+  const title = quote && quote.total !== total ? "Cart so far" : "Cart";
+  const contents = `${title}: ${count} ${count === 1 ? "item" : "items"}, ${dollars(total)}`;
+  summary.textContent = count ? contents : "Your cart is empty.";
   list.replaceChildren();
   for (const item of items) {
     const row = addItem(list, item);
@@ -126,10 +120,26 @@ function drawControls() {
   drawActions();
 }
 
+// Scrolling. The page follows the end of the chat, until the reader scrolls up from it.
+
+let isFollowing = true, lastY = 0;
+
+function scrollToEnd() {
+  scrollTo(0, document.body.scrollHeight);
+  [isFollowing, lastY] = [true, scrollY];
+}
+
+onscroll = () => {
+  const isAtEnd = document.body.scrollHeight - scrollY - innerHeight < 5;
+  [isFollowing, lastY] = [isAtEnd || (isFollowing && scrollY >= lastY), scrollY];
+};
+new ResizeObserver(() => isFollowing && scrollToEnd()).observe(document.body);
+
 // Talking to the server. The message of every error thrown here is meant for the shopper.
 
 async function request(path, body) {
-  const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const headers = { "Content-Type": "application/json" };
+  const options = body && { method: "POST", headers, body: JSON.stringify(body) };
   const response = await fetch(path, options).catch(offline);
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({}));
@@ -137,32 +147,30 @@ async function request(path, body) {
 }
 
 function offline() {
-  throw new Error(OFFLINE);
+  throw new Error("The shop could not be reached. Please check your connection.");
 }
 
 function report(error) {
-  following(() => (problem.textContent = error.message));
+  problem.textContent = error.message;
 }
 
-async function refresh() {
+async function refresh({ isRetry = false } = {}) {
   clearTimeout(poll);
   try {
     state = await (await request("state")).json().catch(offline);
   } catch (error) {
     report(error);
-    poll = setTimeout(refresh, 2000);
+    poll = setTimeout(refresh, 2000, { isRetry: true });
     return;
   }
-  following(() => {
-    if (problem.textContent === OFFLINE) problem.textContent = "";
-    drawCart(state.cart);
-    drawOrders(state.orders);
-    if (isStreaming) return; // The stream is ahead of what has been saved.
-    drawControls();
-    transcript.replaceChildren();
-    state.transcript.forEach(addEntry);
-    if (state.status === "busy") poll = setTimeout(refresh, 1000);
-  });
+  if (isRetry) problem.textContent = "";
+  drawCart(state);
+  drawOrders(state.orders);
+  if (isStreaming) return; // The stream is ahead of what has been saved.
+  drawControls();
+  transcript.replaceChildren();
+  state.transcript.forEach(addEntry);
+  if (state.status === "busy") poll = setTimeout(refresh, 1000);
 }
 
 async function setQuantity(product, quantity) {
@@ -182,13 +190,13 @@ async function runTurn(path, body) {
       addEntry({ kind: "user", text: body.message });
       if (message.value === body.message) form.reset();
     }
-    scrollTo(0, document.documentElement.scrollHeight);
+    scrollToEnd();
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     let partLine = "";
     for (let chunk; !(chunk = await reader.read().catch(offline)).done; ) {
       const lines = (partLine + chunk.value).split("\n");
       partLine = lines.pop();
-      following(() => lines.forEach(line => addEntry(JSON.parse(line))));
+      lines.forEach(line => addEntry(JSON.parse(line)));
     }
   } catch (error) {
     report(error);

@@ -10,6 +10,7 @@ import extract_email
 import own_loop
 import pytest
 import shop
+import shop_store
 
 from xmlprompt import Reply, ToolCall, ToolError
 from xmlprompt.models import ModelError, ScriptedModel
@@ -121,12 +122,130 @@ def test_each_visitor_has_a_cart_whose_quantities_add_up(store):
         ("whisk", 100, "1 to 99"),
         ("wireless", 1, "Wireless mouse"),
         ("submarine", 1, "Nothing"),
+        ("coffee press", 1, r"Did you mean Garlic press or Electric kettle\?"),
+        ("laptop", 1, r"Did you mean Laptop stand\?"),
+        ("gaming mouse", 1, "Did you mean Wireless mouse"),
+        ("3-person tent", 1, "Did you mean Two-person tent"),
+        ("USB-A cable", 1, "Did you mean USB-C cable"),
+        ("whisk and stapler", 1, "Did you mean Balloon whisk or Stapler"),
+        ("", 1, "No product matches"),
     ],
 )
 def test_a_bad_quantity_or_an_unclear_product_adds_nothing(store, product, quantity, message):
     with pytest.raises(ToolError, match=message):
         shop.add_to_cart(store, "you", product, quantity)
     assert shop.show_cart(store, "you")["items"] == []
+
+
+@pytest.mark.parametrize(
+    ("written", "name"),
+    [
+        (" the  GARLIC presses ", "Garlic press"),
+        ("chef\u2019s knife", "Chef's knife"),
+        ("chefs knife", "Chef's knife"),
+        ("usb cable", "USB-C cable"),
+        ("kettle", "Electric kettle"),
+        ("Torches", "Head torch"),
+        ("a gel pen", "Gel pens"),
+    ],
+)
+def test_a_product_is_found_as_people_write_it(store, written, name):
+    assert shop.add_to_cart(store, "you", written) == f"Added 1 x {name}."
+
+
+def test_every_product_is_found_by_its_own_name(store):
+    names = [each["name"] for each in shop.search_products(store)]
+    assert len(names) == 36
+    assert [shop.add_to_cart(store, "you", name) for name in names] == [f"Added 1 x {name}." for name in names]
+
+
+def test_two_products_that_both_fit_are_put_to_the_shopper(store):
+    with store.transaction() as database:
+        database.execute("insert into products values ('Coffee press', 'kitchen', 20, '')")
+    with pytest.raises(ToolError, match="Garlic press or Coffee press"):
+        shop.add_to_cart(store, "you", "press")
+
+
+@pytest.mark.parametrize("query", ["", " ", "*", "Anything", "all products", "items under $6"])
+def test_a_search_by_price_alone(store, query):
+    assert [each["name"] for each in shop.search_products(store, query, 6)] == ["Herb seeds", "Vegetable peeler"]
+
+
+def test_adding_up_can_not_pass_the_largest_quantity(store):
+    shop.add_to_cart(store, "you", "whisk", 99)
+    with pytest.raises(ToolError, match="1 to 99"):
+        shop.add_to_cart(store, "you", "whisk")
+
+
+def test_some_or_all_of_a_product_can_be_removed(store):
+    shop.add_to_cart(store, "you", "whisk", 5)
+    for product, quantity, message in [("stapler", 1, "No product"), ("whisk", 0, "at least 1")]:
+        with pytest.raises(ToolError, match=message):
+            shop.remove_from_cart(store, "you", product, quantity)
+    assert shop.remove_from_cart(store, "you", "whisk", 2) == "Removed 2 x Balloon whisk."
+    assert shop.remove_from_cart(store, "you", "whisks") == "Removed 3 x Balloon whisk."
+    assert shop.show_cart(store, "you")["items"] == []
+
+
+def test_the_cart_changes_once_for_each_call_id(store):
+    add, remove = ToolCall("add_to_cart", {}), ToolCall("remove_from_cart", {})
+    for _ in range(2):
+        assert shop.add_to_cart(store, "you", "whisk", 3, add) == "Added 3 x Balloon whisk."
+        assert shop.remove_from_cart(store, "you", "whisk", 1, remove) == "Removed 1 x Balloon whisk."
+    assert shop.show_cart(store, "you")["total"] == 15
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "update carts set quantity = 2",
+        "update products set price = 9 where name = 'Balloon whisk'",
+        "update products set price = 7.5 where name = 'Stapler'; update carts set product = 'Stapler'",
+    ],
+    ids=["quantity", "price", "another product at the same price"],
+)
+def test_converse_orders_nothing_if_the_cart_changes_while_it_asks(store, monkeypatch, capsys, change):
+    def approve_late(_prompt):
+        with store.transaction() as database:
+            database.executescript(change)
+        return "y"
+
+    shop.add_to_cart(store, "you", "whisk")
+    monkeypatch.setattr("builtins.input", approve_late)
+    shop.converse(shop.new_chat(ScriptedModel([call("checkout"), "Done."])), "Pay", {"store": store, "visitor": "you"})
+    assert "not the one that was approved" in capsys.readouterr().out
+    assert order_totals(store) == []
+
+
+def test_converse_asks_about_what_will_be_ordered(store, monkeypatch):
+    shop.add_to_cart(store, "you", "stapler")
+    shop.add_to_cart(store, "you", "whisk")
+    asked = []
+    monkeypatch.setattr("builtins.input", lambda prompt: asked.append(prompt) or "y")
+    before = call("add_to_cart", product="stand mixer") + call("add_to_cart", product="coffee press")
+    reply = before + call("remove_from_cart", product="whisk") + call("checkout") + call("add_to_cart", product="tent")
+    shop.converse(shop.new_chat(ScriptedModel([reply, "Done."])), "Pay", {"store": store, "visitor": "you"})
+    assert asked == ["  1 x Stand mixer at $229.00\n  1 x Stapler at $8.75\nOrder this for $237.75? [y/N] "]
+    with store.transaction() as database:
+        [order] = shop_store.orders_of(database, "you")
+    assert (order["total"], [item["name"] for item in order["items"]]) == (237.75, ["Stand mixer", "Stapler"])
+
+
+def test_converse_does_not_ask_about_an_empty_cart(store, type_in, capsys):
+    type_in()
+    shop.converse(shop.new_chat(ScriptedModel([call("checkout"), "Done."])), "Pay", {"store": store, "visitor": "you"})
+    assert "The cart is empty" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("other_call", [False, True], ids=["no quote", "the quote of another call"])
+def test_an_approval_without_its_own_quote_orders_nothing(store, other_call):
+    shop.add_to_cart(store, "you", "whisk")
+    chat, context = shop.new_chat(ScriptedModel([call("checkout"), "Done."])), {"store": store, "visitor": "you"}
+    turn = chat.send("Pay", context)
+    if other_call:
+        context["quote"] = shop.quote_for(turn, store, "you") | {"call_id": "other"}
+    assert not chat.resume({turn.pending[0].id: True}, context).results[0].ok
+    assert order_totals(store) == []
 
 
 def test_checkout_orders_once_for_each_call_id(store):

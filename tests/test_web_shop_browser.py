@@ -1,0 +1,200 @@
+"""The web shop as a shopper uses it, in headless Chromium on a screen the size of a phone's."""
+
+import shutil
+import threading
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from shop_servers import ADD_MIXER, ADD_STAPLER, ADD_WHISK, CHECKOUT, FAULT, PATIENCE, ModelServer, Worker, call
+
+CHROMIUM = shutil.which("chromium")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+expect.set_options(timeout=PATIENCE * 1000)
+
+LONG_REPLY = "One more line.\n" * 60
+
+
+@pytest.fixture(scope="module")
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def worker(model, tmp_path_factory):
+    worker = Worker(model, tmp_path_factory.mktemp("browser") / "shop.db")
+    try:
+        yield worker.wait_until_listening()
+    finally:
+        worker.kill()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def page(browser, worker, model):
+    model.replies.clear()
+    errors = []
+    with browser.new_context(viewport={"width": 375, "height": 667}) as context:
+        context.set_default_timeout(PATIENCE * 1000)
+        context.on("weberror", lambda event: errors.append(event.error))
+        page = context.new_page()
+        page.goto(f"http://127.0.0.1:{worker.port}/")
+        yield page
+    assert errors == []
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def start(page, message):
+    page.get_by_label("Message").fill(message)
+    button(page, "Send").click()
+
+
+def say(page, model, message, *replies):
+    model.replies += replies
+    start(page, message)
+    expect(page.locator(".user").last).to_have_text(message)
+    expect(button(page, "Send")).to_be_enabled()
+
+
+def order_totals(page, worker):
+    return worker.order_totals(page.context.cookies()[0]["value"])
+
+
+def test_the_sum_approved_is_the_sum_ordered(page, model, worker):
+    say(page, model, "A stapler", ADD_STAPLER, "Added.")
+    say(page, model, "Buy a stand mixer too", ADD_MIXER + CHECKOUT, FAULT)
+    page.reload()
+    rows = page.locator(".approval .row:has(.sum)")
+    expect(rows).to_have_text(["1 × Stand mixer$229.00", "1 × Stapler$8.75", "Total$237.75"])
+    button(page, "Approve").click()
+    expect(page.get_by_text("could not finish")).to_be_in_viewport()
+    expect(page.get_by_text("was placed, for $237.75.")).to_be_in_viewport()
+    assert order_totals(page, worker) == [237.75]
+
+
+def test_a_second_click_in_an_old_tab_does_not_approve_the_new_order(page, model, worker):
+    say(page, model, "Buy a stapler", ADD_STAPLER + CHECKOUT)
+    expect(button(page, "Approve")).to_be_enabled()
+    other = page.context.new_page()
+    other.goto(page.url)
+    say(other, model, "And a mixer", ADD_STAPLER + ADD_MIXER + CHECKOUT, "Ordered.")
+
+    page.clock.install(time=0)
+    page.clock.pause_at(1000)
+    box = button(page, "Approve").bounding_box()
+    page.mouse.click(box["x"] + 20, box["y"] + 20)
+    expect(page.locator(".approval .total")).to_contain_text("$237.75")
+    page.mouse.click(box["x"] + 20, box["y"] + 20)
+    page.clock.run_for(2500)
+    assert button(page, "Approve").is_disabled()
+    expect(page.get_by_role("alert")).to_contain_text("out of date")
+
+    page.clock.run_for(1000)
+    page.mouse.down(click_count=2)  # However late it lands, the second half of a double click does not count.
+    page.mouse.up(click_count=2)
+    assert button(page, "Approve").is_enabled()
+    assert order_totals(page, worker) == []
+    button(page, "Approve").click()
+    expect(page.get_by_text("was placed, for $237.75.")).to_be_visible()
+
+
+def test_an_unsure_match_is_put_to_the_shopper_who_can_change_the_cart(page, model):
+    say(page, model, "A coffee press", call("add_to_cart", product="coffee press"), "It is in your cart!")
+    expect(page.locator(".failed")).to_contain_text("Not done: adding “coffee press” to your cart.")
+    cart = page.locator("#cart summary")
+    expect(cart).to_have_text("Your cart is empty.")
+    button(page, "Add Electric kettle").click()
+    expect(cart).to_have_text("Cart: 1 item, $27.00")
+    cart.click()
+    button(page, "Add one more Electric kettle").click()
+    expect(cart).to_have_text("Cart: 2 items, $54.00")
+    button(page, "Remove one Electric kettle").click()
+    expect(cart).to_have_text("Cart: 1 item, $27.00")
+
+
+def test_the_approval_follows_the_cart(page, model):
+    say(page, model, "A whisk", ADD_WHISK, "Added.")
+    say(page, model, "Check out", CHECKOUT, "Ordered!")
+    page.locator("#cart summary").click()
+    button(page, "Remove one Balloon whisk").click()
+    expect(page.locator(".approval")).to_contain_text("There is nothing to order.")
+    expect(button(page, "Deny")).to_be_enabled()
+    assert button(page, "Approve").is_disabled()
+    button(page, "Deny").click()
+    expect(page.locator(".failed p")).to_have_text("Not done: placing your order.")
+
+
+def test_products_are_cards_and_calls_are_behind_the_details_switch(page, model):
+    say(page, model, "Under $6?", call("search_products", under_price=6), "<img src=x onerror=fail()>")
+    say(page, model, "Buy a whisk", ADD_WHISK + CHECKOUT)
+    expect(page.locator(".card b")).to_have_text(["Herb seeds", "Vegetable peeler"])
+    expect(page.locator(".assistant")).to_have_text("<img src=x onerror=fail()>")
+    assert "{" not in page.inner_text("body")
+    page.get_by_label("Details").check()
+    for raw in ('search_products {"under_price": 6}', '"price": 4.8', "checkout {}"):
+        assert raw in page.inner_text("body")
+
+
+def test_buttons_suit_a_thumb_and_nothing_is_wider_than_the_screen(page, model):
+    say(page, model, "x" * 200, call("search_products", query="whisk") + ADD_WHISK, "Added.")
+    say(page, model, "Check out", CHECKOUT)
+    page.locator("#cart summary").click()
+    boxes = [each.bounding_box() for each in page.locator(":is(button, summary, label):visible").all()]
+    assert len(boxes) == 8
+    assert min(min(box["width"], box["height"]) for box in boxes) >= 44
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_a_lost_connection_is_told_in_plain_words_and_in_view(page, model):
+    say(page, model, "Tell me a lot", LONG_REPLY)
+    page.evaluate("scrollTo(0, 0)")
+    page.context.set_offline(True)
+    start(page, "Hello?")
+    expect(page.get_by_role("alert")).to_contain_text("The shop could not be reached.")
+    expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
+    page.context.set_offline(False)
+    expect(button(page, "Send")).to_be_enabled()
+    expect(page.get_by_role("alert")).to_be_empty()
+    expect(page.get_by_label("Message")).to_have_value("Hello?")
+
+
+def test_one_lost_request_is_still_reported_when_the_next_gets_through(page):
+    page.route("**/send", lambda route: route.abort())
+    start(page, "Hello?")
+    expect(button(page, "Send")).to_be_enabled()
+    assert "could not be reached" in page.get_by_role("alert").inner_text()
+
+
+def test_streaming_follows_the_end_but_leaves_a_reader_who_scrolled_up(page, model):
+    go_on = threading.Event()
+    model.replies += [[LONG_REPLY + "Half way. ", go_on, LONG_REPLY + "The end."]]
+    start(page, "Tell me a lot")
+    expect(page.locator(".assistant")).to_contain_text("Half way.")
+    page.wait_for_function("document.body.scrollHeight - scrollY - innerHeight <= 1")
+    page.evaluate("scrollTo(0, 100)")
+    go_on.set()
+    expect(button(page, "Send")).to_be_enabled()
+    expect(page.locator(".assistant")).to_contain_text("The end.")
+    page.evaluate("new Promise(drawn => requestAnimationFrame(() => setTimeout(drawn)))")
+    assert page.evaluate("scrollY") == 100
+
+
+def test_a_reply_can_be_stopped_even_after_a_reload_and_then_continued(page, model):
+    go_on = threading.Event()
+    model.replies += [["Let me ", go_on], "Hello."]
+    start(page, "Hi")
+    expect(page.locator(".assistant")).to_contain_text("Let me")
+    page.reload()
+    button(page, "Stop").click()
+    expect(page.get_by_text("You stopped this reply.")).to_be_visible()
+    go_on.set()
+    button(page, "Continue").click()
+    expect(page.locator(".assistant").last).to_have_text("Hello.")
