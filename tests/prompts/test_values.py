@@ -1,18 +1,22 @@
 """What each kind of value renders as."""
 
 import gc
+import threading
 import weakref
 from collections import UserString, deque
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum, IntEnum, StrEnum
 from fractions import Fraction
 from pathlib import PurePosixPath
+from time import sleep
 from typing import ClassVar, NamedTuple
 from uuid import UUID
 
 import attrs
+import numpy as np
 import pydantic
 import pytest
 
@@ -93,6 +97,8 @@ class SlyInt(int):
         (UUID(int=1), "00000000-0000-0000-0000-000000000001"),
         (PurePosixPath("a/<b"), "a/&lt;b"),
         (b"a<b", "a&lt;b"),
+        (np.array(2.5), "2.5"),
+        (np.array([True]), "<entry>true</entry>"),
         (StandsIn("<b>"), "&lt;b&gt;"),
         (Dicted(1), "<value>1</value>"),
         (deque([(1,), StandsIn([2])]), "<list><entry>1</entry></list><list><entry>2</entry></list>"),
@@ -201,3 +207,22 @@ def test_items_of_a_dead_iterator_are_freed(make):
     for _ in range(500):
         render(iter([0]))
     assert reference() is None
+
+
+def test_threads_all_get_the_whole_of_an_iterator():
+    shared, together = {"rows": map(lambda n: sleep(0.01) or n, range(6))}, threading.Barrier(2)
+
+    def rendered(_):
+        together.wait(10)
+        return render(shared)
+
+    with ThreadPoolExecutor(2) as pool:
+        assert [*pool.map(rendered, range(2)), render(shared)] == [render({"rows": list(range(6))})] * 3
+
+
+def test_the_rest_of_an_iterator_that_failed_does_not_pass_for_the_whole():
+    rows = map(int, ["1", "x", "3"])
+    with pytest.raises(ValueError, match="invalid literal"):
+        render(rows)
+    with pytest.raises(ValueError, match="failed when it was first rendered"):
+        render(rows)

@@ -9,11 +9,13 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import TypeVar
 
+from .. import prompts
 from ..bridge import Bridge
 from ..frontends import renderer, result_text
 from ..messages import ToolResult
 from ..registry import Registry
 from ..schema import suggestion
+from ._files import file_fields, with_files
 from ._inputs import Mistake, is_offered, load_arguments, load_context, load_registry, prints_diverted, require_context
 
 T = TypeVar("T")
@@ -40,9 +42,15 @@ def tools(options: Namespace) -> None:
 
 
 def render(options: Namespace) -> None:
-    tool = renderer(_look_up("prompt", options.name, load_registry(options.target).prompts))
+    cls = _look_up("prompt", options.name, load_registry(options.target).prompts)
+    tool, files = renderer(cls), file_fields(cls)
     with prints_diverted():
-        text = tool.call(load_arguments(tool, options.json, options.set))
+        values = tool._decode(load_arguments(tool, options.json, options.set, repeatable=files))
+        filled = cls(**with_files(values, files))
+        try:
+            text = prompts.render(filled, budget=options.budget)
+        except ValueError as error:  # as when the budget is too small
+            raise Mistake(str(error)) from error
     print(text)
 
 

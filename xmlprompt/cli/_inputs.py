@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 from pathlib import Path
@@ -46,7 +46,10 @@ def load_context(source: str | None) -> Context:
     return context
 
 
-def load_arguments(tool: Tool, sources: list[str], settings: list[str]) -> dict[str, Any]:
+def load_arguments(
+    tool: Tool, sources: list[str], settings: list[str], repeatable: Container[str] = ()
+) -> dict[str, Any]:
+    """`repeatable` names the values that may be set several times although their schema is no list's."""
     given: dict[str, Repeated] = {}
     for setting in settings:
         name, equals, value = setting.partition("=")
@@ -59,6 +62,8 @@ def load_arguments(tool: Tool, sources: list[str], settings: list[str]) -> dict[
         is_list = field and {option.type for option in field.options} - {"null"} == {"array"}
         is_item = is_list and not re.fullmatch(r"(?s)\s*\[.*\]\s*|null", texts[0])
         values[name] = texts if is_item or len(texts) > 1 else texts[0]
+        if name in repeatable and len(texts) > 1:
+            values[name] = list(texts)
     arguments = fitted(tool, values)
     names = Names(arguments)
     if dropped := [name for name in given if not names.find(name)]:  # as when a shell variable is not set

@@ -75,6 +75,7 @@ def _parser() -> argparse.ArgumentParser:
             metavar="SOURCE",
             help="an object of values: a file, - for stdin, or JSON text",
         )
+    render.add_argument("--budget", type=int, metavar="TOKENS", help="cut the fields that have a priority to fit")
     call.add_argument("--approve", action="store_true", help="run the tool even if it needs approval")
 
     talk = command(chat, "talk to a model that can use the tools")

@@ -54,7 +54,8 @@ def _with_classes(data: Any, original: Any, unknown: dict[str, Any]) -> Any:
     if getattr(original, "__pydantic_root_model__", False):
         original = original.root
     if isinstance(data, dict):
-        if shown_fields(cls := type(original)) is not None:
+        cls: Any = type(original)
+        if shown_fields(cls) is not None:
             return Fields(cls, {k: _with_classes(v, _stored(original, k), unknown) for k, v in data.items()})
         sources = {str(k): v for k, v in original.items()} if isinstance(original, Mapping) else {}
         like = _any_item(original)
@@ -110,7 +111,7 @@ def _own_nodes(node: Any, definitions: dict[str, Schema], seen: set[int]) -> Ite
     seen.add(id(node))
     if isinstance(node, dict):
         if isinstance(node.get("type"), str):  # or it is a dict of fields by name
-            if hasattr(node.get("cls"), "__pydantic_serializer__") and not _is_annotated(node):
+            if hasattr(node.get("cls"), "__pydantic_decorators__") and not _is_annotated(node):
                 return
             yield node
             skipped = ("metadata", "default", "serialization")

@@ -1,8 +1,9 @@
-"""Reading the values that a prompt, a pydantic object or an object with `to_dict()` shows."""
+"""Reading the values that a prompt, a pydantic object, a mapping or an object with `to_dict()` shows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from ..values import derives_from
 from ._fields import check_attributes, later_attributes
 from ._layout import Fields, Slot, layout_of
 
@@ -26,7 +27,7 @@ def prompt_reader(cls: type) -> Callable[[Any], tuple[Any, dict[str, Slot], list
 
 def serializer_of(cls: type) -> Callable[[Any], Any] | None:
     """For a pydantic class that shows more or other than its attributes, the function that gives what it shows."""
-    if not hasattr(cls, "__pydantic_serializer__"):
+    if not hasattr(cls, "__pydantic_decorators__"):
         return None
     from ._pydantic import make_serializer
 
@@ -39,3 +40,15 @@ def public_dict(value: Any) -> Any:
     if not isinstance(fields, Mapping):
         return fields
     return {name: field for name, field in fields.items() if not (isinstance(name, str) and name.startswith("_"))}
+
+
+def entries_of(mapping: Any) -> Iterable[tuple[Any, Any]]:
+    """A mapping's keys and values."""
+    if hasattr(mapping, "items"):
+        return mapping.items()  # type: ignore[no-any-return]
+    # A join can give two columns the same name, and a look-up by name finds only the first.
+    return (
+        zip(mapping.keys(), mapping, strict=True)
+        if derives_from(type(mapping), "sqlite3.Row")
+        else dict(mapping).items()
+    )

@@ -8,7 +8,7 @@ from typing import Any
 from ..values import derives_from
 from ._kinds import MAX_DEPTH, key_text, kind_of
 from ._layout import Slot, field_names, layout_of
-from ._records import prompt_reader, public_dict
+from ._records import entries_of, prompt_reader, public_dict
 from ._replay import replay
 from ._syntax import Tag, escape_full, escape_minimal
 from ._walk import Fault, Walk, key_step
@@ -106,19 +106,18 @@ def _rows(table: Any) -> Iterator[Cells]:
     if kind_of(type(table))[0] not in ("items", "array"):  # type: ignore[arg-type]
         raise Fault(TypeError, f"a table is a list of rows or a pandas DataFrame, not {type(table).__qualname__}.")
     slot_for = cache(Slot)
-    reader_for = cache(lambda cls: _row_reader(cls, slot_for))
+    reader_for: Callable[[type], Callable[[Any], Cells]] = cache(lambda cls: _row_reader(cls, slot_for))
     rows = map(_behind_stand_ins, replay(table) if isinstance(table, Iterator) else table)
     return (reader_for(type(row))(row) for row in rows)
 
 
-def _row_reader(cls: type, slot_for: Callable[[str], Slot]) -> Callable[[Any], Cells]:
+def _row_reader(cls: Any, slot_for: Callable[[str], Slot]) -> Callable[[Any], Cells]:
     """The function that gives the cells of a class's rows."""
 
     def from_mapping(row: Any) -> Cells:
         if kind_of(type(row))[0] != "mapping":  # type: ignore[arg-type]
             raise _no_row(type(row))
-        entries = row.items() if hasattr(row, "items") else dict(row).items()
-        return [(slot_for(key if type(key) is str else key_text(key)), value) for key, value in entries]
+        return [(slot_for(key if type(key) is str else key_text(key)), value) for key, value in entries_of(row)]
 
     match kind_of(cls)[0]:
         case "mapping":

@@ -39,8 +39,8 @@ def make_adapter(
         elif origin is tuple and ... not in arguments:
             adapters = dict(enumerate(adapter(argument, outer) or _same for argument in arguments))
             return lambda value: _each_item(value, lambda index, item: adapters.get(index, _same)(item))
-        elif isinstance(origin, type) and hasattr(origin, "__iter__") and (each := adapter(arguments[0], outer)):
-            return lambda value: _each_item(value, lambda _, item: each(item))
+        elif isinstance(origin, type) and hasattr(origin, "__iter__") and (adapt := adapter(arguments[0], outer)):
+            return lambda value: _each_item(value, lambda _, item: adapt(item))
         raise unclear()
 
     def unclear() -> TypeError:

@@ -11,9 +11,9 @@ from typing import Any
 
 from ..files import File
 from ._kinds import MAX_DEPTH, flat_text, key_text, kind_of
-from ._layout import Slot, layout_of
+from ._layout import Fields, Slot, layout_of
 from ._options import class_options
-from ._records import prompt_reader, public_dict
+from ._records import entries_of, prompt_reader, public_dict
 from ._replay import replay
 from ._syntax import Tag, escape_attribute, tag_for
 from ._walk import Fault, PlacedFile, Walk, key_step
@@ -50,7 +50,7 @@ def _make_writer(cls: Any) -> Writer:
         case "to_dict":
             return _guarded(_write_to_dict)
         case "fields":
-            return _guarded(lambda value, tag, pad, walk: _write_record(value.values, *value.lay_out(), tag, pad, walk))
+            return _guarded(_write_fields)
         case "record":
             return _record_writer(cls)
         case "mapping":
@@ -179,6 +179,10 @@ def _record_writer(cls: type) -> Writer:
     return write_row
 
 
+def _write_fields(fields: Fields, tag: Tag, pad: str, walk: Walk) -> str:
+    return _write_record(fields.values, *fields.lay_out(), tag, pad, walk)
+
+
 def _write_record(
     record: Any, attributes: dict[str, Slot], elements: list[Slot], tag: Tag, pad: str, walk: Walk
 ) -> str:
@@ -240,7 +244,7 @@ def _write_to_dict(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
 def _write_mapping(mapping: Mapping[Any, Any], tag: Tag, pad: str, walk: Walk) -> str:
     inner = pad + walk.indent
     parts = []
-    for key, value in (mapping if hasattr(mapping, "items") else dict(mapping)).items():
+    for key, value in entries_of(mapping):
         name = key if type(key) is str else key_text(key)
         try:
             parts.append(writer_for(type(value))(value, _key_tag(name, tag.item), inner, walk))

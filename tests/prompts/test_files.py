@@ -1,0 +1,101 @@
+"""A File, its place in a prompt, and what is no File: bytes and open files."""
+
+import io
+import tempfile
+from dataclasses import dataclass
+from typing import Annotated
+
+import pytest
+
+from xmlprompt import File, Xml, prompt, render
+from xmlprompt.files import MAX_BYTES
+from xmlprompt.prompts import render_parts
+
+PNG = b"\x89PNG\r\n\x1a\n\0"
+SCAN = File(PNG, name="<scan>")
+
+
+def test_a_path_is_read_at_once(tmp_path):
+    (path := tmp_path / "scan.JPG").write_bytes(PNG)
+    file = File(path)
+    path.unlink()
+    assert (file.data, file.media_type, file.name) == (PNG, "image/png", "scan.JPG")
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: File("no-such-file.png"), "No such file"),
+        (lambda: File("http://127.0.0.1/a.png"), "fetches nothing"),
+        (lambda: File(b""), "is empty"),
+        (lambda: File(b"hello"), "unknown type"),
+        (lambda: File(b"hello", media_type="text/plain"), "is of text/plain"),
+        (lambda: File(PNG, media_type="Image/JPG"), "holds image/png, not image/jpeg"),
+        (lambda: File(PNG + bytes(MAX_BYTES)), "more than 20 MB"),
+    ],
+)
+def test_refused(make, message):
+    with pytest.raises((OSError, ValueError), match=message):
+        make()
+
+
+def test_render_shows_an_escaped_placeholder():
+    assert render(SCAN) == "<prompt>[file: &lt;scan&gt;, image/png, 9 bytes]</prompt>"
+
+
+def test_files_keep_their_places():
+    @dataclass
+    class Page:
+        image: Annotated[File, Xml(attribute=True, max_length=1)]
+
+    @prompt(root="ask", indent=0)
+    class Ask:
+        pages: list[Page]
+
+    other = File(b"%PDF-1")
+    assert render_parts(Ask([Page(SCAN), Page(other)])) == (
+        "<ask>\n<pages>\n<entry>\n<image>",
+        SCAN,
+        "</image>\n</entry>\n<entry>\n<image>",
+        other,
+        "</image>\n</entry>\n</pages>\n</ask>",
+    )
+
+
+@pytest.mark.parametrize("escape", ["full", "minimal", "cdata"])
+@pytest.mark.parametrize("text", ["\x000\x00", "<\x000\x00", str(SCAN)])
+def test_no_text_passes_for_a_file(escape, text):
+    @prompt(escape=escape)
+    class Ask:
+        scan: File
+        note: Annotated[str, Xml(attribute=True)]
+        more: dict
+        rows: Annotated[list, Xml(table=True)]
+
+    parts = render_parts(Ask(SCAN, text, {text: text}, [{text: text}]))
+    assert [type(part) for part in parts] == [str, File, str]
+
+
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
+def test_bytes_that_are_text(kind):
+    assert render(kind("café".encode())) == "<prompt>café</prompt>"
+
+
+@pytest.mark.parametrize("data", [PNG, "café".encode("utf-16-le")[:6]])
+def test_other_bytes_are_a_note_and_a_warning(data):
+    with pytest.warns(UserWarning, match=r"Use File\(data\)"):
+        assert render(data) == f"<prompt>[binary data: {len(data)} bytes]</prompt>"
+    with pytest.raises(TypeError, match=r"^dict\.body: can't render bytes"):
+        render({"body": data}, strict=True)
+
+
+@pytest.mark.parametrize("make", [io.BytesIO, tempfile.TemporaryFile, tempfile.NamedTemporaryFile])
+def test_an_open_file_is_not_read(make):
+    with make() as file:
+        file.write(b"private")
+        file.seek(0)
+        with pytest.warns(UserWarning, match="open file"):
+            assert render(file) == "<prompt>[an open file, not read]</prompt>"
+        with pytest.raises(TypeError, match="open file"):
+            render(file, strict=True)
+        assert file.read() == b"private"
