@@ -100,6 +100,17 @@ def test_older_spellings(schema, good, bad, draft):
         Draft202012Validator.check_schema(tool.schema)
 
 
+def test_definitions_where_openapi_keeps_them():
+    tool = tool_for({"$ref": "#/components/schemas/n"}, components={"schemas": {"n": {**INTEGER, "nullable": True}}})
+    check(tool, None, "a")
+    assert listing(tool) == ["- v (integer, optional)"]
+
+
+def test_a_schema_that_cannot_be_described_is_refused_at_once():
+    with pytest.raises(ValueError, match="not valid"):
+        tool_for({"prefixItems": 1}, **DRAFT_7)
+
+
 def test_spellings_of_the_first_drafts():
     check(tool_for({"minimum": 0, "exclusiveMinimum": True, "maximum": 1, "exclusiveMaximum": False}), 1, 0)
     check(tool_for({"properties": {"a": {"required": True}, "b": {"required": False}}}), {"a": 1}, {"b": 1})
@@ -127,6 +138,7 @@ def test_a_value_that_another_needs_is_asked_for():
         ({"$dynamicRef": "#gone"}, "not in the schema"),
         ({"default": {1, 2}}, "not valid"),
         ({"dependencies": {"a": 1}}, "not valid"),
+        ({"$ref": "#/properties/v/x", "x": {"enum": 0}}, "not valid"),
         ({"$schema": 7}, "not valid"),
         ({"anyOf": [{"$ref": "#/properties/v"}, TEXT]}, "leads back to itself"),
         (json.loads('{"items":' * 400 + "{}" + "}" * 400), "nested too deeply"),

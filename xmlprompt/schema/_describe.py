@@ -16,7 +16,7 @@ _FORMATS = {
 _SHOWN_OTHERWISE = {
     *("type", "description", "default", "enum", "const", "format", "items", "prefixItems"),
     *("properties", "required", "additionalProperties", "patternProperties", "definitions"),
-    *("title", "deprecated", "readOnly", "writeOnly", "optional"),
+    *("title", "deprecated", "readOnly", "writeOnly", "optional", "components"),
 }
 _LIST_ITEM = re.compile(r"\s*(?:[-*+•]|\d\d?[.)])\s+\S")
 

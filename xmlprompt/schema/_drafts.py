@@ -9,8 +9,12 @@ Schema = dict[str, Any]
 _HOLD_SCHEMAS = {
     *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "allOf", "anyOf", "oneOf", "not"),
     *("additionalProperties", "unevaluatedProperties", "propertyNames", "if", "then", "else"),
+    "components",  # OpenAPI keeps its definitions in `components.schemas`
 }
-_HOLD_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"}
+_HOLD_NAMED_SCHEMAS = {
+    *("properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"),
+    "schemas",
+}
 _ANNOTATIONS = ("description", "title", "default")
 
 

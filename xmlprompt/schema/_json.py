@@ -66,8 +66,9 @@ class _Converter:
                 return self.convert(encoders[base](value))
         if cls is list:
             return list(map(self.convert, value))
-        if cls is dict:
-            return self._object(value.items())
+        if cls is dict and all(type(key) is str for key in value):
+            self._drawn_chars += sum(map(len, value)) if self._open_iterators else 0
+            return dict(zip(value, map(self.convert, value.values()), strict=True))
         if isinstance(value, Enum):
             return self.convert(value.value)
         if (plain := from_array_library(value)) is not value:

@@ -12,9 +12,11 @@ from referencing.jsonschema import DRAFT202012, specification_with
 from ..schema import (
     ArgumentError,
     Schema,
+    Shape,
     clipped,
     compiled_pattern,
     guarded,
+    outline,
     rewritten,
     subschemas,
     upgraded,
@@ -51,7 +53,10 @@ def _codec(written: Any) -> Codec:
     if isinstance(judged, dict):
         specification = specification_with(draft.ID_OF(draft.META_SCHEMA), DRAFT202012)
         resolver = Registry().resolver_with_root(specification.create_resource(judged))
-        _check_loops(dict(_reference_targets(judged, resolver, specification)))
+        targets = dict(_reference_targets(judged, resolver, specification))
+        for target in {id(each): each for each in targets.values()}.values():  # the check above may not have reached it
+            draft.check_schema(target, format_checker=None)
+        _check_loops(targets)
     find_faults = fault_finder(judged, draft)
 
     def decode(value: Any) -> Any:
@@ -60,6 +65,7 @@ def _codec(written: Any) -> Codec:
             raise ArgumentError(faults)
         return value
 
+    outline(Shape(schema).options)  # so that a schema that can't be described fails now, and not in every listing
     # Providers refuse the spellings that the draft does not allow, so those are published upgraded.
     is_valid_as_written = schema == written or draft(draft.META_SCHEMA).is_valid(written)
     return Codec(written if is_valid_as_written else schema, decode)
