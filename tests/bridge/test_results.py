@@ -97,6 +97,7 @@ def test_a_table_keeps_every_cell(table, data):
         ({1: "a", "1": "b"}, [[1, "a"], ["1", "b"]]),
         (namedtuple("Row", ["n", "unit price"], rename=True)(1, 2), {"n": 1, "_1": 2}),
         (["café".encode(), b"\xff"], ["café", {"base64": "/w=="}]),
+        ([1j, KeyError(10**5000)], ["1j", "[not shown: KeyError]"]),
         (UserString("ab"), "ab"),
         (Decimal("1e999999999"), "1E+999999999"),
         ({"rows": ((n for n in range(size)) for size in (1, 2))}, {"rows": [[0], [0, 1]]}),

@@ -25,7 +25,14 @@ def opaque_text(value: Any) -> str:
     """The text of a value that JSON has no form for, without memory addresses, which tell a model nothing."""
     if isinstance(value, AsyncIterable | Awaitable):
         return f"[not shown: {type(value).__name__}, which was never awaited]"
-    return re.sub(rf"(?i) at 0x(?:0*{id(value):x}\b|[0-9a-f]{{6,}}(?=[>,;]))", "", str(value))
+    try:
+        text = str(value)
+    except Exception:  # one broken __str__ must not cost the data around it
+        return f"[not shown: {type(value).__name__}]"
+    # Python writes an address before one of these marks. Elsewhere, only the value's own is known to be one.
+    return re.sub(
+        r" at 0x([0-9a-fA-F]{6,})(?=([>,;])?)", lambda at: "" if at[2] or int(at[1], 16) == id(value) else at[0], text
+    )
 
 
 def to_json(value: Any, fallback: Callable[[Any], Any] = opaque_text) -> Any:
@@ -133,7 +140,7 @@ def _members(mapping: Any) -> Iterable[tuple[Any, Any]]:
     keys = list(mapping.keys())
     if len(set(keys)) == len(keys):
         return [(key, mapping[key]) for key in keys]
-    return mapping.items() if hasattr(mapping, "items") else zip(keys, mapping, strict=True)  # type: ignore[no-any-return]
+    return mapping.items() if hasattr(mapping, "items") else zip(keys, mapping, strict=True)
 
 
 def _huge_integer(value: int) -> int | str:

@@ -195,7 +195,7 @@ class Compiler:
         if cls is collections.Counter:
             return containers.converted(containers.mapping_codec(argument(0), SCALARS[int]), cls)
         if cls is collections.defaultdict:
-            build = partial(cls, _empty_maker(arguments[1]) if arguments else None)
+            build: Any = partial(cls, _empty_maker(arguments[1]) if arguments else None)
             return containers.converted(containers.mapping_codec(argument(0), argument(1)), build)
         if is_record(cls):
             return self._cached_record(hint, cls, arguments, scope)

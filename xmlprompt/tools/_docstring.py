@@ -90,5 +90,5 @@ def _ends(section: str, indent: int, entry_indent: int | None, after_blank: bool
 
 
 def _each_name(names: str, description: str) -> dict[str, str]:
-    text = unwrapped(description)
+    text = unwrapped(description) if "\n" in description else " ".join(description.split())
     return {name.strip(" *`\\"): text for name in names.split(",")}

@@ -43,7 +43,7 @@ def handwritten_codec(source: Schema | str) -> Codec:
 
 def _codec(written: Any) -> Codec:
     written = {} if written is True else written
-    draft = validators.validator_for(written if isinstance(written, dict) else {}, Draft202012Validator)
+    draft: Any = validators.validator_for(written if isinstance(written, dict) else {}, Draft202012Validator)
     if draft is Draft202012Validator:
         schema = rewritten(written, lambda part: with_upgraded_references(upgraded(part)))
     else:
