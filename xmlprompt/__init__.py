@@ -9,27 +9,40 @@ from .limits import Limits
 from .messages import Reply, ToolCall, ToolError, ToolResult
 from .prompts import Cut, Xml, render
 from .registry import Registry, default_registry, prompt, tool
-from .schema import ArgumentError
+from .schema import ArgumentError, Fault
 from .tools import Injected, Tool, register_type
 
 if TYPE_CHECKING:
     from .chat import Chat, Turn
+    from .events import Partial, ReplyEvent, RequestEvent
     from .prompts import GeneralPrompt
 else:
-    __getattr__ = on_first_use(__name__, Chat=".chat", Turn=".chat", GeneralPrompt=".prompts")
+    __getattr__ = on_first_use(
+        __name__,
+        Chat=".chat",
+        Partial=".events",
+        ReplyEvent=".events",
+        RequestEvent=".events",
+        Turn=".chat",
+        GeneralPrompt=".prompts",
+    )
 
 __all__ = [
     "ArgumentError",
     "Bridge",
     "Chat",
     "Cut",
+    "Fault",
     "File",
     "GeneralPrompt",
     "Injected",
     "Limits",
     "Outcome",
+    "Partial",
     "Registry",
     "Reply",
+    "ReplyEvent",
+    "RequestEvent",
     "Tool",
     "ToolCall",
     "ToolError",

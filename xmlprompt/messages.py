@@ -1,9 +1,19 @@
-"""What passes between the library, a model and the tools."""
+"""A conversation as typed data: what passes between the library, a model and the tools."""
 
+import json
 import os
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, get_args
+
+from .files import File
+
+Finish = Literal["stop", "length", "refusal"]
+Role = Literal["system", "user", "assistant", "tool"]
+
+ANY_PROVIDER = ""
 
 
 @dataclass(frozen=True)
@@ -33,36 +43,200 @@ class ToolError(Exception):
     """Raise this in a tool for a failure whose message the model should read."""
 
 
-Message = dict[str, str]
-Finish = Literal["stop", "length", "refusal"]
+class ResultPart(NamedTuple):
+    """A result as a model gets it: `content` is JSON text, and `files` are those that the tool returned."""
+
+    call_id: str
+    name: str
+    ok: bool
+    content: str
+    files: tuple[File, ...] = ()
+
+    def __str__(self) -> str:
+        return f"Result of {self.name}: {self.content}"
+
+
+class ProviderData(NamedTuple):
+    """A turn as its provider wrote it, reasoning included. It goes back unchanged, and to that provider only.
+
+    Attributes:
+        provider: Who wrote it. A model sends only the data that bears its own label.
+        data: Any JSON value.
+        call_ids: The provider's id for each of the turn's calls, in order.
+    """
+
+    provider: str
+    data: Any
+    call_ids: tuple[str, ...] = ()
+
+
+Part = str | File | ToolCall | ResultPart | ProviderData
 
 
 @dataclass(frozen=True)
+class Message:
+    """A role and its parts. Calls and provider data are in "assistant" messages, and results in "tool" messages."""
+
+    role: Role
+    parts: tuple[Part, ...]
+
+    def __post_init__(self) -> None:
+        if any(isinstance(part, str) and not part.isascii() for part in self.parts):
+            # Half of a surrogate pair, as in an undecodable file name, can't be encoded for any model.
+            parts = (re.sub("[\ud800-\udfff]", "\ufffd", p) if isinstance(p, str) else p for p in self.parts)
+            object.__setattr__(self, "parts", tuple(parts))
+
+    @cached_property
+    def text(self) -> str:
+        """The parts that are text, joined."""
+        return "".join(part for part in self.parts if isinstance(part, str))
+
+    @cached_property
+    def calls(self) -> list[ToolCall]:
+        """The parts that are calls."""
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+    @cached_property
+    def has_files(self) -> bool:
+        """Whether a part, or a result among the parts, is or holds a file."""
+        return any(isinstance(part, File) or (isinstance(part, ResultPart) and part.files) for part in self.parts)
+
+    @cached_property
+    def _as_dict(self) -> dict[str, Any]:
+        pieces: list[str] = []
+        for part in self.parts:
+            if isinstance(part, ToolCall):
+                pieces.append("\n" * bool(pieces) + call_markup(part))
+            elif isinstance(part, ResultPart):
+                pieces.append("\n" * bool(pieces) + str(part))
+            elif not isinstance(part, ProviderData):
+                pieces.append(str(part))
+            elif part.provider == ANY_PROVIDER:
+                return dict(part.data)
+        return {"role": self.role, "content": "".join(pieces)}
+
+
+class ToolDefinition(NamedTuple):
+    """A tool as a model with native calls is told of it. Every provider accepts its name and its schema."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a model is asked.
+
+    Attributes:
+        messages: The conversation. For a model without native calls, the parts are only text and files.
+        tools: The tools on offer; empty for a model without native calls, whose system message lists them.
+        may_call: False when the model must answer in words, though `tools` stays the same.
+        answer_schema: JSON Schema that the answer should fit, if any. A model may ignore it.
+        stream: Whether the text is wanted in pieces, as it is written.
+        is_traced: Whether the request already has a span, so that an SDK should not record its usage again.
+    """
+
+    messages: tuple[Message, ...]
+    tools: tuple[ToolDefinition, ...] = field(default=(), kw_only=True)
+    may_call: bool = field(default=True, kw_only=True)
+    answer_schema: dict[str, Any] | None = field(default=None, kw_only=True)
+    stream: bool = field(default=False, kw_only=True)
+    is_traced: bool = field(default=False, kw_only=True)
+
+    def as_dicts(self) -> list[dict[str, str]]:
+        """The messages as new `{"role", "content"}` dicts. A file, a call or a result is written as text."""
+        return [message._as_dict.copy() for message in self.messages]
+
+
+@dataclass(frozen=True, repr=False)
 class Usage:
-    """Tokens that a model read and wrote. Usages add up with `+`."""
+    """Tokens that a model read and wrote. Usages add up with `+`.
+
+    `cached_tokens` is the share of `input_tokens` that came from the provider's cache. `==` does not compare it.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = field(default=0, compare=False)
 
     def __add__(self, other: "Usage") -> "Usage":
-        return Usage(self.input_tokens + other.input_tokens, self.output_tokens + other.output_tokens)
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+        )
+
+    def __repr__(self) -> str:
+        cached = f", cached_tokens={self.cached_tokens}" if self.cached_tokens else ""
+        return f"Usage(input_tokens={self.input_tokens}, output_tokens={self.output_tokens}{cached})"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Reply:
-    """A model's text and how it ended: "stop" when complete, "length" when cut off, or "refusal"."""
+    """What a model answered.
+
+    Attributes:
+        text: Its words.
+        finish: "stop" when it is known to be whole, "refusal" when it was refused, and otherwise "length".
+        usage: The tokens that it took, if the model reports them.
+        calls: Calls that came apart from the text. They are unchecked, and their arguments may still be JSON text.
+        provider_data: What must go back to the provider with this turn.
+    """
 
     text: str
     finish: Finish = "stop"
     usage: Usage | None = None
+    calls: tuple[ToolCall, ...] = field(default=(), kw_only=True)
+    provider_data: ProviderData | None = field(default=None, kw_only=True, compare=False)
 
     def __post_init__(self) -> None:
         if self.finish not in get_args(Finish):
             raise ValueError(f'A reply\'s finish is "stop", "length" or "refusal"; map {self.finish!r} to one of them.')
+        object.__setattr__(self, "calls", tuple(self.calls))
+
+    def __repr__(self) -> str:
+        calls = f", calls={self.calls!r}" if self.calls else ""
+        return f"Reply(text={self.text!r}, finish={self.finish!r}, usage={self.usage!r}{calls})"
 
 
 class ModelError(Exception):
-    """A model could not be reached or loaded, or failed to reply. The provider's own error is its `__cause__`."""
+    """A model could not be reached or loaded, or failed to reply. The provider's own error is its `__cause__`.
+
+    Attributes:
+        rejected: The request itself is at fault, as when it is too long, so that sending it again can't help.
+    """
+
+    def __init__(self, *arguments: object, rejected: bool = False) -> None:
+        super().__init__(*arguments)
+        self.rejected = rejected
 
 
-Model = Callable[[list[Message]], str | Reply | Awaitable[str | Reply]]
+def as_reply(reply: object) -> Reply:
+    if isinstance(reply, str | Reply):
+        return Reply(reply) if isinstance(reply, str) else reply
+    raise TypeError(f"A model's reply must be a str or a Reply, not {type(reply).__name__}.")
+
+
+def from_dicts(messages: Iterable[Mapping[str, Any]]) -> tuple[Message, ...]:
+    """Messages from role and content dicts. One that holds more than text is passed on as it is."""
+
+    def typed(message: Mapping[str, Any]) -> Message:
+        is_plain = message.keys() == {"role", "content"} and isinstance(message["content"], str)
+        part = message["content"] if is_plain else ProviderData(ANY_PROVIDER, dict(message))
+        return Message(message.get("role", "assistant"), (part,))
+
+    return tuple(map(typed, messages))
+
+
+def call_markup(call: ToolCall, *, is_whole: bool = True) -> str:
+    """A call as text that the bridge reads back. Arguments that are not JSON become a string, which it refuses."""
+    arguments: Any = call.arguments
+    text = arguments.strip() if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    text = text or ("{}" if is_whole else "")  # blank means "none" only if the reply was not cut before they began
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        text = json.dumps(text, ensure_ascii=False)
+    written = f'{{"name": {json.dumps(call.name, ensure_ascii=False)}, "arguments": {text}}}'
+    return "<call>" + written.replace("</call", "<\\/call") + "</call>"  # the same JSON, but no value ends the frame

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
@@ -16,20 +17,26 @@ Steps = Generator[Any, Any, T]
 
 @dataclass(frozen=True)
 class Work:
-    """Something to call, sync or async, and optionally a twin that suits an event loop better."""
+    """Something to call, sync or async, and optionally a twin that suits an event loop better.
+
+    It is performed inside the context manager that `around` makes.
+    """
 
     function: Callable[[], Any]
     on_loop: Callable[[], Any] | None = None
+    around: Callable[[], AbstractContextManager[Any]] = nullcontext
 
     def run(self) -> Any:
-        return settled(self.function())
+        with self.around():
+            return settled(self.function())
 
     async def arun(self) -> Any:
         import asyncio
 
         function = self.on_loop or self.function
-        value = function() if self.on_loop or is_async(function) else await asyncio.to_thread(_in_thread, function)
-        return await value if inspect.isawaitable(value) else value
+        with self.around():
+            value = function() if self.on_loop or is_async(function) else await asyncio.to_thread(_in_thread, function)
+            return await value if inspect.isawaitable(value) else value
 
 
 def _in_thread(function: Callable[[], Any]) -> Any:

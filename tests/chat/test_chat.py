@@ -75,7 +75,7 @@ def test_questions_go_on_a_scratch_copy():
 
 @pytest.mark.parametrize("second", [call("get_time"), 'Result of get_time: {"success": true}', '{"success": true}'])
 def test_a_repeat_or_an_echo_withholds_the_tools(second):
-    chat, model = scripted(call("get_time"), second, "Two." + call("lookup_zip", code="1"))
+    chat, model = scripted(call("get_time"), second, "Two.")
     turn = chat.send("Time?")
     assert (turn.text, ran(turn)) == ("Two.", [("get_time", {})])
     assert [offers_tools(request) for request in model.requests] == [True, True, False]
@@ -149,7 +149,7 @@ def test_a_call_beside_a_repeated_unreadable_one_stays_with_its_result():
     broken = '<call>[{"name": "lookup_zip", "arguments": {oops</call>'
     chat, _ = scripted(broken, call("get_time") + broken, "Sorry.")
     chat.send("Time?")
-    assert chat.messages[3]["content"] == '<call>[\n{"name": "get_time", "arguments": {}}\n]</call>'
+    assert chat.messages[3]["content"] == '<call>[\n{"name": "get_time", "arguments": {}}\n]</call>\n' + broken
     assert chat.messages[4]["content"].startswith("Result of get_time")
 
 
@@ -161,10 +161,11 @@ def test_a_corrected_call_is_no_repeat():
     assert "Hm." not in str(model.requests[-1])
 
 
-def test_a_new_call_beside_a_repeat_is_reported_as_not_run():
-    chat, model = scripted(call("get_time"), call("lookup_zip", code="1") + call("get_time"), "Two.")
-    assert [result.ok for result in chat.send("Time?").results] == [True, False]
+def test_a_new_call_beside_a_repeat_runs():
+    chat, model = scripted(call("get_time"), call("get_time") + call("lookup_zip", code="1"), "Two.")
+    assert [result.ok for result in chat.send("Time?").results] == [True, False, True]
     assert "Not run" in model.requests[-1][-1]["content"]
+    assert offers_tools(model.requests[-1])
 
 
 @pytest.mark.parametrize("bad", ["", Reply("So " + call("note", text="b"), "length")])
@@ -179,7 +180,6 @@ def test_an_empty_or_cut_reply_can_be_retried(till, bad):
 def test_an_approval_that_could_not_run_can_be_taken_back(till):
     chat, _ = scripted(call("pay", amount=5), "Fine.", bridge=till[0])
     (pending,) = chat.send("Pay").pending
-    pending.arguments["amount"] = 99
     with pytest.raises(TypeError, match="needs user"):
         chat.resume({pending.id: True})
     (result,) = chat.resume({pending.id: False}, context={"user": "u"}).results
@@ -292,7 +292,14 @@ SAVED = (FIXTURES / "chat_v1.json").read_text(encoding="utf-8")
 def test_format_version_1_opens_whole(till):
     chat, _ = scripted("Paid.", bridge=till[0])
     chat.load(SAVED)
-    assert json.loads(chat.save()) == json.loads(SAVED)
+    chat.load(chat.save())
+    assert [message["content"][:14] for message in chat.messages][2:] == [
+        "Note a, then p",
+        '<call>{"name":',
+        "Result of note",
+        "One moment.\n<c",
+    ]
+    assert (chat.turn.text, chat.turn.usage, chat.turn.results[0].data) == ("One moment.", Usage(9, 3), "noted a")
     assert chat.resume({"call_2": True}, context={"user": "u"}).text == "Paid."
     assert till[1] == [("u", 5)]
 
@@ -310,7 +317,7 @@ def test_pending_calls_are_revalidated(till, old, new):
     "text",
     [
         *("", "[]", "[" * 100_000, SAVED[:-20], '{"version": 1}'),
-        SAVED.replace('"version": 1', '"version": 2'),
+        SAVED.replace('"version": 1', '"version": 3'),
         SAVED.replace('"assistant"', '"system"'),
         SAVED.replace('"round_open": true', '"round_open": false'),
     ],
@@ -320,7 +327,7 @@ def test_a_bad_file_changes_nothing(text):
     chat, _ = scripted("Hello.")
     chat.send("Hi")
     before = chat.save()
-    with pytest.raises(ValueError, match="newer" if '"version": 2' in text else "damaged"):
+    with pytest.raises(ValueError, match="newer" if '"version": 3' in text else "damaged"):
         chat.load(text)
     assert chat.save() == before
 

@@ -3,29 +3,38 @@
 from typing import TYPE_CHECKING
 
 from ..imports import on_first_use
-from ._bridge import Bridge, Decisions
+from ._bridge import Bridge, Decisions, Options
 from ._outcome import Outcome
 
 if TYPE_CHECKING:
     from ._answers import Signal, bare_value, signal_or_value
+    from ._call import Approval, CallState, Output, for_model, log
     from ._coerce import coerce, validate
-    from ._engine import Engine, as_reply
+    from ._instructions import instructions
     from ._interview import Ask, GaveUp, Interview
-    from ._jobs import Approval, Job, decide, log, unfinished
+    from ._prepare import identity, prepare, read_reply, refusing
+    from ._round import Round, announce
+    from ._sources import source_texts
 else:
     __getattr__ = on_first_use(
         __name__,
         coerce="._coerce",
         validate="._coerce",
-        Job="._jobs",
-        unfinished="._jobs",
-        as_reply="._engine",
-        decide="._jobs",
-        Approval="._jobs",
-        Engine="._engine",
+        CallState="._call",
+        Output="._call",
+        for_model="._call",
+        Approval="._call",
+        log="._call",
+        Round="._round",
+        announce="._round",
+        prepare="._prepare",
+        read_reply="._prepare",
+        refusing="._prepare",
+        identity="._prepare",
+        source_texts="._sources",
+        instructions="._instructions",
         Ask="._interview",
         GaveUp="._interview",
-        log="._jobs",
         Signal="._answers",
         bare_value="._answers",
         signal_or_value="._answers",
@@ -36,19 +45,26 @@ __all__ = [
     "Approval",
     "Ask",
     "Bridge",
+    "CallState",
     "Decisions",
-    "Engine",
     "GaveUp",
     "Interview",
-    "Job",
+    "Options",
     "Outcome",
+    "Output",
+    "Round",
     "Signal",
-    "as_reply",
+    "announce",
     "bare_value",
     "coerce",
-    "decide",
+    "for_model",
+    "identity",
+    "instructions",
     "log",
+    "prepare",
+    "read_reply",
+    "refusing",
     "signal_or_value",
-    "unfinished",
+    "source_texts",
     "validate",
 ]

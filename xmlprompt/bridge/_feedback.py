@@ -1,12 +1,10 @@
 """How results go back to the model: a line of JSON each, which the text inside cannot break out of."""
 
-import re
 from bisect import bisect_right
 from typing import Any
 
-from ..reader import RESULT_LEAD, escape_markup
+from ..reader import escape_markup
 from ..schema import as_text, dumps
-from ..tools import NAME
 
 _MARK = "… [cut: {:,} more characters]"
 _LEAST_FOR_A_TAIL = 100
@@ -26,11 +24,6 @@ def result_json(ok: bool, message: str, data: Any, max_chars: int) -> str:
                 written[name] = _written(_cut(as_text(parts[name]), room))
     members = [f'"success": {dumps(ok)}', *(f'"{name}": {text}' for name, text in written.items())]
     return "{" + ", ".join(members) + "}"
-
-
-def result_line(name: str, result: str) -> str:
-    """The name may be one that the model made up."""
-    return f"{RESULT_LEAD}{name if re.fullmatch(NAME, name) else 'call'}: {result}"
 
 
 def _written(value: Any) -> str:

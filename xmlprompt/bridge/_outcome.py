@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from ..messages import ToolCall, ToolResult
 
 if TYPE_CHECKING:
-    from ._jobs import Job
+    from ._round import Round
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,4 +28,4 @@ class Outcome:
     pending: list[ToolCall]
     waiting: list[ToolCall]
     declined: bool = False
-    _jobs: "list[Job]" = field(repr=False, compare=False)
+    _round: "Round" = field(repr=False, compare=False)

@@ -1,34 +1,103 @@
-"""How the history shows calls. A small model copies what it sees there, so the form depends on what is wanted next."""
+"""The messages of a conversation, turn by turn, and how it is kept short."""
 
-import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
-from ..bridge import Job
-from ..messages import Message
-from ..reader import Reading, escape_markup
+from ..files import File
+from ..messages import Message, Part, ProviderData, ResultPart, ToolCall
+from ..reader import escape_markup
 from ..schema import dumps
 
-_CALL_LIST = re.compile(r'^<call>\[\n((?:\{"name": .*\n)++)\]</call>$', re.MULTILINE)
-_CALL_LINE = re.compile(r'^\{"name": ("(?:[^"\\]|\\.)*+"), "arguments": (.*)\},?$', re.MULTILINE)
+Count = Callable[[str], float]
+
+# A model's own count depends on an image's size or a PDF's pages. This is about that of a large image or of a page.
+_TOKENS_OF_A_FILE = 1500
 
 
-def as_taught(reading: Reading, jobs: list[Job], kept: list[Job]) -> str:
-    """The reply as the history keeps it: the kept calls as they ran, in the taught form. `jobs` has all attempts'."""
-    sources = {job.call.id: attempt.source for job, attempt in zip(jobs, reading.attempts, strict=True)}
-    unreadable = [sources[job.call.id] for job in kept]
-    calls = [{"name": job.call.name, "arguments": job.call.arguments} for job in kept if not sources[job.call.id]]
-    lines = ",\n".join(escape_markup(dumps(call)) for call in calls)
-    return "\n".join(filter(None, [reading.text, lines and f"<call>[\n{lines}\n]</call>", *unreadable])).strip()
+class Entry:
+    """A message, and its forms as text. They are kept, or each request would write the whole history anew."""
+
+    def __init__(self, message: Message) -> None:
+        self.message = message
+        self._tokens: float | None = None
+
+    @cached_property
+    def with_markup(self) -> Message:
+        """The message with its calls in the form that a model without native calls is taught."""
+        return _as_text(self.message, calls_as_markup)
+
+    @cached_property
+    def in_words(self) -> Message:
+        """The message for a request that offers no tools. A small model copies any call that it sees."""
+        return _as_text(self.message, _calls_in_words) if self.message.calls else self.with_markup
+
+    def tokens(self, count: Count) -> float:
+        if self._tokens is None:
+            self._tokens = tokens_of(self.with_markup, count)
+        return self._tokens
 
 
-def for_model(history: list[list[Message]], *, calls_in_words: bool = False) -> list[Message]:
-    """The history keeps results under a role of their own, so that they can be told from what the user wrote."""
-    messages: list[Message] = []
-    for message in (message for turn in history for message in turn):
-        if calls_in_words and message["role"] == "results" and messages and messages[-1]["role"] == "assistant":
-            messages[-1]["content"] = _CALL_LIST.sub(_in_words, messages[-1]["content"])
-        messages.append({**message, "role": message["role"].replace("results", "user")})
-    return messages
+class History:
+    """A list of entries for each turn. Turns are dropped whole, so a call is never parted from its result."""
+
+    def __init__(self, turns: Iterable[Iterable[Message]] = ()) -> None:
+        self.turns = [list(map(Entry, turn)) for turn in turns]
+
+    def __iter__(self) -> Iterator[Entry]:
+        return (entry for turn in self.turns for entry in turn)
+
+    def start_turn(self, message: Message) -> None:
+        self.turns.append([Entry(message)])
+
+    def add(self, message: Message) -> None:
+        self.turns[-1].append(Entry(message))
+
+    def latest_turn(self) -> list[Message]:
+        return [entry.message for entry in self.turns[-1]]
+
+    def keep_messages(self, most: int) -> None:
+        sizes = [sum(entry.message.role != "system" for entry in turn) for turn in self.turns]
+        self._drop_oldest(sizes, most)
+
+    def keep_tokens(self, most: int, count: Count) -> None:
+        """Once over the limit, go down to half of it: the start then moves seldom, and prefix caches hit."""
+        sizes = [sum(entry.tokens(count) for entry in turn) for turn in self.turns]
+        if sum(sizes) > most:
+            self._drop_oldest(sizes, most / 2)
+
+    def _drop_oldest(self, sizes: list[float] | list[int], most: float) -> None:
+        total, dropped = sum(sizes), 0
+        while total > most and dropped < len(sizes) - 1:
+            total, dropped = total - sizes[dropped], dropped + 1
+        del self.turns[:dropped]
 
 
-def _in_words(calls: re.Match[str]) -> str:
-    return _CALL_LINE.sub(lambda call: f"I will use {call[1][1:-1] or 'a tool'} with {call[2]}.", calls[1].rstrip("\n"))
+def tokens_of(message: Message, count: Count) -> float:
+    return count(message.text) + _TOKENS_OF_A_FILE * sum(isinstance(part, File) for part in message.parts)
+
+
+def calls_as_markup(calls: list[ToolCall]) -> str:
+    lines = ",\n".join(escape_markup(dumps({"name": call.name, "arguments": call.arguments})) for call in calls)
+    return f"<call>[\n{lines}\n]</call>"
+
+
+def _calls_in_words(calls: list[ToolCall]) -> str:
+    lines = (f"I will use {dumps(call.name)[1:-1] or 'a tool'} with {dumps(call.arguments)}." for call in calls)
+    return "\n".join(map(escape_markup, lines))
+
+
+def _as_text(message: Message, write_calls: Callable[[list[ToolCall]], str]) -> Message:
+    """The message with only text and files. Results become a user's message."""
+    if message.role in ("system", "user"):
+        return message
+    parts: list[Part] = []
+    calls = message.calls
+    for part in message.parts:
+        line_end = "\n" if parts else ""
+        if isinstance(part, ResultPart):
+            parts += [line_end + str(part), *part.files]
+        elif isinstance(part, str):
+            parts.append(line_end + part)
+        elif not isinstance(part, ProviderData) and part is calls[0]:
+            parts.append(line_end + write_calls(calls))
+    return Message("user" if message.role == "tool" else message.role, tuple(parts))

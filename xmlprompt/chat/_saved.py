@@ -1,103 +1,192 @@
-"""A conversation as JSON text, and back. docs/chat.md describes the format."""
+"""A conversation as JSON text, and back. docs/saved-chats.md describes the format."""
 
 import json
+from binascii import a2b_base64
 from dataclasses import asdict
 from typing import Any, get_args
 
-from ..bridge import Approval, Job
-from ..messages import Message, ToolCall, ToolResult, Usage
-from ..schema import to_json
+from ..bridge import Approval, CallState, Output, Round
+from ..files import File
+from ..messages import Message, Part, ProviderData, ResultPart, Role, ToolCall, ToolResult, Usage
+from ..schema import Fault, to_json
+from ._history import History
+from ._saved_fields import check, choice, get, items
+from ._saved_version_1 import from_version_1
 from ._turn import Progress, Status
 
-VERSION = 1
+VERSION = 2
+
+_ENDINGS = [status for status in get_args(Status) if status not in ("pending", "interrupted")]
+_PARTS_OF_ROLE = {
+    "system": (str,),
+    "user": (str, File),
+    "assistant": (str, ToolCall, ProviderData),
+    "tool": (str, ResultPart),
+}
 
 
-def dump(history: list[list[Message]], progress: Progress | None) -> str:
-    turn = progress and {
-        "ending": progress.ending,
-        "text": progress.text,
-        "rounds": [[_dump_job(job) for job in jobs] for jobs in progress.rounds],
-        "round_open": progress.is_round_open,
-        "withholding": progress.is_withholding,
-        "typed": progress.is_typed,
-        "value": to_json(progress.value),
-        "usage": asdict(progress.usage),
-    }
-    return json.dumps({"version": VERSION, "history": history, "turn": turn})
+def dump(history: History, progress: Progress | None) -> str:
+    turns = [[_dump_message(entry.message) for entry in turn] for turn in history.turns]
+    return json.dumps({"version": VERSION, "history": turns, "turn": progress and _dump_turn(progress)})
 
 
-def _dump_job(job: Job) -> dict[str, Any]:
-    result = job.result and {"success": job.result.ok, "message": job.result.message, "data": job.data}
-    return {**asdict(job.call), "approval": job.approval, "refused": job.is_refused, "result": result}
-
-
-def parse(text: str | bytes) -> tuple[list[list[Message]], Progress | None]:
+def parse(text: str | bytes) -> tuple[History, Progress | None]:
     try:
         saved = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
-        version = _get(saved, "version", int)
+        version = get(saved, "version", int)
         if version <= VERSION:
-            _check(version == VERSION, f"there is no version {version}")
-            return _parse_version_1(saved)
+            check(version >= 1, f"there is no version {version}")
+            return _parse(from_version_1(saved) if version == 1 else saved)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"The saved chat is damaged: {error}.") from error
     raise ValueError(f"The saved chat has format version {version}, newer than this xmlprompt's {VERSION}. Upgrade it.")
 
 
-def _parse_version_1(saved: Any) -> tuple[list[list[Message]], Progress | None]:
-    history = [[_message(each) for each in _list(turn)] for turn in _get(saved, "history", list)]
-    _check(all(turn and turn[0]["role"] == "user" for turn in history), "a turn does not start with a user message")
-    turn = _get(saved, "turn", dict, type(None))
-    if turn is None:
-        return history, None
-    usage = _get(turn, "usage", dict)
+def _dump_message(message: Message) -> dict[str, Any]:
+    return {"role": message.role, "parts": [*map(_dump_part, message.parts)]}
+
+
+def _dump_part(part: Part) -> Any:
+    match part:
+        case File():
+            return {"type": "file", "name": part.name, "media_type": part.media_type, "data": part.base64()}
+        case ToolCall():
+            return {"type": "call", **vars(part)}
+        case ResultPart():
+            return {"type": "result", **part._asdict(), "files": [*map(_dump_part, part.files)]}
+        case ProviderData():
+            return {"type": "provider", **part._asdict()}
+    return part
+
+
+def _dump_turn(progress: Progress) -> dict[str, Any]:
+    return {
+        "ending": progress.ending,
+        "text": progress.text,
+        "rounds": [[*map(_dump_call, each.calls)] for each in progress.rounds],
+        "rounds_used": progress.rounds_used,
+        "round_open": progress.is_round_open,
+        "withholding": progress.is_withholding,
+        "typed": progress.is_typed,
+        "rejected": progress.is_rejected,
+        "value": to_json(progress.value),
+        "faults": [fault._asdict() for fault in progress.faults],
+        "dropped": [{**vars(result.call), "message": result.message} for result in progress.dropped],
+        "usage": asdict(progress.usage),
+        "tokens_spent": progress.tokens_spent,
+    }
+
+
+def _dump_call(state: CallState) -> dict[str, Any]:
+    data, files = state.output.data, [*map(_dump_part, state.output.files)]
+    result = state.result and {
+        "success": state.result.ok,
+        "message": state.result.message,
+        "data": data,
+        "files": files,
+    }
+    return {
+        **vars(state.call),
+        "approval": state.approval,
+        "refused": state.is_refused,
+        "note": state.note,
+        "result": result,
+    }
+
+
+def _parse(saved: Any) -> tuple[History, Progress | None]:
+    turns = [[*map(_message, items(turn))] for turn in get(saved, "history", list)]
+    check(all(turns) and all(turn[0].role == "user" for turn in turns[1:]), "a turn does not start with a user message")
+    turn = get(saved, "turn", dict, type(None))
+    progress = None if turn is None else _turn(turn)
+    check(progress is None or bool(turns and turns[-1][0].role == "user"), "its turn has no messages")
+    _check_calls([message for turn in turns for message in turn], progress)
+    return History(turns), progress
+
+
+def _check_calls(messages: list[Message], progress: Progress | None) -> None:
+    """Every call must have its result in the next message, or be in the open round."""
+    is_open = bool(progress and progress.is_round_open)
+    open_ids = [state.call.id for state in progress.rounds[-1].calls] if progress and is_open else []
+    answered = [{p.call_id for p in message.parts if isinstance(p, ResultPart)} for message in messages[1:]]
+    for message, ids in zip(messages, [*answered, set(open_ids)], strict=False):
+        check(all(call.id in ids for call in message.calls), "a call has no result")
+        known = len(message.calls)
+        check(all(len(p.call_ids) <= known for p in message.parts if isinstance(p, ProviderData)), "a call is missing")
+    all_ids = [call.id for message in messages for call in message.calls]
+    check(len(set(all_ids)) == len(all_ids), "two calls share an id")
+
+
+def _turn(saved: Any) -> Progress:
+    usage = get(saved, "usage", dict)
     progress = Progress(
-        ending=_choice(turn, "ending", None, *(s for s in get_args(Status) if s not in ("pending", "interrupted"))),
-        text=_get(turn, "text", str),
-        rounds=[[_job(each) for each in _list(jobs)] for jobs in _get(turn, "rounds", list)],
-        is_round_open=_get(turn, "round_open", bool),
-        is_withholding=_get(turn, "withholding", bool),
-        is_typed=_get(turn, "typed", bool),
-        value=_get(turn, "value"),
-        usage=Usage(_get(usage, "input_tokens", int), _get(usage, "output_tokens", int)),
+        ending=choice(saved, "ending", None, *_ENDINGS),
+        text=get(saved, "text", str),
+        rounds=[Round([*map(_call_state, items(each))]) for each in get(saved, "rounds", list)],
+        rounds_used=get(saved, "rounds_used", int),
+        is_round_open=get(saved, "round_open", bool),
+        is_withholding=get(saved, "withholding", bool),
+        is_typed=get(saved, "typed", bool),
+        is_rejected=get(saved, "rejected", bool),
+        value=get(saved, "value"),
+        faults=[
+            Fault(tuple(get(each, "path", list)), get(each, "message", str), get(each, "kind", str))
+            for each in get(saved, "faults", list)
+        ],
+        dropped=[
+            ToolResult(ok=False, message=get(each, "message", str), call=_call(each))
+            for each in get(saved, "dropped", list)
+        ],
+        usage=Usage(*(get(usage, name, int) for name in ("input_tokens", "output_tokens", "cached_tokens"))),
+        tokens_spent=get(saved, "tokens_spent", int, float),
     )
+    ids = [state.call.id for state in progress.all_calls.calls]
     closed = progress.rounds[:-1] if progress.is_round_open else progress.rounds
-    _check(bool(history), "its turn has no messages")
-    _check(len({job.call.id for job in progress.jobs}) == len(progress.jobs), "two calls share an id")
-    _check(all(job.result for jobs in closed for job in jobs), "a finished round has a call with no result")
-    _check(not progress.is_round_open or bool(progress.rounds and not progress.ending), "round_open does not fit")
-    return history, progress
+    check(len(set(ids)) == len(ids), "two calls share an id")
+    check(not any(each.waiting for each in closed), "a finished round has a call with no result")
+    check(not progress.is_round_open or bool(progress.rounds and not progress.ending), "round_open does not fit")
+    return progress
 
 
 def _message(saved: Any) -> Message:
-    return {"role": _choice(saved, "role", "user", "assistant", "results"), "content": _get(saved, "content", str)}
+    role, parts = choice(saved, "role", *get_args(Role)), tuple(map(_part, get(saved, "parts", list)))
+    check(all(isinstance(part, _PARTS_OF_ROLE[role]) for part in parts), f"a part does not belong to the role {role}")
+    return Message(role, parts)
 
 
-def _job(saved: Any) -> Job:
-    call = ToolCall(_get(saved, "name", str), _get(saved, "arguments", dict), _get(saved, "id", str))
-    job = Job(call, _choice(saved, "approval", *get_args(Approval)), _get(saved, "refused", bool))
-    if (result := _get(saved, "result", dict, type(None))) is not None:
-        job.data, job.is_announced = _get(result, "data"), True
-        ok, message = _get(result, "success", bool), _get(result, "message", str)
-        job.result = ToolResult(ok=ok, message=message, data=job.data, call=call)
-    return job
+def _part(saved: Any) -> Part:
+    if isinstance(saved, str):
+        return saved
+    match choice(saved, "type", "file", "call", "result", "provider"):
+        case "file":
+            return _file(saved)
+        case "call":
+            return _call(saved)
+        case "result":
+            call_id, name, content = (get(saved, key, str) for key in ("call_id", "name", "content"))
+            return ResultPart(call_id, name, get(saved, "ok", bool), content, _files(saved))
+    check(bool(get(saved, "provider", str)), "provider is empty")
+    return ProviderData(saved["provider"], get(saved, "data"), tuple(map(str, get(saved, "call_ids", list))))
 
 
-def _get(parent: Any, key: str, *types: type) -> Any:
-    _check(isinstance(parent, dict) and key in parent, f"{key} is missing")
-    _check(not types or type(parent[key]) in types, f"{key} has the wrong type")
-    return parent[key]
+def _file(saved: Any) -> File:
+    data = a2b_base64(get(saved, "data", str), strict_mode=True)
+    return File(data, media_type=get(saved, "media_type", str), name=get(saved, "name", str))
 
 
-def _choice(parent: Any, key: str, *allowed: Any) -> Any:
-    _check(_get(parent, key) in allowed, f"{key} has an unknown value")
-    return parent[key]
+def _files(parent: Any) -> tuple[File, ...]:
+    return tuple(map(_file, get(parent, "files", list)))
 
 
-def _list(value: Any) -> list[Any]:
-    _check(isinstance(value, list), "a list is missing")
-    return list(value)
+def _call(saved: Any) -> ToolCall:
+    return ToolCall(get(saved, "name", str), get(saved, "arguments", dict), get(saved, "id", str))
 
 
-def _check(holds: bool, otherwise: str) -> None:
-    if not holds:
-        raise ValueError(otherwise)
+def _call_state(saved: Any) -> CallState:
+    approval, is_refused = choice(saved, "approval", *get_args(Approval)), get(saved, "refused", bool)
+    state = CallState(_call(saved), approval, is_refused, note=get(saved, "note", str))
+    if (result := get(saved, "result", dict, type(None))) is not None:
+        state.output, state.is_announced = Output(get(result, "data"), _files(result)), True
+        ok, message = get(result, "success", bool), get(result, "message", str)
+        state.result = ToolResult(ok=ok, message=message, data=state.output.data, call=state.call)
+    return state

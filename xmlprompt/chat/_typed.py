@@ -1,26 +1,50 @@
-"""Typed answers. The type becomes the one parameter of a tool, so fitting and the interview serve it unchanged."""
+"""Typed answers. The type becomes the one parameter of a tool, so coercion and the interview serve it unchanged."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from ..bridge import Ask, GaveUp, Interview, Signal, bare_value, coerce, signal_or_value, validate
 from ..limits import Limits
+from ..messages import Reply
 from ..reader import Broken, Literals, Text, Unfit, escape_markup, read
-from ..schema import as_text, heading, outline
+from ..schema import Fault, Path, Schema, Shape, as_text, heading, outline
 from ..steps import Steps
 from ..tools import Tool
 
+_MAX_FAULTS_ASKED = 2  # with more, one request for the whole answer is cheaper than a question for each
+_MAX_FAULTS_TOLD = 10
+
+
+class NoValue(Exception):
+    """No answer of the type could be had. `is_unfinished` says that the questions were given up."""
+
+    def __init__(self, faults: list[Fault], *, is_unfinished: bool = False) -> None:
+        super().__init__("; ".join(map(str, faults)))
+        self.faults, self.is_unfinished = faults, is_unfinished
+
 
 class TypedAnswer:
-    def __init__(self, returns: Any) -> None:
+    """How an answer of one type is asked for, read and mended."""
+
+    def __init__(self, returns: Any, limits: Limits) -> None:
         def returns_(answer: Any) -> Any:
             return answer
 
         returns_.__annotations__ = {"answer": returns}
-        self._tool = Tool(returns_, name="returns")
+        self._tool, self._limits = Tool(returns_, name="returns"), limits
         self._options = self._tool._shape.fields["answer"].options
         self._is_text = returns is str
+        self._is_record = len(self._options) == 1 and bool(self._options[0].properties)
+
+    @property
+    def schema(self) -> Schema | None:
+        """What a server may hold the model to. Servers want an object, so any other answer is put in one."""
+        if not self._is_record:
+            return None if self._is_text else self._tool.schema
+        definitions = self._tool.schema.get("$defs")
+        return self._options[0].schema | ({"$defs": definitions} if definitions else {})
 
     def instructions(self) -> str:
         if self._is_text:
@@ -28,26 +52,45 @@ class TypedAnswer:
         lines = [heading("Give the final answer as JSON and nothing else", self._options), *outline(self._options)]
         return escape_markup("\n".join(lines))
 
-    def is_answer(self, text: str, limits: Limits) -> bool:
-        is_json = text.lstrip("`json \n").startswith(("{", "["))
-        return is_json and not self._is_text and not validate(self._tool, self._draft(text, limits))[1]
+    def is_answer(self, text: str) -> bool:
+        return _looks_like_json(text) and not self._is_text and not validate(self._tool, self._draft(text))[1]
 
-    def complete(self, text: str, ask: Ask, limits: Limits) -> Steps[tuple[str, Any]]:
-        """The answer that the text holds, mended by questions, as text and as a value. Raises GaveUp."""
-        draft = self._draft(text, limits)
+    def partial_value(self, value: Any) -> Any:
+        """The beginning of an answer, or None if the value is something else, such as a call."""
+        if not self._is_record and isinstance(value, dict) and list(value) == ["answer"]:
+            value = value["answer"]
+        return value if not self._is_text and _may_become(value, self._options) else None
+
+    def complete(self, text: str, ask: Ask, correct: Callable[[str], Steps[Reply]]) -> Steps[tuple[str, Any]]:
+        """The answer that the text holds, as text and as a value. Raises NoValue.
+
+        A few bad values are asked for one by one. Any other fault gets one request for a corrected answer.
+        """
+        draft = self._draft(text)
         arguments, faults = validate(self._tool, draft)
-        if faults:
-            draft = {} if any(fault.kind == "unknown" for fault in faults) else draft
-            yield from Interview(self._tool, draft, "The final answer", ask, limits).run()
-            arguments, faults = validate(self._tool, draft)
+        if not faults:
+            return text, self._tool._decode(arguments)["answer"]
+        try:
+            if not _concern_the_whole(faults, arguments, text):
+                yield from Interview(self._tool, draft, "The final answer", ask, self._limits).run()
+                arguments, faults = validate(self._tool, draft)
             if faults:
-                raise GaveUp("; ".join(map(str, faults)))
-            text = as_text(arguments["answer"])
-        return text, self._tool._decode(arguments)["answer"]
+                arguments, faults = self._corrected((yield from correct(_complaint(faults))), faults)
+        except GaveUp as reason:
+            raise NoValue([*faults, Fault(("answer",), str(reason))], is_unfinished=True) from None
+        if faults:
+            raise NoValue(faults)
+        return as_text(arguments["answer"]), self._tool._decode(arguments)["answer"]
 
-    def _draft(self, text: str, limits: Limits) -> dict[str, Any]:
-        written = text if self._is_text else self._written(text, limits)
-        return {} if isinstance(written, Signal) else {"answer": coerce(written, self._options, limits, 1)}
+    def _corrected(self, reply: Reply, faults: list[Fault]) -> tuple[Any, list[Fault]]:
+        if reply.finish != "stop":
+            return None, [*faults, Fault(("answer",), "the corrected answer was cut off or refused")]
+        arguments, new_faults = validate(self._tool, self._draft(text := read(reply.text, None, self._limits).text))
+        return arguments, new_faults if not new_faults or _looks_like_json(text) else faults + new_faults
+
+    def _draft(self, text: str) -> dict[str, Any]:
+        written = text if self._is_text else self._written(text, self._limits)
+        return {} if isinstance(written, Signal) else {"answer": coerce(written, self._options, self._limits, 1)}
 
     def _written(self, text: str, limits: Limits) -> Any:
         if text.startswith("<") and len(attempts := read(text, {}, limits).attempts) == 1 and not attempts[0].problem:
@@ -63,6 +106,43 @@ class TypedAnswer:
             return _announced_json(value, limits)
         is_free_text = any(each.schema.keys() == {"type"} and each.type == "string" for each in self._options)
         return Text(text) if is_free_text and text == value + "." else value
+
+
+def _looks_like_json(text: str) -> bool:
+    return text.lstrip("`json \n").startswith(("{", "["))
+
+
+def _concern_the_whole(faults: list[Fault], arguments: Any, text: str) -> bool:
+    """Whether no few questions would do: there is a stray key, a rule over several values, or broken JSON."""
+
+    def holds_others(path: Path) -> bool:
+        value = arguments
+        with suppress(LookupError, TypeError):
+            for step in path:
+                value = value[step]
+            return isinstance(value, dict | list)
+        return False
+
+    return len(faults) > _MAX_FAULTS_ASKED or any(
+        fault.kind == "unknown" or holds_others(fault.path) or (len(fault.path) == 1 and _looks_like_json(text))
+        for fault in faults
+    )
+
+
+def _complaint(faults: list[Fault]) -> str:
+    lines = [f"- {fault}" for fault in faults[:_MAX_FAULTS_TOLD]]
+    lines += [f"- and {len(faults) - len(lines):,} more like these"] if len(faults) > len(lines) else []
+    return escape_markup("\n".join(["That answer does not fit:", *lines, "Give the whole answer again, corrected."]))
+
+
+def _may_become(value: Any, options: list[Shape]) -> bool:
+    """Whether an unfinished value has the right keys. In a list, the first item tells."""
+    if isinstance(value, list):
+        items = [child for option in options if option.type in ("array", None) and (child := option.child(0))]
+        return any(not value or _may_become(value[0], item.options) for item in items)
+    if isinstance(value, dict):
+        return any(option.type in ("object", None) and all(map(option.child, value)) for option in options)
+    return True
 
 
 def _announced_json(text: str, limits: Limits) -> Any:

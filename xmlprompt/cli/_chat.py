@@ -10,11 +10,16 @@ from contextlib import suppress
 from ..bridge import Bridge
 from ..chat import Chat, Turn
 from ..frontends import result_text
-from ..messages import Model, ToolCall, ToolError, ToolResult
-from ..models import AnthropicModel, LocalModel, OpenAIModel
+from ..messages import ToolCall, ToolError, ToolResult
+from ..models import AnthropicModel, LocalModel, Model, ModelError, OpenAIModel, ResponsesModel
 from ..registry import Registry
 from ..schema import clipped, dumps, one_line
+from ..tools import Context
 from ._inputs import Mistake, is_offered, load_context, load_registry, require_context
+
+
+class ChatFailed(Exception):
+    """The last message got no answer, and the user has been told why."""
 
 
 def chat(options: Namespace) -> None:
@@ -25,35 +30,55 @@ def chat(options: Namespace) -> None:
             require_context(tool, context)
     provider = options.provider or ("openai" if options.model or options.base_url else "local")
     max_rounds = (1 if provider == "local" else 8) if options.max_rounds is None else options.max_rounds
-    if max_rounds < 1:
-        raise Mistake("--max-rounds must be at least 1.")
+    for flag, number in (("--max-rounds", max_rounds), ("--max-tools", options.max_tools)):
+        if number is not None and number < 1:
+            raise Mistake(f"{flag} must be at least 1.")
     if not options.debug:  # a tool's exception is shown in its result's line
         logging.getLogger("xmlprompt").addHandler(logging.NullHandler())
-    talk = Chat(_model(provider, options), Bridge(registry), system=options.system, max_rounds=max_rounds)
+    bridge = Bridge(registry, max_tools=options.max_tools)
+    talk = Chat(_model(provider, options), bridge, system=options.system, max_rounds=max_rounds)
+    has_failed = False
     with suppress(EOFError):
         while True:
             if not (message := input("you: " if sys.stdin.isatty() else "").strip()):
                 continue
-            turn = _show(talk.stream(message, context))
-            while turn.pending:
-                turn = _show(talk.stream_resume({call.id: _is_approved(call) for call in turn.pending}, context))
-            if turn.status != "done":
-                print(f"(the reply ended as: {turn.status})")
+            try:
+                _converse(talk, message, context)
+            except ModelError as error:
+                if options.debug:
+                    raise
+                print(f"xmlprompt: {_printable(one_line(error))}", file=sys.stderr)
+                has_failed = True
+            else:
+                has_failed = False
+    if has_failed:  # a script that pipes messages in must be able to tell
+        raise ChatFailed
+
+
+def _converse(talk: Chat, message: str, context: Context) -> None:
+    turn = _show(talk.stream(message, context))
+    while turn.pending:
+        turn = _show(talk.stream_resume({call.id: _is_approved(call) for call in turn.pending}, context))
+    if turn.status != "done":
+        print(f"(the reply ended as: {turn.status})")
 
 
 def _model(provider: str, options: Namespace) -> Model:
-    settings = {} if options.temperature is None else {"temperature": options.temperature}
+    given = {"temperature": options.temperature, "native": options.native, "cache": options.cache or None}
+    settings = {name: value for name, value in given.items() if value is not None}
+    if options.cache and provider != "anthropic":
+        raise Mistake("--cache is for --provider anthropic. Other providers cache without being asked.")
     if provider == "local":
-        if options.base_url:
-            raise Mistake("--base-url is for a server, not for --provider local.")
+        if options.base_url or settings.pop("native", False):
+            raise Mistake("--base-url is for a server, and so is --native; not for --provider local.")
         return LocalModel(options.model, **settings) if options.model else LocalModel(**settings)
     if not options.model:
         raise Mistake("Name the server's model with --model.")
     if options.base_url and "://" not in options.base_url:
         raise Mistake("--base-url starts with http:// or https://.")
-    return (OpenAIModel if provider == "openai" else AnthropicModel)(
-        options.model, base_url=options.base_url, **settings
-    )
+    served = {"openai": OpenAIModel, "responses": ResponsesModel, "anthropic": AnthropicModel}
+    model: Model = served[provider](options.model, base_url=options.base_url, **settings)
+    return model
 
 
 def _printable(text: str) -> str:
@@ -65,7 +90,7 @@ def _is_approved(call: ToolCall) -> bool:
     return input(_printable(f"Run {call.name} {dumps(call.arguments)}? [y/N] ")).strip().lower() in ("y", "yes")
 
 
-def _show(events: Iterable[str | ToolCall | ToolResult | Turn]) -> Turn:
+def _show(events: Iterable[object]) -> Turn:
     line_end = ""
     for event in events:
         print(_printable(event) if isinstance(event, str) else line_end, end="", flush=True)

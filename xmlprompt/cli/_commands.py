@@ -36,7 +36,7 @@ def tools(options: Namespace) -> None:
             for name, tool in entries.items():
                 shape = tool._shape
                 fields = ", ".join(field if field in shape.required else f"{field}?" for field in shape.fields)
-                marks = " [approval]" * tool.approval + " [conditional]" * bool(tool.when)
+                marks = " [approval]" * bool(tool.approval) + " [conditional]" * bool(tool.when)
                 summary = tool.description.partition("\n")[0]
                 print(f"{kind} {name}({fields}){marks}  {summary}".rstrip())
 

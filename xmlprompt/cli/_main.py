@@ -12,7 +12,7 @@ from ..messages import ToolError
 from ..models import ModelError
 from ..schema import ArgumentError, one_line
 from . import _commands
-from ._chat import chat
+from ._chat import ChatFailed, chat
 from ._inputs import Mistake
 
 
@@ -26,6 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 130
+    except ChatFailed:
+        return 1
     except Exception as error:
         if options.debug:
             raise
@@ -81,7 +83,12 @@ def _parser() -> argparse.ArgumentParser:
     talk = command(chat, "talk to a model that can use the tools")
     talk.add_argument("--model", help="a served model's name; by default the embedded model is downloaded and run")
     talk.add_argument("--base-url", help="the server, such as http://localhost:11434/v1")
-    talk.add_argument("--provider", choices=["openai", "anthropic", "local"], help="openai if --model is given")
+    providers = ["openai", "responses", "anthropic", "local"]
+    talk.add_argument("--provider", choices=providers, help="openai if --model is given")
+    native_help = "use the server's own tool calling; the default for responses and anthropic"
+    talk.add_argument("--native", action=argparse.BooleanOptionalAction, help=native_help)
+    talk.add_argument("--cache", action="store_true", help="ask Anthropic to cache the prompt")
+    talk.add_argument("--max-tools", type=int, metavar="N", help="list only the N best matches of many tools")
     talk.add_argument("--system", metavar="TEXT", help="the system prompt")
     talk.add_argument("--temperature", type=float, help="by default, the model's own")
     talk.add_argument("--max-rounds", type=int, metavar="N", help="rounds of calls in a turn: 8, or 1 if local")

@@ -1,39 +1,38 @@
 """From an API's response to calls for the bridge, and from their results to that API's messages."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ..bridge import Bridge, Outcome
 from ..messages import ToolCall
+from ..models import as_json, read_chat_completion, read_message, read_response
 
-_WHOLE_ENDINGS = (None, "stop", "tool_calls", "function_call", "completed", "tool_use", "end_turn", "stop_sequence")
+_READERS = {"chat": read_chat_completion, "responses": read_response, "anthropic": read_message}
+_NOT_WHOLE: Any = None
 
 
 def read_calls(response: object) -> list[ToolCall]:
     """The calls in a Chat Completions, Responses or Anthropic response, unchecked, for `Bridge.handle`.
 
     The response is the SDK's object or its JSON. If it was cut off or refused, the bridge will refuse its calls.
+    A call that has no id is given one, in the response too, so that the turn matches its results when it goes back.
     """
+    if _opened(response)[0] == "chat":
+        _fill_in_ids(response)
     api, body = _opened(response)
-    calls: list[tuple[str, Any, str]]
-    if api == "chat":
-        ending, parts = body["choices"][0].get("finish_reason"), body["choices"][0]["message"].get("tool_calls") or ()
-        calls = [
-            (p["function"]["name"], p["function"].get("arguments") or "", p["id"]) for p in parts if p.get("function")
-        ]
-    elif api == "responses":
-        ending, parts = body.get("status"), body["output"]
-        calls = [
-            (p["name"], p.get("arguments") if p.get("status") in (None, "completed") else None, p["call_id"])
-            for p in parts
-            if p["type"] == "function_call"
-        ]
+    reply = _READERS[api](dict(body))
+    # Arguments that were cut short can look whole.
+    return [call if reply.finish == "stop" else replace(call, arguments=_NOT_WHOLE) for call in reply.calls]
+
+
+def _fill_in_ids(response: Any) -> None:
+    if isinstance(response, Mapping):
+        for call in response["choices"][0]["message"].get("tool_calls") or ():
+            call["id"] = call.get("id") or ToolCall("", {}).id
     else:
-        ending, parts = body["stop_reason"] or "unfinished", body["content"]
-        calls = [(p["name"], p.get("input"), p["id"]) for p in parts if p["type"] == "tool_use"]
-    if ending not in _WHOLE_ENDINGS:  # arguments that were cut short can look whole
-        calls = [(name, None, call_id) for name, _, call_id in calls]
-    return [ToolCall(*call) for call in calls]
+        for call in response.choices[0].message.tool_calls or ():
+            call.id = call.id or ToolCall("", {}).id
 
 
 def result_messages(bridge: Bridge, response: object, outcome: Outcome) -> list[Any]:
@@ -55,7 +54,7 @@ def result_messages(bridge: Bridge, response: object, outcome: Outcome) -> list[
 
 def _opened(response: Any) -> tuple[str, Mapping[str, Any]]:
     """Which API a response is from, and its JSON."""
-    body = response.model_dump(warnings=False) if hasattr(response, "model_dump") else response
+    body = as_json(response) if hasattr(response, "model_dump") else response
     if isinstance(body, Mapping):
         if body.get("choices") and "message" in body["choices"][0]:
             return "chat", body

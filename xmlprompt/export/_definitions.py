@@ -4,9 +4,8 @@ import re
 from copy import deepcopy
 from typing import Any, Literal
 
-from ..bridge import Bridge
 from ..registry import Registry
-from ..schema import ANTHROPIC, OPENAI, Provider, Strict, object_root
+from ..schema import ANTHROPIC, OPENAI, Provider, Strict, object_root, portable
 from ..tools import Context
 
 
@@ -42,12 +41,12 @@ def _definitions(
     registry: Registry, provider: Provider, schema_key: str, strict: bool, context: Context | None
 ) -> list[dict[str, Any]]:
     definitions = []
-    for name, tool in Bridge(registry)._engine.offered(context).items():
+    for name, tool in registry._offered(context).items():
         try:
             if not re.fullmatch(rf"[A-Za-z0-9_-]{{1,{provider.name_length}}}", name):
                 allowed = f"at most {provider.name_length} ASCII letters, digits, _ and -"
                 raise ValueError(f"a name is {allowed}. Rename it with name=..., or change its prefix")
-            schema = Strict(provider).document(tool.schema) if strict else object_root(tool.schema)
+            schema = Strict(provider).document(tool.schema) if strict else object_root(portable(tool.schema))
         except ValueError as error:
             raise ValueError(f"{provider.name} can't take the tool {name!r}: {error}.") from None
         definition = {"name": name, "description": tool.description, schema_key: deepcopy(schema)}

@@ -40,12 +40,12 @@ class Server:
     async def _list_tools(self, _request: Any, _params: Any) -> Any:
         tools = [
             self._types.Tool(name=name, description=tool.description, input_schema={**tool.schema, "type": "object"})
-            for name, tool in self._bridge._engine.offered(self._context).items()
+            for name, tool in self._bridge._options.registry._offered(self._context).items()
         ]
         return self._types.ListToolsResult(tools=tools)
 
     async def _call_tool(self, _request: Any, params: Any) -> Any:
-        if params.name not in self._bridge._engine.offered(self._context):
+        if params.name not in self._bridge._options.registry._offered(self._context):
             raise self._invalid(f"Unknown tool: {params.name}")
         result = await self._run(ToolCall(params.name, params.arguments or {}))
         text = result_text(result)

@@ -8,12 +8,12 @@ from threading import Event, Lock
 from typing import Any
 
 from ..imports import import_extra
-from ..messages import Finish, Message, ModelError, Reply, Usage
-from ._adapter import Adapter
+from ..messages import Finish, ModelError, Reply, Request, Usage
+from ._model import Model
 from ._turns import alternating, merged
 
 
-class LocalModel(Adapter):
+class LocalModel(Model):
     """A chat model that is downloaded if need be, loaded now, and run in this process. Needs the `local` extra.
 
     Args:
@@ -47,7 +47,7 @@ class LocalModel(Adapter):
         # Most CPUs emulate half precision, several times slower.
         self._load(device, dtype or ("float32" if device == "cpu" else "auto"), progress)
 
-    def stream(self, messages: list[Message]) -> Generator[str | Reply, None, None]:
+    def respond(self, request: Request) -> Generator[str | Reply, None, None]:
         """Yield pieces of text as they come, then the whole `Reply`. Closing it stops the generation."""
         from concurrent.futures import ThreadPoolExecutor
 
@@ -57,7 +57,7 @@ class LocalModel(Adapter):
         stop, pieces = Event(), []
         worker = ThreadPoolExecutor(max_workers=1)
         try:
-            generation = worker.submit(self._generate, messages, streamer, stop)
+            generation = worker.submit(self._generate, request.as_dicts(), streamer, stop)
             # After a failure nothing else would end the loop below.
             generation.add_done_callback(lambda _: streamer.on_finalized_text("", stream_end=True))
             for piece in filter(None, streamer):
@@ -96,7 +96,7 @@ class LocalModel(Adapter):
             if hide_bars:
                 bars.enable_progress_bar()
 
-    def _generate(self, messages: list[Message], streamer: Any, stop: Event) -> tuple[Finish, Usage]:
+    def _generate(self, messages: list[dict[str, str]], streamer: Any, stop: Event) -> tuple[Finish, Usage]:
         with self._lock:
             if stop.is_set():  # Given up while it waited for its turn.
                 return "length", Usage()
@@ -121,8 +121,8 @@ class LocalModel(Adapter):
         cut_off = len(written) >= limit and written[-1] not in ends
         return "length" if cut_off else "stop", Usage(read, len(written))
 
-    def _prompt(self, messages: list[Message]) -> str:
-        def render(turns: list[Message]) -> str:
+    def _prompt(self, messages: list[dict[str, str]]) -> str:
+        def render(turns: list[dict[str, str]]) -> str:
             return str(self._tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True))
 
         # A template with no system role either raises or silently leaves the text out.

@@ -1,54 +1,58 @@
 """A model for tests."""
 
-from collections.abc import AsyncGenerator, Generator, Iterable
+from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from threading import Lock
 
-from ..messages import Message, ModelError, Reply
-from ._adapter import Adapter
+from ..messages import ModelError, Reply, Request, ToolCall
+from ._model import Model
+
+Line = str | Reply | ToolCall | Sequence[ToolCall] | BaseException | type[BaseException]
 
 
-class ScriptedModel(Adapter):
+class ScriptedModel(Model):
     """A model that gives prepared replies in order and records what it was sent.
 
     Args:
-        replies: Texts, `Reply` objects and exceptions to raise. A lone one is a script of one reply.
+        replies: Texts, `Reply` objects, `ToolCall`s, lists of calls that come in one reply, and exceptions to raise.
+            A lone one is a script of one reply.
         chunk_size: Characters in each streamed piece.
+        native: Whether it is treated as a model with native tool calling.
 
     Attributes:
-        requests: A copy of the messages of each request so far.
+        requests: The messages of each request so far, as `{"role", "content"}` dicts.
     """
 
+    takes_files = True
+
     def __init__(
-        self,
-        replies: Iterable[str | Reply | BaseException | type[BaseException]] | Reply | BaseException,
-        *,
-        chunk_size: int = 4,
+        self, replies: Iterable[Line] | Reply | ToolCall | BaseException, *, chunk_size: int = 4, native: bool = False
     ) -> None:
         if chunk_size < 1:
             raise ValueError(f"chunk_size must be at least 1, not {chunk_size}.")
-        self.requests: list[list[Message]] = []
-        self._replies = iter([replies] if isinstance(replies, str | Reply | BaseException) else replies)
+        self.requests: list[list[dict[str, str]]] = []
+        self.native = native
+        self._replies = iter([replies] if isinstance(replies, str | Reply | ToolCall | BaseException) else replies)
         self._chunk_size = chunk_size
         self._lock = Lock()
 
-    def stream(self, messages: list[Message]) -> Generator[str | Reply, None, None]:
+    def respond(self, request: Request) -> Generator[str | Reply, None, None]:
         """Yield the next reply's text in small pieces, then the `Reply`."""
-        reply = self._next_reply(messages)
-        for start in range(0, len(reply.text), self._chunk_size):
+        reply = self._next_reply(request.as_dicts())
+        for start in range(0, len(reply.text) if request.stream else 0, self._chunk_size):
             yield reply.text[start : start + self._chunk_size]
         yield reply
 
-    async def astream(self, messages: list[Message]) -> AsyncGenerator[str | Reply, None]:
-        """Like `stream`. Other tasks get a turn between pieces, as they would with a real model."""
+    async def arespond(self, request: Request) -> AsyncGenerator[str | Reply, None]:
+        """Like `respond`. Other tasks get a turn between pieces, as they would with a real model."""
         import asyncio
 
-        for item in self.stream(messages):
+        for item in self.respond(request):
             await asyncio.sleep(0)
             yield item
 
-    def _next_reply(self, messages: list[Message]) -> Reply:
+    def _next_reply(self, messages: list[dict[str, str]]) -> Reply:
         with self._lock:
-            self.requests.append([dict(message) for message in messages])
+            self.requests.append(messages)
             try:
                 reply = next(self._replies)
             except StopIteration:
@@ -62,4 +66,7 @@ class ScriptedModel(Adapter):
             return reply
         if isinstance(reply, BaseException | type):
             raise reply
-        raise TypeError(f"A scripted reply is a str, a Reply or an exception, not {reply!r}.")
+        calls = [reply] if isinstance(reply, ToolCall) else reply
+        if isinstance(calls, list | tuple) and all(isinstance(call, ToolCall) for call in calls):
+            return Reply("", calls=tuple(calls))
+        raise TypeError(f"A scripted reply is a str, a Reply, a ToolCall, a list of calls or an error, not {reply!r}.")

@@ -1,31 +1,124 @@
-"""Reshaping a conversation for models that are strict about roles."""
+"""Reshaping a conversation for an API that is strict about roles, ids and whose data it gets."""
 
-from ..messages import Message
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from hashlib import sha256
+from typing import Any
+
+from ..files import File
+from ..messages import ANY_PROVIDER, Message, Part, ProviderData, ResultPart
 
 _NO_TEXT = "(no text)"
 
 
-def merged(messages: list[Message]) -> list[Message]:
-    """Join neighbours of one role and leave no message blank, which every model accepts."""
-    turns: list[Message] = []
+def for_provider(messages: Iterable[Message], label: str, keeps_id: Callable[[str], object]) -> Iterator[Message]:
+    """The messages with no other provider's data, and with calls and results paired by ids that this one takes.
+
+    A provider's own turn starts with its data, and keeps only the calls that are in that data. A result whose call
+    is not sent as a call goes as a user's text. An id depends only on what came before it, so it never changes.
+    """
+    used: set[str] = set()
+    wire_ids: dict[str, str] = {}
     for message in messages:
-        role, content = message["role"], message["content"]
-        if not content.strip():
-            if role != "user":
-                continue
-            content = _NO_TEXT  # Dropping it would ask the model to continue its own last turn.
-        if turns and turns[-1]["role"] == role:
-            turns[-1]["content"] += "\n\n" + content
+        own = own_data(message, label)
+        if own and own.provider == ANY_PROVIDER:
+            yield message
+        elif message.role == "assistant":
+            calls = message.calls[: len(own.call_ids)] if own else message.calls
+            wire_ids = {}
+            for index, call in enumerate(calls):
+                wanted = own.call_ids[index] if own else call.id if keeps_id(call.id) else ""
+                while not wanted or wanted in used:
+                    wanted = sha256(f"{wanted} {call.id}".encode(errors="replace")).hexdigest()[:9]  # as Mistral asks
+                used.add(wanted)
+                wire_ids[call.id] = wanted
+            yield Message("assistant", (own or message.text, *(replace(c, id=wire_ids[c.id]) for c in calls)))
+        elif message.role == "tool":
+            yield from _paired_results(message, wire_ids)
         else:
-            turns.append({**message, "content": content})
+            yield message
+
+
+def is_legal_id(call_id: str) -> bool:
+    return bool(re.fullmatch(r"[A-Za-z0-9_-]{1,40}", call_id))
+
+
+def legal_name(name: str) -> str:
+    """The nearest name for a tool that every provider takes."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
+
+
+def own_data(message: Message, label: str) -> ProviderData | None:
+    return next((p for p in message.parts if isinstance(p, ProviderData) and p.provider in (label, ANY_PROVIDER)), None)
+
+
+def _paired_results(message: Message, wire_ids: dict[str, str]) -> Iterator[Message]:
+    paired: list[Part] = []
+    others: list[Part] = []
+    for part in message.parts:
+        if isinstance(part, ResultPart) and part.call_id in wire_ids:
+            paired.append(part._replace(call_id=wire_ids[part.call_id]))
+        else:
+            others += ["\n" * bool(others) + str(part), *getattr(part, "files", ())]
+    if paired:
+        yield Message("tool", tuple(paired))
+    if others:
+        yield Message("user", tuple(others))
+
+
+def results_of(message: Message) -> list[ResultPart]:
+    return [part for part in message.parts if isinstance(part, ResultPart)]
+
+
+def content_of(parts: Iterable[Part], text_type: str, file_part: Callable[[File], Any]) -> Any:
+    """Text as one string or, with files among it, a list of the API's parts in the same order."""
+    pieces: list[str | File] = []
+    for part in parts:
+        if isinstance(part, str) and pieces and isinstance(pieces[-1], str):
+            pieces[-1] += part
+        elif isinstance(part, str | File):
+            pieces.append(part)
+    if not any(isinstance(piece, File) for piece in pieces):
+        return "".join(map(str, pieces))
+    filled = [piece for piece in pieces if isinstance(piece, File) or piece.strip()]
+    return [file_part(each) if isinstance(each, File) else {"type": text_type, "text": each} for each in filled]
+
+
+def data_url(file: File) -> str:
+    return f"data:{file.media_type};base64,{file.base64()}"
+
+
+def merged(messages: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Join neighbours of one role and leave no message blank, which every model accepts."""
+    turns: list[dict[str, Any]] = []
+    for message in map(dict, messages):
+        content = message.get("content") or ""
+        if not _is_call_or_result(message) and isinstance(content, str) and not content.strip():
+            if message["role"] != "user":
+                continue
+            message["content"] = content = _NO_TEXT  # Dropping it would ask the model to continue its own last turn.
+        last = turns[-1] if turns else None
+        if not last or last["role"] != message["role"] or _is_call_or_result(last) or _is_call_or_result(message):
+            turns.append(message)
+        elif isinstance(last["content"], str) and isinstance(content, str):
+            last["content"] += "\n\n" + content
+        else:
+            last["content"] = as_blocks(last["content"]) + as_blocks(content)
     return turns
 
 
-def alternating(messages: list[Message]) -> list[Message]:
-    """Only user and assistant turns, the user's first. System text is spoken by the user."""
-    turns = merged(
-        [{**message, "role": "user"} if message["role"] == "system" else message for message in merged(messages)]
-    )
+def alternating(messages: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """No system turns, and the user's turn first. System text is spoken by the user."""
+    turns = merged({**each, "role": "user"} if each["role"] == "system" else each for each in merged(messages))
     if turns and turns[0]["role"] != "user":
         turns.insert(0, {"role": "user", "content": _NO_TEXT})
     return turns
+
+
+def as_blocks(content: Any) -> list[Any]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
+
+
+def _is_call_or_result(message: dict[str, Any]) -> bool:
+    return message["role"] in ("tool", "function") or bool(message.get("tool_calls") or message.get("function_call"))

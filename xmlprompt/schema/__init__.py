@@ -19,7 +19,7 @@ from ._faults import (
 )
 from ._json import as_text, dumps, encoders, opaque_text, to_json
 from ._patterns import compiled_pattern
-from ._portable import ANTHROPIC, OPENAI, Provider, Strict, object_root
+from ._portable import ANTHROPIC, OPENAI, Provider, Strict, object_root, portable
 from ._shape import Schema, Shape, json_type, same_json
 
 __all__ = [
@@ -50,6 +50,7 @@ __all__ = [
     "opaque_text",
     "outline",
     "path_text",
+    "portable",
     "rewritten",
     "same_json",
     "shown",

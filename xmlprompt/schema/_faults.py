@@ -10,6 +10,8 @@ Path = tuple[str | int, ...]
 
 
 class Fault(NamedTuple):
+    """One thing that is wrong with a value: the `path` of keys and indexes to it, and a `message`."""
+
     path: Path
     message: str
     kind: Literal["invalid", "missing", "unknown"] = "invalid"

@@ -23,18 +23,60 @@ ANTHROPIC = Provider("Anthropic", 128, {"default"}, {*_FORMATS, "uri"})
 _OPENAI_MAXIMA = {"properties": 5000, "levels of objects": 10, "enum values": 1000}
 _REBUILT = {"type", "description", "enum", "const", "properties", "required", "additionalProperties", "items"}
 _NULL = {"type": "null"}
+_HOLD_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+_HOLD_SCHEMAS = {
+    *("items", "prefixItems", "contains", "additionalProperties", "propertyNames", "unevaluatedProperties"),
+    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
+}
 
 
-def object_root(schema: Schema) -> Schema:
-    """Strict or not, both providers want one plain object at the top."""
+def object_root(schema: Schema, *, merge_forms: bool = False) -> Schema:
+    """The schema with one plain object at the top, which both providers want, strict or not.
+
+    Arguments that have several forms raise ValueError or, with `merge_forms`, become one object with all their fields.
+    """
     shape = Shape(schema)
     if len(shape.options) == 1:
         schema = shape.options[0].schema
     elif not shape.fields.keys() <= schema.get("properties", {}).keys():
-        raise ValueError("its arguments have several forms. Make a tool of each, or put them under one property")
+        if not merge_forms:
+            raise ValueError("its arguments have several forms. Make a tool of each, or put them under one property")
+        schema = {**schema, "properties": {name: _in_any_form(shape, name) for name in shape.fields}}
     rules = {key: value for key, value in schema.items() if key in ("$ref", "allOf", "anyOf", "oneOf", "not", "enum")}
     kept = {key: value for key, value in schema.items() if key not in rules}
     return _described({**kept, "type": "object", "properties": kept.get("properties", {})}, rules)
+
+
+def _in_any_form(shape: Shape, name: str) -> Schema:
+    schemas = (option.properties[name].schema for option in shape.options if name in option.properties)
+    forms = list({dumps(schema): schema for schema in schemas}.values())
+    return forms[0] if len(forms) == 1 else {"anyOf": forms}
+
+
+def portable(schema: Any) -> Any:
+    """A copy in the spelling that both providers take: draft 2020-12, with `items` on every array."""
+    if not isinstance(schema, dict):
+        return schema
+    copy = {key: value for key, value in schema.items() if key != "$schema"}
+    if isinstance(copy.get("items"), list):
+        copy["prefixItems"], copy["items"] = copy["items"], copy.pop("additionalItems", {})
+    for name, demand in copy.pop("dependencies", {}).items():
+        keyword = "dependentRequired" if isinstance(demand, list) else "dependentSchemas"
+        copy[keyword] = {**copy.get(keyword, {}), name: demand}
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(copy.get(exclusive), bool) and copy.pop(exclusive) and bound in copy:
+            copy[exclusive] = copy.pop(bound)
+    types = copy.get("type")
+    if "array" in (types if isinstance(types, list) else [types]) and not isinstance(copy.get("items"), dict):
+        if copy.get("items") is False:
+            copy.setdefault("maxItems", len(copy.get("prefixItems", ())))
+        copy["items"] = {}
+    for key, value in copy.items():
+        if key in _HOLD_NAMED_SCHEMAS:
+            copy[key] = {name: portable(each) for name, each in value.items()}
+        elif key in _HOLD_SCHEMAS:
+            copy[key] = [*map(portable, value)] if isinstance(value, list) else portable(value)
+    return copy
 
 
 class Strict:

@@ -1,0 +1,164 @@
+"""`Model`, the base of every model, and the models that are made of another."""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping
+from contextlib import aclosing, closing
+from contextvars import copy_context
+from functools import partial
+from typing import Any, TypeVar
+
+from ..messages import Reply, Request, as_reply, call_markup, from_dicts
+from ..steps import Work, settled
+
+T = TypeVar("T")
+Dicts = Iterable[Mapping[str, Any]]
+ModelFunction = Callable[[list[dict[str, str]]], str | Reply | Awaitable[str | Reply]]
+
+
+class Model(ABC):
+    """A model that streams, and may take files and call tools natively. A subclass implements `respond`.
+
+    Attributes:
+        native: Whether requests carry tools, calls and results as data. Otherwise they are written as text.
+        takes_files: Whether a request may hold a `File`.
+        name: The model's name, for traces.
+        provider: Whose API it speaks, for traces.
+    """
+
+    native = False
+    takes_files = False
+    name = ""
+    provider = ""
+
+    @abstractmethod
+    def respond(self, request: Request) -> Generator[str | Reply, None, None]:
+        """Yield any pieces of text as they come, and last the whole `Reply`. Closing the generator stops the work."""
+
+    def arespond(self, request: Request) -> AsyncGenerator[str | Reply, None]:
+        """`respond` for async code. Unless a subclass overrides this, `respond` runs in a thread."""
+        return _in_thread(self.respond(request))
+
+    def __call__(self, messages: Dicts) -> Reply:
+        """Reply to a list of `{"role", "content"}` dicts. Any call is written into the reply's text."""
+        return _with_calls_in_text(whole_reply(self, Request(from_dicts(messages))))
+
+    async def acall(self, messages: Dicts) -> Reply:
+        """Like calling the model, without blocking the event loop."""
+        return _with_calls_in_text(await awhole_reply(self, Request(from_dicts(messages))))
+
+    def stream(self, messages: Dicts) -> Generator[str | Reply, None, None]:
+        """Like calling the model, but yield pieces of text as they come, and then the whole `Reply`."""
+        with closing(self.respond(Request(from_dicts(messages), stream=True))) as items:
+            for item in items:
+                yield from _as_text_items(item)
+
+    async def astream(self, messages: Dicts) -> AsyncGenerator[str | Reply, None]:
+        """Like `stream`, without blocking the event loop."""
+        async with aclosing(self.arespond(Request(from_dicts(messages), stream=True))) as items:
+            async for item in items:
+                for each in _as_text_items(item):
+                    yield each
+
+
+class WrappedModel(Model):
+    """A model that passes each request on to `self.model`, and can do all that it can.
+
+    Subclass it and override `respond` to log, retry or change requests. For async code your `respond` runs in a
+    thread, unless you override `arespond` too.
+
+    Args:
+        model: A `Model`, or a plain function.
+    """
+
+    def __init__(self, model: Model | ModelFunction) -> None:
+        self.model = model = as_model(model)
+        self.native, self.takes_files = model.native, model.takes_files
+        self.name, self.provider = model.name, model.provider
+
+    def respond(self, request: Request) -> Generator[str | Reply, None, None]:
+        """Yield what the wrapped model yields."""
+        yield from self.model.respond(request)
+
+
+class _PlainModel(Model):
+    """Any callable that takes role and content dicts. It may also have `acall`, `stream` and `astream`."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def respond(self, request: Request) -> Generator[str | Reply, None, None]:
+        if request.stream and hasattr(self._function, "stream"):
+            yield from self._function.stream(request.as_dicts())
+        else:
+            yield as_reply(settled(self._function(request.as_dicts())))
+
+    async def arespond(self, request: Request) -> AsyncGenerator[str | Reply, None]:
+        function, messages = self._function, request.as_dicts()
+        if not request.stream or not (hasattr(function, "astream") or hasattr(function, "stream")):
+            on_loop = partial(function.acall, messages) if hasattr(function, "acall") else None
+            yield as_reply(await Work(partial(function, messages), on_loop).arun())
+            return
+        items = function.astream(messages) if hasattr(function, "astream") else super().arespond(request)
+        try:
+            async for item in items:
+                yield item
+        finally:
+            if hasattr(items, "aclose"):
+                await items.aclose()
+
+
+def as_model(model: object) -> Model:
+    if not callable(model):
+        raise TypeError(f"A model is a callable, such as OpenAIModel(name); {model!r} is not.")
+    # A subclass that overrides one of the ways to pass dicts expects requests to come that way.
+    ways = ("__call__", "acall", "stream", "astream")
+    if isinstance(model, Model) and all(getattr(type(model), way) is getattr(Model, way) for way in ways):
+        return model
+    return _PlainModel(model)
+
+
+def whole_reply(model: Model, request: Request) -> Reply:
+    return joined(list(model.respond(request)))
+
+
+async def awhole_reply(model: Model, request: Request) -> Reply:
+    return joined([item async for item in model.arespond(request)])
+
+
+def joined(items: list[str | Reply]) -> Reply:
+    """The reply that a model yielded or, if it yielded only text, one made of that."""
+    replies = [item for item in items if not isinstance(item, str)]
+    return as_reply(replies[-1]) if replies else Reply("".join(map(str, items)))
+
+
+def _with_calls_in_text(reply: Reply) -> Reply:
+    if not reply.calls:
+        return reply
+    calls = [call_markup(call, is_whole=reply.finish == "stop") for call in reply.calls]
+    return Reply("\n".join(filter(None, [reply.text, *calls])), reply.finish, reply.usage)
+
+
+def _as_text_items(item: str | Reply) -> list[str | Reply]:
+    if isinstance(item, str) or not item.calls:
+        return [item]
+    reply = _with_calls_in_text(item)
+    return [reply.text[len(item.text) :], reply]
+
+
+async def _in_thread(items: Generator[T, None, None]) -> AsyncGenerator[T, None]:
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    # One thread of its own, so that after a cancellation `close` queues behind the step that still runs.
+    worker, context = ThreadPoolExecutor(max_workers=1), copy_context()
+    advance = partial(context.run, next, items, None)
+    step = worker.submit(advance)
+    try:
+        while (item := await asyncio.wrap_future(step)) is not None:
+            yield item
+            step = worker.submit(advance)
+    finally:
+        closed = worker.submit(context.run, items.close)
+        worker.shutdown(wait=False)
+        if step.done():
+            await asyncio.shield(asyncio.wrap_future(closed))
