@@ -1,9 +1,9 @@
 """From a model's text to the calls that it attempts and the words that are for the user."""
 
+from ._dialects import CALL_FORM, NAMES_FORM, OLD_MARKER, RESULT_LEAD
 from ._escape import escape_markup
 from ._literals import Broken, Literals, Text, Unfit, number, put, whole_value
-from ._markers import CALL_FORM, NAMES_FORM, OLD_MARKER, RESULT_LEAD, Names
-from ._objects import Attempt
+from ._objects import Attempt, Names
 from ._reader import Reading, read
 from ._stream import StreamFilter
 from ._tags import Repeated, Tags, add_repeatable

@@ -6,10 +6,21 @@ from typing import Any
 
 from ..limits import Limits
 from ..tools import NAME, Tool
-from ._literals import Broken, Literals, Unfit, cut_off, put, skip
-from ._markers import BAR, FRAMES, RESULT_JSON, Names
-from ._objects import ARGUMENT_KEYS, BOOKKEEPING_KEYS, NAME_KEYS, USUAL_ARGUMENT_KEYS, Attempt, Echo, Objects
-from ._tags import SPACE, Tag, Tags, add_repeatable
+from ._dialects import DIALECTS, OLD_MARKER
+from ._literals import SPACE, Broken, Literals, Text, Unfit, cut_off, put, skip, too_many_items
+from ._markers import BAR, FRAMES, RESULT_JSON, any_of, pattern_of, worded_call_at
+from ._objects import (
+    ARGUMENT_KEYS,
+    BOOKKEEPING_KEYS,
+    NAME_KEYS,
+    NOT_AN_OBJECT,
+    USUAL_ARGUMENT_KEYS,
+    Attempt,
+    Echo,
+    Names,
+    Objects,
+)
+from ._tags import Repeated, Tag, Tags, add_repeatable
 
 Found = tuple[list[Attempt], int]  # and where they end
 
@@ -17,16 +28,24 @@ _PARAMETER_TAGS = ("param", "parameter", "arg", "argument")
 _AROUND_VALUES = (*_PARAMETER_TAGS, *USUAL_ARGUMENT_KEYS, "args", "params", "arg_key")
 _MAX_WRAPPERS = 4
 
-_SEPARATOR = rf"(?:\[ARGS\]|<{BAR}[\w\u2581]{{0,30}}(?:sep|argument_begin){BAR}>)"  # between a name and its arguments
+_EXACT_VALUES = tuple(sign for dialect in DIALECTS for sign in dialect.exact_values)
+
+_LISTED_SEPARATOR = any_of(separator for dialect in DIALECTS for separator in dialect.separators)
+_SEPARATOR = rf"(?:{_LISTED_SEPARATOR}|<{BAR}[\w\u2581]{{0,30}}sep{BAR}>)"
 # Between calls: separators, brackets around Python calls, a brace too many, and code fences.
 _FILLER = re.compile(rf"(?:[\s,;\]}}]|`{{3,}}+[\w-]*+(?=\s)|`++|\[(?=\s*+[\w.]++\()|{_SEPARATOR})*+")
-_NAMED = re.compile(
-    rf"(?:function{_SEPARATOR})?({NAME})(?:\[CALL_ID\]\w+)?(?:(?P<python>\()|(?=\s*+(?:[{{<]|```|\[ARGS\]|\Z)))"
-)
+_NAMED = re.compile(rf"(?:function{_SEPARATOR})?({NAME})(?=\s*+(?:[{{<]|```|{_SEPARATOR}|\Z))")
+_PYTHON_CALL = re.compile(rf"({NAME})\(")
+_NAME_THEN_JSON = re.compile(rf"""({NAME})(?: *+\n)?(?=\{{\s*+(?:["}}]|\Z))""")
+_RESULT_JSON = re.compile(pattern_of(RESULT_JSON))
 _JSON = re.compile(r"\{|\[\s*+(?:[{\]\"]|\Z)")
 _NAME_IN_JSON = re.compile(rf"""["'](?:{"|".join(NAME_KEYS)})["']\s*:\s*["']({NAME})["']""")
+_NAME_AS_KEY = re.compile(rf"""\{{\s*+["']({NAME})["']\s*+:\s*+\{{""")
 _STRAY_MEMBER = re.compile(r"""[ }\]]*+(?:,\s*+["']?\w++["']?|["']\w++["']) *+[:=]""")
 _ARGUMENTS_FOLLOW = re.compile(r"\s*+(?:\{|<(?:param|arg))")
+_OLD_NAME = re.compile(r" *+([^|\s]++) *+\|")
+_OLD_VALUES = re.compile(r"""[(\["'\d]|[^|\s]++\|""")
+_LABEL = re.compile(r"""\b(\w++)["']? ?[:=>]""")
 _FRAME_IS_OVER = re.compile(r" *+(?:\n|<|\Z)")
 
 
@@ -38,15 +57,13 @@ class Frames:
 
     def __init__(self, text: str, tools: Mapping[str, Tool], limits: Limits) -> None:
         self.text, self.tags, self._limits = text, Tags(text), limits
-        self._objects = Objects(tools, limits.depth)
+        self._objects = Objects(tools, limits)
         self.tool_name = self._objects.tool_name
         self.reached = 0  # the end of the last literal read, call or not
+        self._has_exact_values = False  # a reply is by one family, so one sign holds for the rest of it
 
     def is_frame(self, tag: Tag) -> bool:
         return tag.kind in FRAMES or self.tool_name(tag.word) is not None
-
-    def is_argument(self, at: int) -> bool:
-        return bool(_ARGUMENTS_FOLLOW.match(self.text, at) and self.tags.at(at))
 
     def name_near(self, at: int) -> str:
         """The tool that an unreadable call was for, if that can be seen."""
@@ -56,38 +73,90 @@ class Frames:
         return next(filter(None, map(self.tool_name, re.findall(NAME, head))), "")
 
     def begins_like_call(self, at: int) -> bool:
-        head = self.text[at : at + 400]
-        found = _NAME_IN_JSON.search(head) if head.lstrip("[ \n").startswith("{") else re.search(f"({NAME})", head)
+        if marker := worded_call_at(self.text, at):
+            if name := marker.groupdict().get("name"):
+                return self.tool_name(name) is not None
+            at = marker.end()
+        head = self.text[at : at + 400].lstrip("[ \n")
+        found = (
+            _NAME_IN_JSON.search(head) or _NAME_AS_KEY.match(head) if head[:1] == "{" else re.search(f"({NAME})", head)
+        )
         return bool(found and self.tool_name(found[1]))
 
     def literal_calls(self, at: int, *, marked: bool) -> Found | None:
-        """A run of JSON or Python calls."""
-        attempts: list[Attempt] | None = None
-        in_list = is_python = False
-        while len(attempts or ()) <= self._limits.calls:
+        """A run of JSON or Python calls. It stops at the first call past the limit."""
+        attempts: list[Attempt] = []
+        has_read = in_list = is_python = False
+        while len(attempts) <= self._limits.calls:
             start = skip(_FILLER, self.text, at)
-            filler, reader = self.text[at:start], Literals(self.text, start, self._limits.depth + 2)
+            filler = self.text[at:start]
             in_list = filler.rfind("[") > filler.rfind("]") or (in_list and "]" not in filler)
-            if attempts and RESULT_JSON.match(self.text, start):
+            if attempts and _RESULT_JSON.match(self.text, start):
                 break
-            if _JSON.match(self.text, start):
-                value, self.reached = reader.value(), reader.at
-                found = self._objects.from_json(value, marked)
-            elif (named := _NAMED.match(self.text, start)) and named["python"] and (is_python or not attempts):
-                reader.at, is_python = named.end(), True
+            name, start = self._name_before_json(start, marked=marked)
+            if name:
+                found = self._named_call(name, start)
+            elif _JSON.match(self.text, start):
+                found = self._json_calls(start, marked=marked)
+            elif (python := _PYTHON_CALL.match(self.text, start)) and (is_python or not attempts):
+                is_python, reader = True, self._literals(python.end(), 2)
                 (values, keywords), self.reached = reader.call_arguments(), reader.at
-                is_plain_to_see = bool(attempts) or (in_list and not values) or self.tool_name(named[1])
-                found = (
-                    self._objects.from_python(named[1], values, keywords, marked) if marked or is_plain_to_see else None
-                )
+                is_call = marked or attempts or (in_list and not values) or self.tool_name(python[1])
+                found = self._objects.from_python(python[1], values, keywords, marked) if is_call else None
             elif in_list and not self.text.startswith("</", start):
                 raise cut_off(self.text) if self.text.find("]", start) < 0 else Broken("it is not a list of calls", at)
             else:
-                break
+                return (attempts, self._end_of_literal(at)) if has_read else None
             if found is None:
                 return None
-            attempts, at = [*(attempts or ()), *found], reader.at
-        return None if attempts is None else (attempts, self._end_of_literal(at))
+            attempts += found
+            at, has_read = self.reached, True
+        return attempts, at
+
+    def _literals(self, at: int, wrappers: int) -> Literals:
+        return Literals(self.text, at, self._limits.depth + wrappers, self._limits.items)
+
+    def _name_before_json(self, at: int, *, marked: bool) -> tuple[str | None, int]:
+        """The tool's name, if it stands before the JSON and not in it, and where the JSON starts."""
+        if marker := worded_call_at(self.text, at):
+            return marker.groupdict().get("name"), skip(_FILLER, self.text, marker.end())
+        if not marked and (named := _NAME_THEN_JSON.match(self.text, at)) and self.tool_name(named[1]):
+            return named[1], named.end()
+        return None, at
+
+    def _named_call(self, name: str, at: int) -> list[Attempt]:
+        reader = self._literals(at, 1)
+        members, self.reached = reader.value(), reader.at
+        if not isinstance(members, dict):
+            return [Attempt(name, {}, NOT_AN_OBJECT)]
+        return [Attempt(name, self._objects.unwrapped(name, members))]
+
+    def _json_calls(self, at: int, *, marked: bool) -> list[Attempt] | None:
+        reader = self._literals(at, 2)
+        attempts: list[Attempt] = []
+        for value in reader.items() if self.text[at] == "[" else [reader.value()]:
+            self.reached = reader.at
+            if (found := self._objects.from_json(value, marked)) is None:
+                return None
+            attempts += found
+            if len(attempts) > self._limits.calls:
+                break
+        self.reached = reader.at
+        return attempts if attempts or marked else None
+
+    def after_old_marker(self, at: int) -> Found:
+        """The older marker names a tool, and was taught with no values. Any that follow must not be dropped."""
+        if not (named := _OLD_NAME.match(self.text, at)):
+            return [Attempt("", {}, "the marker names no tool")], at
+        name, start = named[1], skip(_FILLER, self.text, named.end())
+        if not (parameters := self._objects.parameters(name)):
+            return [Attempt(name, {})], named.end()
+        if self.text.startswith("{", start):
+            return self._named_call(name, start), self._end_of_literal(self.reached)
+        following = self.text[start : start + 400].partition("|" + OLD_MARKER)[0]
+        if _OLD_VALUES.match(following) or any(map(Names(parameters).find, _LABEL.findall(following))):
+            raise Broken(f"after the tool's name, {NOT_AN_OBJECT}", start)
+        return [Attempt(name, {})], named.end()
 
     def _end_of_literal(self, at: int) -> int:
         """Takes the filler after it too, unless that is the start of prose."""
@@ -114,14 +183,36 @@ class Frames:
             if self.is_frame(tag):
                 if len(openers) > _MAX_WRAPPERS:
                     raise Broken("its tags are opened again and again", start)
-                return self.frame(tag, openers, sure=sure)
+                return self._frame(tag, openers, sure=sure)
         if not sure:
             return None
         if tag and tag.closing:
             return [], tag.end
         raise cut_off(self.text) if self.text.find(">", start) < 0 else Broken("it is not a call in JSON", start)
 
-    def frame(self, tag: Tag, outer: list[Tag], *, sure: bool) -> Found | None:
+    def tagged_calls(self, tag: Tag, *, sure: bool) -> Found | None:
+        """The calls in the outermost frame, which this tag opens."""
+        if tag.kind == "tool list" and not self.tool_name(tag.word):
+            if '"arguments"' not in (head := self.text[tag.end : tag.end + 300]) or '"description"' in head:
+                raise Echo
+            return self.literal_calls(tag.end, marked=True)
+        found = self._frame(tag, [], sure=sure)
+        if found and len(found[0]) <= self._limits.calls:
+            self._check_nothing_is_left(tag, found[1])
+        return found
+
+    def _check_nothing_is_left(self, opener: Tag, end: int) -> None:
+        """Text between a call and its frame's end may be an argument, which must not be dropped."""
+        at = self.tags.after_closers(end)
+        following = self.tags.at(at)
+        if following and self.is_frame(following):
+            return
+        is_argument = following and (_ARGUMENTS_FOLLOW.match(self.text, at) or (opener.empty and not following.kind))
+        if is_argument or ((closer := self.tags.closer(opener)) and closer.start > at):
+            raise Broken(f"something stands outside the call at {self.text[at : at + 30]!r}", at)
+
+    def _frame(self, tag: Tag, outer: list[Tag], *, sure: bool) -> Found | None:
+        self._note_family(tag)
         attributes = tag.attributes()
         name = next((attributes.pop(key) for key in NAME_KEYS if key in attributes), None)
         names_another = tag.kind and (name or _NAME_IN_JSON.search(self.text, tag.end, tag.end + 80))
@@ -148,6 +239,10 @@ class Frames:
         self._check_not_echo(attempts[0], is_weak)
         return attempts, end
 
+    def _note_family(self, tag: Tag) -> None:
+        source = self.text[tag.start : tag.end]
+        self._has_exact_values = self._has_exact_values or any(sign in source for sign in _EXACT_VALUES)
+
     def _check_not_echo(self, attempt: Attempt, is_weak: bool) -> None:
         parameters = self._objects.parameters(attempt.name)
         for key, value in attempt.arguments.items():
@@ -165,13 +260,14 @@ class Frames:
             start = skip(_FILLER, self.text, at)
             tag = self.tags.at(start)
             if not tag and self.text.startswith("{", start) and not is_whole:
-                reader = Literals(self.text, start, self._limits.depth + 1)
+                reader = self._literals(start, 1)
                 for each, value in self._objects.unwrapped(name, reader.value()).items():
                     put(arguments, each, value)
                 at, is_whole = self._end_of_literal(reader.at), True
                 continue
             attributes = tag.attributes() if tag else {}
-            is_parameter = tag and not tag.closing and names.find(tag.word) and "name" not in attributes
+            is_element = tag and not tag.closing and not self.text.startswith("<|", start)
+            is_parameter = tag and is_element and names.find(tag.word) and "name" not in attributes
             if not tag or (not is_parameter and (tag.kind or self.is_frame(tag))):
                 if tag and tag.closing and self.is_frame(tag) and key is None:
                     return [Attempt(name, arguments)], tag.end
@@ -191,13 +287,18 @@ class Frames:
             if not is_parameter and word in ("arg_key", "key", "name") and key is None:
                 key = str(value).strip()
                 continue
-            add_repeatable(
-                arguments, key or (tag.word if is_parameter else attributes.get("name", tag.word)).strip(), value
-            )
+            key = (key or (tag.word if is_parameter else attributes.get("name", tag.word))).strip()
+            add_repeatable(arguments, key, value)
+            if isinstance(arguments[key], Repeated) and len(arguments[key]) > self._limits.items:
+                raise too_many_items(self._limits.items, at)
             key = None
 
     def _tag_value(self, tag: Tag, names: Names, openers: list[Tag]) -> tuple[Any, int]:
+        self._note_family(tag)
         if closer := self.tags.closer(tag):
+            if self._has_exact_values and not tag.empty and "value" not in (attributes := tag.attributes()):
+                body = self.text[tag.end : closer.start]
+                return body if attributes.get("string") == "true" else Text(body), closer.end
             return self.tags.value(tag, closer.start), closer.end
         # Left open, which is no cut if the frame around it is closed.
         frame_end = next(filter(None, map(self.tags.closer, reversed(openers))), None)
@@ -219,4 +320,4 @@ class Frames:
             holds_tags = True
         if holds_tags and tag.word.lower() not in _PARAMETER_TAGS:  # they may be misspelt arguments
             return Unfit(None, f"<{tag.word}> is never closed", fatal=True), end
-        return self.tags.value(tag, end), end
+        return self.tags.value(tag, end, is_open=True), end

@@ -1,124 +1,263 @@
-"""The landmarks of a reply: where reasoning, a call, a quotation or a made-up result may begin."""
+"""Finding landmarks: the places in a reply where reasoning, a call, a quotation or a made-up result may begin or end.
+
+They come from the dialect table, and from general rules for tags, which cover families that have no row.
+"""
 
 import re
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
-Kind = Literal["reasoning", "result", "frame", "weak frame", "tool list", "end"]
+from ._dialects import DIALECTS, OLD_MARKER, RESULT_LEAD, Dialect
 
+Kind = Literal[
+    "frame",  # opens or closes a call
+    "weak frame",  # the same in an ordinary word, so the call must be plain to see
+    "tool list",
+    "old marker",
+    "reasoning",
+    "answer",
+    "result",
+    "ending",
+    "fence",
+    "inline code",
+    "block quote",
+]
 FRAMES = ("frame", "weak frame")
 
-FURTHER_CALLS = "... (further calls)"
-CALL_FORM = '<call>[\n{"name": "tool_1", "arguments": {"parameter": "value"}},\n' + FURTHER_CALLS + "\n]</call>"
-NAMES_FORM = '<call>[\n{"name": "tool_1"},\n' + FURTHER_CALLS + "\n]</call>"
-RESULT_LEAD = "Result of "
-RESULT_JSON = re.compile(r'\{\s*+"success" *+:')
-OLD_MARKER = "CallToolBridgeFunction"
+
+class Landmark(NamedTuple):
+    """A landmark, or with no kind a tag that means nothing unless it names a tool."""
+
+    start: int
+    end: int
+    kind: Kind | None
+    closing: bool = False
+    word: str = ""  # a tag's name, or a fence's language
+    marker: str = ""  # as the table writes it
+    dialect: Dialect | None = None
+
+    @property
+    def is_worded(self) -> bool:
+        return is_worded(self.marker)
+
+    def closes_reasoning(self, opener: "Landmark") -> bool:
+        if opener.dialect and self.marker in opener.dialect.reasoning[1:]:
+            return True
+        is_closer = self.kind == "reasoning" and self.closing
+        return is_closer and bool(self.word) and core_of(self.word) == core_of(opener.word)
+
+
+def is_worded(marker: str) -> bool:
+    """Whether a marker starts like ordinary text, and so proves little by itself."""
+    return marker[:1].isalpha() or marker.startswith(">")
+
+
+# Markers of the table
+
+_PLACEHOLDERS = {
+    " ": [r"\s{0,40}+"],
+    "\n": [" {0,8}+", r"\n"],
+    "{name}": [r"\w", r"[\w.:/-]{0,199}"],
+    "{json}": [r"\[?", r"\s{0,40}+", r"\{"],
+    "{sentence}": [r"[^a-z\s]"],
+}
+
+
+def _pieces(marker: str) -> list[tuple[str, list[str]]]:
+    """Each character or placeholder of a marker, with the steps of its pattern."""
+    pieces = re.findall(r"(?s)\{\w+\}|.", marker)
+    return [(piece, _PLACEHOLDERS.get(piece) or [re.escape(piece)]) for piece in pieces]
+
+
+def pattern_of(marker: str, *, captures_name: bool = False) -> str:
+    groups = {"{json}": "(?={})", "{sentence}": "(?={})", "{name}": "(?P<name>{})" if captures_name else "{}"}
+    return "".join(groups.get(piece, "{}").format("".join(steps)) for piece, steps in _pieces(marker))
+
+
+def any_of(markers: Iterable[str]) -> str:
+    return "(?:" + "|".join(map(pattern_of, sorted(set(markers), key=lambda each: (-len(each), each)))) + ")"
+
+
+def _one_of(characters: set[str]) -> str:
+    return f"[{re.escape(''.join(sorted(characters)))}]"
+
+
+def _beginning_of(marker: str) -> str:
+    """A pattern for a text that ends at any point of the marker."""
+    first, *others = (step for _, steps in _pieces(marker) for step in steps)
+    return first + "".join(rf"(?:{step}|\Z)" for step in others)
+
+
+def _table() -> dict[str, Landmark]:
+    roles: dict[str, Landmark] = {}
+    for dialect in DIALECTS:
+        columns: list[tuple[tuple[str, ...], Kind, bool]] = [
+            (dialect.reasoning[:1], "reasoning", False),
+            (dialect.reasoning[1:], "reasoning", True),
+            (dialect.answer[:1], "answer", False),
+            (dialect.answer[1:], "answer", True),
+            (dialect.calls, "frame", False),
+            (dialect.call_ends, "frame", True),
+            (dialect.results, "result", False),
+            (dialect.endings, "ending", False),  # last, so that what is also an ending closes only open reasoning
+        ]
+        for markers, kind, closing in columns:
+            for marker in markers:
+                word = re.fullmatch(r"[<\[][|/\uff5c]*(?:\w+\uff5c(?=\w))?([\w:\u2581]+)[|\uff5c]?[>\]]", marker)
+                roles[marker] = Landmark(0, 0, kind, closing, word[1] if word else "", marker, dialect)
+    return dict(sorted(roles.items(), key=lambda item: -len(item[0])))
+
+
+TABLE = _table()
+_ROLES = tuple(TABLE.values())
+WORDED_CALLS = [each.marker for each in _ROLES if each.kind == "frame" and each.is_worded]
+
+
+def worded_call_at(text: str, at: int) -> re.Match[str] | None:
+    """The match has the group `name` if the marker names the tool."""
+    return next(filter(None, (pattern.match(text, at) for pattern in _worded_call_patterns())), None)
+
+
+@cache
+def _worded_call_patterns() -> list[re.Pattern[str]]:
+    return [re.compile(pattern_of(marker, captures_name=True)) for marker in WORDED_CALLS]
+
+
+# General rules for tags
 
 # A special token is read as a tag. Some are written with a wide bar, and a low block for the underscore.
 BAR = r"[|\uff5c]"
 TAG_START = (
     rf"< {{0,3}}{BAR}?(?P<closing>/?) {{0,3}}(?:{BAR}?\w{{1,20}}\uff5c(?=\w))?(?P<word>[^\W\d][\w.:\u2581-]{{0,199}}+)"
 )
-_MARKER = rf"{TAG_START}|\[(?P<bracket_closing>/?)(?P<bracket>(?:END_)?TOOL_[A-Z_]{{1,20}}|THINK)\]"
-_MARKERS = re.compile(_MARKER, re.IGNORECASE)
-_TAUGHT = f"{re.escape(CALL_FORM)}|{re.escape(NAMES_FORM)}"  # copied as they stand, they ask for nothing
-
-LANDMARK = re.compile(
-    "|".join(
-        [
-            r"(?P<fence>(?<![`~])(?:`{3,}+|~{3,}+))(?P<language>[^`~\n]*+)\n",
-            rf"(?P<quoted>(?<!`)(?P<ticks>`{{1,3}})(?!`)[^\n]+?(?P=ticks)|^ {{0,3}}>.*|{_TAUGHT})",
-            rf"(?P<old>\| *+{OLD_MARKER} *+\|(?: *+(?P<old_name>[^|\s]++) *+\|)?)",
-            rf"(?P<result>\bResult(?: of \S{{1,200}})?:\s*+\{{|{RESULT_JSON.pattern}|^ *+Observation:)",
-            _MARKER,
-        ]
-    ),
-    re.IGNORECASE | re.MULTILINE,
-)
-
 _KINDS: dict[Kind, str] = {
     "reasoning": r"think|thinking|thoughts?|reasoning|scratchpad",
     "result": r"(tool|function)_?(response|result|output)s?|results?|observation",
     "frame": r"(\w+_)?(tool|function)_?(call|use|request)s?|calls?|invoke|python_tag",
-    "weak frame": r"function|tool",  # ordinary words, so a call must be plain to see
+    "weak frame": r"function|tool",
     "tool list": r"tools|functions",
 }
-_WHOLE_WORDS: dict[str, Kind] = {
-    **dict.fromkeys(("im_start", "start_header_id", "start_of_turn"), "result"),  # the model plays the next speaker
-    **dict.fromkeys(("python_start", "python_end"), "frame"),
-    "end_of_turn": "end",
-}
 
 
-class Marker(NamedTuple):
-    word: str
-    kind: Kind | None
-    closing: bool
-
-    def closes(self, opener: "Marker") -> bool:
-        return self.closing and _parts(self.word)[1] == _parts(opener.word)[1]
+def _parts(word: str) -> list[str]:
+    return re.split(r"[_\u2581-]", word.rpartition(":")[2].lower())
 
 
-def _parts(word: str) -> tuple[list[str], str]:
-    """All of them, and joined again without those that only say which end this is."""
-    parts = re.split(r"[_\u2581-]", word.rpartition(":")[2].lower())
-    return parts, "_".join(part for part in parts if part not in ("begin", "start", "end", "section"))
+def core_of(word: str) -> str:
+    """A tag's name without its prefix, and without the parts that only say which end this is."""
+    return "_".join(part for part in _parts(word) if part not in ("begin", "start", "end", "section"))
 
 
 @lru_cache(maxsize=256)
-def classify(word: str, closing: bool = False, is_token: bool = False) -> Marker:
-    """By the word's parts, so that `ns:tool_call`, `tool-calls-begin` and `END_THINKING` need no entries."""
-    parts, core = _parts(word)
-    kind = _WHOLE_WORDS.get("_".join(parts))
-    if not kind and (is_token or word.isupper() or core == "_".join(parts)):  # <call_end> may be a parameter
+def classify(word: str, *, is_token: bool = False) -> tuple[Kind | None, bool]:
+    """What a tag's name means, and whether it says that it closes. `ns:tool_call` and `END_THINK` need no row."""
+    parts, core, kind = _parts(word), core_of(word), None
+    if is_token or word.isupper() or core == "_".join(parts):  # <call_end> may be a parameter
         kind = next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, core)), None)
-    return Marker(word, kind or ("end" if is_token else None), closing or bool(kind and "end" in parts))
+    return kind or ("ending" if is_token else None), bool(kind and "end" in parts)
 
 
-def marker_of(found: re.Match[str]) -> Marker:
-    """For a match that holds TAG_START. The word is empty where it matched something else."""
-    groups = found.groupdict()
-    word = groups["word"] or groups.get("bracket")
-    if not word:
-        return Marker("", "result" if groups.get("result") else None, False)
-    is_token = found.string.startswith(("|>", "\uff5c>"), found.end("word"))
-    return classify(word, bool(groups["closing"] or groups.get("bracket_closing")), is_token)
+def classify_tag(found: re.Match[str]) -> tuple[Kind | None, bool]:
+    """For a match that holds TAG_START."""
+    if (listed := TABLE.get(found[0])) and listed.kind != "answer":
+        kind, closing = listed.kind, listed.closing
+    else:
+        is_token = found.string.startswith(("|>", "\uff5c>"), found.end("word"))
+        kind, closing = classify(found["word"], is_token=is_token)
+    return kind, closing or bool(found["closing"])
 
 
-def reasoning_tag(text: str, start: int, end: int | None = None) -> tuple[Marker, int, int] | None:
-    """The first whole reasoning tag that starts in this stretch, and its span."""
-    for found in _MARKERS.finditer(text, start, len(text) if end is None else end + 250):
-        if end is not None and found.start() >= end:
-            break
-        if (marker := marker_of(found)).kind == "reasoning":
-            if found["bracket"]:
-                return marker, *found.span()
-            if rest := _TAG_END.match(text, found.end()):
-                return marker, found.start(), rest.end()
-    return None
+# The search. Each rule has two patterns: the landmark, and a text that ends before the landmark is certain.
+# All are bounded, so a stream never holds back much to wait for one.
+
+RESULT_JSON = '{ "success" :'
+_ANY_CASE: dict[str, list[str]] = {
+    "old": [f"| {OLD_MARKER} |"],
+    "result": ["Result: {", RESULT_LEAD + "{name}: {", RESULT_JSON],
+}
+_FIRST_CHARACTER = _one_of({*"`~><[|{Rr", *(marker[0] for marker in TABLE)})  # of any landmark; it speeds the search
+_REASONING_MARKERS = {marker for dialect in DIALECTS for marker in dialect.reasoning if not is_worded(marker)}
+_REASONING_START = re.compile(_one_of({*"<[", *(marker[0] for marker in _REASONING_MARKERS)}))
+_NOT_IN_WORD = r"(?:(?<!\w)|(?!\w))"
+_NOT_IN_SENTENCE = r"(?<!\w)(?<![\w,] )"
+_RULES = [
+    (
+        r"(?P<fence>(?<![`~])(?:`{3,40}+|~{3,40}+))(?P<language>[^`~\n]{0,200}+)\n",
+        r"(?<![`~])(?:~{1,2}|(?:`{3,40}+|~{3,40}+)[^`~\n]{0,200}+)",
+    ),
+    (
+        r"(?<!`)(?P<ticks>`{1,3}+)(?!`)(?:(?!(?P=ticks))[^\n]){1,500}+(?P=ticks)",
+        r"(?<!`)(?P<ticks>`{1,3}+)(?:(?!(?P=ticks))[^\n]){0,502}+",
+    ),
+    (r"(?P<quote>>)(?:(?<=^>)|(?<=^ >)|(?<=^  >)|(?<=^   >))", r"(?!)"),
+    (
+        rf"""{TAG_START}(?P<tag_end>{BAR}?(?: {{1,3}}\w{{1,20}}="[^"<>\n]{{0,40}}"){{0,3}} {{0,3}}>)?""",
+        r"<[ |/\uff5c]{0,9}+[\w.:\u2581\uff5c-]{0,230}+\|? {0,3}+\w{0,20}+(?:=[^<>\n]{0,210}+)?",
+    ),
+    (r"\[(?P<slash>/?)(?P<bracket>(?i:(?:END_)?TOOL_[A-Z_]{1,20}|THINK))\]", r"\[/?\w{0,30}+"),
+]
 
 
-_TAG_END = re.compile(rf"""{BAR}?(?: *\w+="[^"<>]{{0,40}}"){{0,3}} {{0,3}}>""")
+def _either(patterns: dict[str, str], rules: Iterable[str]) -> str:
+    """All landmarks as one pattern, given a pattern for each marker of the table."""
+    worded = "|".join(pattern for marker, pattern in patterns.items() if marker[0].isalpha())
+    others = "|".join(pattern for marker, pattern in patterns.items() if not marker[0].isalpha())
+    either = rf"{_NOT_IN_SENTENCE}(?:{worded})|{_NOT_IN_WORD}(?:{others}|{'|'.join(rules)})"
+    return f"(?={_FIRST_CHARACTER})(?:{either})"
 
 
-class Names:
-    """Finds the name that a model meant, whatever its letter case and spacing, unless two are that alike."""
-
-    def __init__(self, names: Iterable[str]) -> None:
-        self._exact = set(names)
-        self._folded: dict[str, str | None] = {}
-        for name in self._exact:
-            self._folded[_fold(name)] = None if _fold(name) in self._folded else name
-
-    def find(self, written: str) -> str | None:
-        return written if written in self._exact else self._folded.get(_fold(written))
-
-    def find_tool(self, written: str) -> str | None:
-        """Some models write `functions.search:0`."""
-        return self.find(written) or self.find(re.sub(r"^functions\.|:[0-9]{1,4}$", "", written))
+@cache
+def _landmarks() -> re.Pattern[str]:
+    markers = {marker: f"{pattern_of(marker)}(?P<_{index}>)" for index, marker in enumerate(TABLE)}
+    any_case = [f"(?P<{name}>(?i:{any_of(each)}))" for name, each in _ANY_CASE.items()]
+    return re.compile(_either(markers, [*(whole for whole, _ in _RULES), *any_case]), re.MULTILINE)
 
 
-def _fold(name: str) -> str:
-    return "_".join(name.casefold().split())
+@cache
+def _unfinished_landmarks() -> re.Pattern[str]:
+    markers = {marker: _beginning_of(marker) for marker in TABLE}
+    any_case = [f"(?i:{_beginning_of(marker)})" for each in _ANY_CASE.values() for marker in each]
+    return re.compile(rf"(?:{_either(markers, [*(unfinished for _, unfinished in _RULES), *any_case])})\Z")
+
+
+def find_landmark(text: str, at: int) -> Landmark | None:
+    found = _landmarks().search(text, at)
+    return _landmark(found) if found else None
+
+
+def landmark_at(text: str, at: int) -> Landmark | None:
+    found = _landmarks().match(text, at)
+    return _landmark(found) if found else None
+
+
+def reasoning_markers(text: str, start: int, end: int) -> Iterator[Landmark]:
+    """The openers and closers of reasoning that start in this stretch, quoted or not."""
+    for first in _REASONING_START.finditer(text, start, end):
+        landmark = landmark_at(text, first.start())
+        if landmark and (landmark.kind == "reasoning" or landmark.marker in _REASONING_MARKERS):
+            yield landmark
+
+
+def find_unfinished(text: str, at: int) -> int:
+    """Where a landmark may be starting that only more text can show, or else the end of the text."""
+    found = _unfinished_landmarks().search(text, at)
+    return found.start() if found else len(text)
+
+
+def _landmark(found: re.Match[str]) -> Landmark:
+    start, end = found.span()
+    if (group := found.lastgroup or "").startswith("_"):
+        return Landmark(start, end, *_ROLES[int(group[1:])][2:])
+    if found["word"]:
+        kind, closing = classify_tag(found)
+        return Landmark(
+            start, end, None if kind == "reasoning" and not found["tag_end"] else kind, closing, found["word"]
+        )
+    if found["bracket"]:
+        kind, closing = classify(found["bracket"])
+        return Landmark(start, end, kind, closing or bool(found["slash"]), found["bracket"])
+    if found["fence"]:
+        return Landmark(start, end, "fence", word=found["language"])
+    kinds: dict[str, Kind] = {"ticks": "inline code", "quote": "block quote", "old": "old marker", "result": "result"}
+    return Landmark(start, end, kinds[group])

@@ -1,18 +1,19 @@
-"""What a JSON object or a Python call asks for."""
+"""Which tool a JSON object or a Python call asks for, and with which arguments."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from ..limits import Limits
 from ..schema import Shape
 from ..tools import NAME, Tool
 from ._literals import Unfit, put, whole_value
-from ._markers import Names
 
 NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "action")
 USUAL_ARGUMENT_KEYS = ("arguments", "parameters")
 ARGUMENT_KEYS = (*USUAL_ARGUMENT_KEYS, "args", "params", "input", "tool_input", "action_input")
 BOOKKEEPING_KEYS = ("id", "call_id", "tool_call_id", "type", "index")
+NOT_AN_OBJECT = "its arguments must be one JSON object, with a name for each value"
 _ENVELOPE_KEYS = ("function", "function_call", "tool_call", "tool_calls", "call", "calls")
 
 
@@ -29,11 +30,32 @@ class Echo(Exception):
     """What looked like a call describes a tool."""
 
 
+class Names:
+    """Finds the name that a model meant, whatever its letter case and spacing, unless two are that alike."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._exact = set(names)
+        self._folded: dict[str, str | None] = {}
+        for name in self._exact:
+            self._folded[_fold(name)] = None if _fold(name) in self._folded else name
+
+    def find(self, written: str) -> str | None:
+        return written if written in self._exact else self._folded.get(_fold(written))
+
+    def find_tool(self, written: str) -> str | None:
+        """Some models write `functions.search:0` or `search.call`."""
+        return self.find(written) or self.find(re.sub(r"^functions\.|:[0-9]{1,4}$|\.call$", "", written))
+
+
+def _fold(name: str) -> str:
+    return "_".join(name.casefold().split())
+
+
 class Objects:
     """`marked` says that a marker announced a call. Without one, what is doubtful is no call, and gives None."""
 
-    def __init__(self, tools: Mapping[str, Tool], max_depth: int) -> None:
-        self._tools, self._max_depth = tools, max_depth
+    def __init__(self, tools: Mapping[str, Tool], limits: Limits) -> None:
+        self._tools, self._limits = tools, limits
         self.tool_name = Names(tools).find_tool
 
     def parameters(self, name: str) -> dict[str, Shape]:
@@ -102,9 +124,9 @@ class Objects:
         if not marked and not is_plain_to_see:
             return None
         if isinstance(given, str) and given.strip():
-            given = whole_value(given, self._max_depth)
+            given = whole_value(given, self._limits.depth, self._limits.items)
         if not isinstance(given, dict) and given not in (None, "", []):
-            return [Attempt(name, {}, "its arguments must be one JSON object, with a name for each value")]
+            return [Attempt(name, {}, NOT_AN_OBJECT)]
         arguments = dict(given or {})
         for stray, value in beside.items():
             put(arguments, stray, value)

@@ -26,6 +26,10 @@ class Quotes:
             elif not self._closer and not before.isalnum() and not (after == " " or after.isdigit()):
                 self._closer = _CLOSERS.get(mark[0], "")  # not the mark in 12" or in don't
 
+    @property
+    def is_open(self) -> bool:
+        return bool(self._closer)
+
     def close_after(self, at: int) -> bool:
         """Whether a quotation is open, and ends in the rest of this paragraph."""
-        return bool(self._closer) and self._closer in self._text[at : at + _LOOKAHEAD].partition("\n\n")[0]
+        return self.is_open and self._closer in self._text[at : at + _LOOKAHEAD].partition("\n\n")[0]

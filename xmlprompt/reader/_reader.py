@@ -1,4 +1,4 @@
-"""One pass over a reply, which parts what is for the user from reasoning and calls."""
+"""Reading a whole reply: which of the calls in it were meant, and which words are for the user."""
 
 import re
 from collections.abc import Mapping
@@ -6,17 +6,19 @@ from typing import NamedTuple
 
 from ..limits import Limits
 from ..tools import Tool
+from ._dialects import CALL_FORM, NAMES_FORM
 from ._frames import Found, Frames
-from ._literals import Broken, cut_off, skip
-from ._markers import FRAMES, LANDMARK, Marker, classify, marker_of, reasoning_tag
+from ._literals import SPACE, Broken, Literals, cut_off, skip
+from ._markers import FRAMES, Landmark, any_of, classify, find_landmark, landmark_at
 from ._objects import Attempt, Echo
 from ._quotes import Quotes
-from ._tags import SPACE, Tag
+from ._scanner import AFTER_MENTION, FENCES, Scanner
+from ._tags import Tag
 
-_FENCES = re.compile(r"(?:\s++|`{3,}+[\w-]*+(?=\s)|`++)*+")
-_CALL_START = re.compile(r"\[?\s*+(?:\{|[\w.-]++\()|\[\s*+\"")
-_EMPTY_LIST = re.compile(r"(?:`++\w*+\s*+)?(?:<\w++>\s*+)?\[\s*+\]\s*+(?:</\w++>\s*+)?`*+")
-_AFTER_MENTION = tuple(" ,.;:)\"'")
+_FENCES = re.compile(FENCES)
+_EMPTY_LIST = re.compile(r"(?:`++\w*+\s*+)?(?:<(\w++)>\s*+)?\[\s*+\]\s*+(?:</\w++>\s*+)?`*+")
+_SENTENCE_END = re.compile(r"[.!?:]\s|\n")
+_MADE_UP_TURN = re.compile(r"\n\s*+(?:Observation:|Result\b)")
 
 
 class Reading(NamedTuple):
@@ -27,7 +29,7 @@ class Reading(NamedTuple):
 
 
 def read(reply: str, tools: Mapping[str, Tool] | None, limits: Limits) -> Reading:
-    """With `tools` None, nothing is a call, and only reasoning is taken out."""
+    """Part a reply into its words and its calls. With `tools` None, only reasoning and endings are taken out."""
     if len(reply) > limits.reply_chars and tools is not None:
         return Reading("", [Attempt("", {}, f"the reply is longer than {limits.reply_chars:,} characters")])
     reader = _Reader(reply.removeprefix("\ufeff").replace("\r\n", "\n"), tools, limits)
@@ -35,142 +37,230 @@ def read(reply: str, tools: Mapping[str, Tool] | None, limits: Limits) -> Readin
     if len(reader.attempts) > limits.calls:
         reader.attempts = [Attempt("", {}, f"a reply may hold at most {limits.calls} calls")]
     text = "".join(reader.prose).strip()
-    is_wordless = _EMPTY_LIST.fullmatch(text) if text else reader.has_markup
+    is_wordless = _is_empty_list_of_calls(text) if text else reader.has_calls
     return Reading(text, reader.attempts, reader.echoes_result, bool(tools and is_wordless and not reader.attempts))
 
 
-class _Reader:
+def _is_empty_list_of_calls(text: str) -> bool:
+    found = _EMPTY_LIST.fullmatch(text)
+    return bool(found and (not found[1] or classify(found[1])[0] in (*FRAMES, "tool list")))
+
+
+class _Reader(Scanner):
+    is_whole = True
+
     def __init__(self, text: str, tools: Mapping[str, Tool] | None, limits: Limits) -> None:
-        self.text, self.limits, self.reads_calls = text, limits, tools is not None
-        self.frames = Frames(text, tools or {}, limits)
-        self.tags = self.frames.tags
-        self.read_up_to = 0  # by a failed try at a whole reply, which must not start over
-        self.refusals = 0
-        self.unclosed: set[str] = set()
+        self._limits = limits
+        self._frames = Frames(text, tools or {}, limits)
+        self._tags = self._frames.tags
+        self._tried_up_to = 0  # by a failed try at calls with no marker, which must not start over
+        self._data_tried_up_to = 0  # and the same for JSON that is no call
+        self._refusals = 0
+        self._has_tried_worded_reasoning = False
+        super().__init__(text, tools)
 
-    def scan(self) -> None:
-        self._start_over(0)
-        while len(self.attempts) <= self.limits.calls:
-            landmark = LANDMARK.search(self.text, self.at)
-            self._keep(landmark.start() if landmark else len(self.text))
-            if not landmark:
-                break
-            self._visit(landmark)
-
-    def _start_over(self, at: int) -> None:
-        """Also called when all before `at` turns out to have been reasoning, whose opening tag was in the prompt."""
+    def _start_over(self, at: int, *, after_reasoning: bool = True) -> None:
+        super()._start_over(at, after_reasoning=after_reasoning)
         self.prose: list[str] = []
         self.attempts: list[Attempt] = []
-        self.at, self.quotes = at, Quotes(self.text)
-        self.has_prose = self.has_markup = self.echoes_result = self.follows_result = False
-        self._whole_reply()
+        self.echoes_result = self._follows_result = False
+        self._quotes = Quotes(self.text)
+        self._end_of_example: int | None = None
 
-    def _keep(self, end: int, *, is_quoted: bool = False) -> None:
+    def _add_prose(self, end: int, *, is_quoted: bool) -> None:
         if not is_quoted:
-            self.quotes.see(self.at, end)
-        self.prose.append(piece := self.text[self.at : end])
-        self.has_prose = self.has_prose or bool(piece.strip())
-        self.at = end
+            self._quotes.see(self.at, end)
+        self.prose.append(self.text[self.at : end])
+
+    def _read_markup(self, landmark: Landmark) -> None:
+        is_tool = bool(landmark.word and self._tool_name(landmark.word)) and not self.text.startswith("<|", self.at)
+        if landmark.kind == "reasoning" and landmark.is_worded:
+            self._worded_reasoning(landmark)
+        elif landmark.kind == "result" and not landmark.closing and not is_tool:
+            self._result(landmark)
+        elif landmark.kind == "old marker":
+            self._old_marker(landmark)
+        elif not self._is_frame(landmark):
+            if landmark.end == len(self.text) and not self.text.endswith(">"):
+                self.at = landmark.end  # the stump of a call's closing tag
+            else:
+                self._keep_tag(landmark)
+        elif landmark.closing:
+            self.at = tag.end if (tag := self._tags.at(self.at)) else landmark.end
+        elif landmark.is_worded:
+            if not self._unmarked_calls(self.at):
+                self._keep(self.at + 1)
+        else:
+            self._marked_calls(landmark)
+
+    # Taking and refusing
 
     def _take(self, attempts: list[Attempt], end: int) -> None:
-        self.attempts += [] if self.follows_result else attempts
-        self.at, self.has_markup = len(self.text) if self.follows_result else end, True
+        self.attempts += [] if self._follows_result else attempts
+        self.at, self.has_calls = len(self.text) if self._follows_result else end, True
+        if len(self.attempts) > self._limits.calls:
+            self.at = len(self.text)
 
-    def _starts_line(self) -> bool:
-        return not self.text[max(self.at - 200, 0) : self.at].rpartition("\n")[2].strip() or not self.has_prose
+    def _refuse(self, error: Broken, start: int) -> None:
+        """Where a broken call ends is unknown, so what looks like a later call may be inside one of its values."""
+        if error.cut and self._lone_closer(start, len(self.text)):
+            self._doubt_attempts()
+        problem = error.reason if error.cut else f"{error.reason}. Anything after it was not read"
+        source = self.text[start : min(error.at + 40, start + 2000)]
+        self._take([Attempt(self._frames.name_near(start), {}, problem, source)], len(self.text))
+        self._refusals += 1
+        if not error.cut:
+            self._discard_rest(start)
 
-    def _lone_closer(self, start: int, end: int | None = None) -> int | None:
-        """Where reasoning ends in this stretch without having begun."""
-        found = reasoning_tag(self.text, start, end)
-        return found[2] if found and found[0].closing and self.text[found[1] - 1] != "`" else None
-
-    def _visit(self, landmark: re.Match[str]) -> None:
-        word, kind, closing = marker = marker_of(landmark)
-        is_tool = bool(word) and self.frames.tool_name(word) is not None
-        is_frame = is_tool or kind in (*FRAMES, "tool list")
-        if landmark["fence"]:
-            self._fence(landmark)
-        elif landmark["quoted"]:
-            self._quotation(landmark.end())
-        elif kind == "reasoning" and not is_tool:
-            self._reasoning(landmark)
-        elif not self.reads_calls:
-            self._keep(landmark.end())
-        elif landmark["old"]:
-            name = landmark["old_name"]
-            self._take([Attempt(name or "", {}, "" if name else "the marker names no tool")], landmark.end())
-        elif kind == "result" and not closing and not is_tool:
-            self._result(landmark)
-        elif kind == "end" or (closing and self.has_markup and is_frame):
-            self.at = tag.end if (tag := self.tags.at(self.at)) else landmark.end()
-            if not self.has_prose and not self.attempts:  # a token that we don't know may have announced a call
-                self._whole_reply()
-        elif is_frame and not closing:
-            self._frame(landmark, marker)
-        elif self.has_markup and word and landmark.end() == len(self.text):
-            self.at = landmark.end()  # the stump of a closing tag
-        else:
-            self._keep(landmark.end())
-
-    def _whole_reply(self) -> None:
-        """A call with no marker counts only when the reply holds nothing else."""
-        start = skip(_FENCES, self.text, self.at)
-        if start < self.read_up_to or not _CALL_START.match(self.text, start):
+    def _discard_rest(self, at: int) -> None:
+        """Skip to the end of the reply, or to the closer which shows that all so far was reasoning."""
+        closer = self._lone_closer(at, len(self.text)) if self._refusals <= self._limits.calls else None
+        if closer and not self._is_mention(closer.start, closer.end):
+            self._start_over(closer.end)
             return
+        if closer:
+            self._doubt_attempts()
+        self.at = len(self.text)
+
+    def _doubt_attempts(self) -> None:
+        self.attempts = [
+            each._replace(problem=each.problem or "it may be a draft in reasoning") for each in self.attempts
+        ]
+
+    def _mentioned_closer(self, closer: Landmark) -> None:
+        self._doubt_attempts()
+        super()._mentioned_closer(closer)
+
+    # Calls after a marker
+
+    def _marked_calls(self, landmark: Landmark) -> None:
+        start, tag = self.at, self._tags.at(self.at)
+        if taught := next((form for form in (CALL_FORM, NAMES_FORM) if self.text.startswith(form, start)), None):
+            self._keep(start + len(taught), is_quoted=True)  # copied as it stands, it asks for nothing
+            return
+        if tag and landmark.marker and tag.end != landmark.end:
+            tag = None  # the marker is more than its first token
         try:
-            found = self.frames.literal_calls(start, marked=False)
+            found = self._after_marker(landmark, tag)
+        except Echo:
+            closer = tag and self._tags.closer(tag)
+            self._keep(max(closer.end if closer else self._frames.reached, landmark.end), is_quoted=True)
+        except Broken as error:
+            closer = tag and self._is_in_sentence(start) and self._tags.closer(tag)
+            if not (closer and self._kept_as_example(closer.end)):
+                self._refuse(error, start)
+        else:
+            if not found:
+                self._keep(landmark.end)
+            elif self._quotes.close_after(found[1]):
+                self._keep(found[1], is_quoted=True)
+            elif not self._kept_as_example(self._tags.end_of_closers(found[1])):
+                self._take(*found)
+
+    def _after_marker(self, landmark: Landmark, tag: Tag | None) -> Found | None:
+        start, end = landmark.start, tag.end if tag else landmark.end
+        ends_sentence = end == len(self.text) and self._is_in_sentence(start)
+        sure = not (self.text.startswith(AFTER_MENTION, end) or ends_sentence)
+        if tag:
+            return self._frames.tagged_calls(
+                tag, sure=sure or bool(self._starts_line(start) and self._tags.closer(tag))
+            )
+        if landmark.marker or self.text[start] == "[":
+            return self._frames.after_marker(end, [], sure=sure)
+        if self.text[start + 1] != " " and (landmark.kind in ("frame", None) or self.text.startswith("=", end)):
+            raise cut_off(self.text) if self.text.find(">", start) < 0 else Broken("its tag is malformed", start)
+        return None
+
+    def _kept_as_example(self, end: int) -> bool:
+        """Keep a call as prose if it is a part of a sentence, or shares its sentence with one that is."""
+        previous = self._end_of_example
+        shares_sentence = previous is not None and not _SENTENCE_END.search(self.text, previous, self.at)
+        if not (shares_sentence or (self.has_prose and self._is_mention(self.at, end))):
+            self._end_of_example = None
+            return False
+        self._end_of_example = end
+        self._keep(end, is_quoted=True)
+        return True
+
+    def _old_marker(self, landmark: Landmark) -> None:
+        try:
+            self._take(*self._frames.after_old_marker(landmark.end))
+        except Broken as error:
+            self._refuse(error, landmark.start)
+
+    # Calls with no marker, or with one of plain words. They count only where they end the reply.
+
+    def _read_literal(self) -> None:
+        start = skip(_FENCES, self.text, self.at)
+        read_calls = self._fenced_tags if self.text.startswith("<", start) else self._unmarked_calls
+        if not (self.reads_calls and read_calls(start)) and start == self.at:
+            self._keep_data()
+
+    def _unmarked_calls(self, start: int) -> bool:
+        if start < self._tried_up_to:
+            return False
+        try:
+            found = self._frames.literal_calls(start, marked=False)
         except Echo:
             found = None
         except Broken as error:
-            self.read_up_to = error.at
-            if self.frames.begins_like_call(start) and (error.cut or self.text.rstrip().endswith(tuple("}])`>"))):
+            self._tried_up_to = error.at
+            ends_like_call = error.cut or self.text[-200:].rstrip().endswith(tuple("}])`>"))
+            if is_call := ends_like_call and self._frames.begins_like_call(start):
                 self._refuse(error, start)
-            return
-        self.read_up_to = self.frames.reached
-        if found and self.reads_calls and (self._is_end(found[1]) or len(found[0]) > self.limits.calls):
-            self._take(*found)
-        elif self.frames.reached > start == skip(SPACE, self.text, self.at):
-            self.echoes_result = bool((mark := LANDMARK.match(self.text, start)) and mark["result"])
-            self._keep(self.frames.reached, is_quoted=True)  # markup in its strings is data
+            return is_call
+        self._tried_up_to = self._frames.reached
+        if not found or not (self._is_end(found[1]) or len(found[0]) > self._limits.calls):
+            return False
+        if self.has_prose and (self._quotes.is_open or not all(self._tool_name(each.name) for each in found[0])):
+            return False
+        self._take(*found)
+        return True
+
+    def _keep_data(self) -> None:
+        """Keep the JSON that opens a reply as it is: markup in its strings is data."""
+        landmark = find_landmark(self.text, self.at)
+        if landmark and self.text[self.at] in "{[" and (end := self._end_of_json(self.at)):
+            self.echoes_result = landmark.start == self.at and landmark.kind == "result"
+            self._keep(end, is_quoted=True)
+
+    def _end_of_json(self, at: int) -> int | None:
+        if at < self._data_tried_up_to:
+            return None
+        reader = Literals(self.text, at, self._limits.depth + 2)
+        try:
+            reader.value()
+        except Broken as error:
+            self._data_tried_up_to = error.at
+            return None
+        return reader.at
 
     def _is_end(self, at: int) -> bool:
         at = skip(SPACE, self.text, at)
-        if not (landmark := LANDMARK.match(self.text, at)):
+        if not (landmark := landmark_at(self.text, at)):
             return at == len(self.text)
-        marker = classify(landmark["language"]) if landmark["fence"] else marker_of(landmark)
-        return marker.kind in ("result", "end") or marker.closing
+        kind = classify(landmark.word)[0] if landmark.kind == "fence" else landmark.kind
+        return kind in ("result", "ending") or landmark.closing
 
-    def _quotation(self, end: int) -> None:
-        """A stray quote mark in reasoning must not hide its end, or the drafts before it would run."""
-        if self.attempts and (after := self._lone_closer(self.at, end)):
-            self._start_over(after)
-        else:
-            self._keep(end, is_quoted=True)
-
-    def _fence(self, landmark: re.Match[str]) -> None:
-        """A fence quotes what it holds, unless the reply is nothing but fenced calls."""
-        if self.attempts and classify(landmark["language"]).kind == "result":
+    def _fence(self, landmark: Landmark) -> None:
+        if self.attempts and classify(landmark.word)[0] == "result":
             self._discard_rest(self.at)
-        elif not (self.reads_calls and not self.has_prose and self._fenced_calls(landmark.end())):
-            fence = landmark["fence"][:16]
-            close = re.compile(rf"(?m)^ *+{fence}|{fence} *+$").search(self.text, landmark.end())
-            if not close and (after := self._lone_closer(self.at)):
-                self._start_over(after)
-            else:
-                self._quotation(close.end() if close else len(self.text))
+        elif self.has_prose or not self.has_calls or not self._fenced_tags(landmark.end):
+            super()._fence(landmark)
 
-    def _fenced_calls(self, at: int) -> bool:
+    def _fenced_tags(self, at: int) -> bool:
+        """A fence quotes what it holds, unless the reply is nothing but fenced calls."""
         attempts: list[Attempt] = []
-        while at >= self.read_up_to and len(attempts) <= self.limits.calls:
+        while at >= self._tried_up_to:
             start = skip(_FENCES, self.text, at)
-            tag = self.tags.at(start)
-            if attempts and not (tag and tag.closing) and self._is_end(start):
+            tag = self._tags.at(start)
+            if len(attempts) > self._limits.calls or (attempts and not (tag and tag.closing) and self._is_end(start)):
                 self._take(attempts, start)
                 return True
+            if not tag or not self._frames.is_frame(tag):
+                break
             try:
-                found = (
-                    tag and self.frames.is_frame(tag) and (([], tag.end) if tag.closing else self._tag_frame(tag, True))
-                )
+                found = ([], tag.end) if tag.closing else self._frames.tagged_calls(tag, sure=True)
             except Echo:
                 break
             except Broken as error:
@@ -178,113 +268,52 @@ class _Reader:
                 return True
             if not found:
                 break
-            attempts, at = attempts + found[0], found[1]
-        self.read_up_to = max(at, self.read_up_to)
+            attempts += found[0]
+            at = found[1]
+        self._tried_up_to = max(at, self._tried_up_to)
         return False
 
-    def _reasoning(self, landmark: re.Match[str]) -> None:
-        if not (found := reasoning_tag(self.text, self.at, self.at + 1)):
-            self._keep(landmark.end())
-            return
-        marker, _, end = found
-        if marker.closing:
-            self._start_over(end)
-        elif after := self._end_of_reasoning(marker, end):
-            self.at = after
-            if not self.has_prose:
-                self._whole_reply()
-        elif not self._starts_line() and self.text.startswith(_AFTER_MENTION, end):
-            self._keep(end)
-        else:
-            self.at = len(self.text)
+    def _worded_reasoning(self, opener: Landmark) -> None:
+        """Plain words open reasoning only if their family's answer or calls follow, and end it."""
+        assert opener.dialect
+        answer, calls = any_of(opener.dialect.answer[:1]), any_of(opener.dialect.calls)
+        if not self._has_tried_worded_reasoning:
+            self._has_tried_worded_reasoning = True
+            made_up = _MADE_UP_TURN.search(self.text, opener.end)  # then a call in another form was meant
+            end = made_up.start() if made_up else len(self.text)
+            for found in re.compile(f"({answer})|{calls}").finditer(self.text, opener.end, end):
+                if found[1] or not self.reads_calls:
+                    self._leave_out(found.end() if found[1] else found.start())
+                    return
+                if self._unmarked_calls(found.start()):
+                    return
+        self._keep(opener.end)
 
-    def _end_of_reasoning(self, opener: Marker, at: int) -> int | None:
-        while opener.word.lower() not in self.unclosed and (found := reasoning_tag(self.text, at)):
-            marker, _, at = found
-            if marker.closes(opener):
-                return at
-        self.unclosed.add(opener.word.lower())
-        return None
+    # Results that the model made up
 
-    def _discard_rest(self, at: int) -> None:
-        found = reasoning_tag(self.text, at)
-        self.at = found[1] if found and found[0].closing and self.refusals <= self.limits.calls else len(self.text)
-
-    def _refuse(self, error: Broken, start: int) -> None:
-        """Where a broken call ends is unknown, so what looks like a later call may be inside one of its values."""
-        if error.cut and self._lone_closer(start):
-            self.attempts = [attempt._replace(problem="it may be a draft in reasoning") for attempt in self.attempts]
-        problem = error.reason if error.cut else f"{error.reason}. Anything after it was not read"
-        self._take(
-            [Attempt(self.frames.name_near(start), {}, problem, self.text[start : min(error.at + 40, start + 2000)])],
-            len(self.text),
-        )
-        self.refusals += 1
-        if not error.cut:
-            self._discard_rest(start)
-
-    def _result(self, landmark: re.Match[str]) -> None:
+    def _result(self, landmark: Landmark) -> None:
         """What follows a made-up result rests on it, so no call there counts."""
-        tag = self.tags.at(self.at)
-        closer = tag and self.tags.closer(tag)
+        if self.attempts:
+            if landmark.is_worded and not self._starts_line(self.at):
+                self._keep(landmark.end)
+            else:
+                self._discard_rest(self.at)
+            return
+        tag = self._tags.at(self.at)
+        closer = tag and self._tags.closer(tag)
         starts_line = self.at == 0 or self.text[self.at - 1] == "\n"
         is_result = '"success"' in self.text[self.at : self.at + 300] and (starts_line or bool(closer))
-        if self.attempts:
-            self._discard_rest(self.at)
-        elif closer and tag and (is_result or "_" in tag.word):
-            self.at, self.echoes_result, self.follows_result = closer.end, True, True
-        elif is_result and landmark[0].startswith("R"):
-            line_end = self.text.find("\n", self.at)
-            self.at, self.echoes_result, self.follows_result = len(self.text) if line_end < 0 else line_end, True, True
+        if tag and closer and (is_result or "_" in tag.word) and not self._is_mention(self.at, closer.end):
+            self.at, self.echoes_result, self._follows_result = closer.end, True, True
+        elif is_result and self.text[self.at] == "R":
+            self.at, self.echoes_result, self._follows_result = self._end_of_result(landmark.end - 1), True, True
+        elif landmark.marker and landmark.end == len(self.text) and not self._is_in_sentence(self.at):
+            self.at = landmark.end  # some families end their turn with the next speaker's marker
         else:
             self.echoes_result = self.echoes_result or is_result
-            self._keep(landmark.end())
+            self._keep(landmark.end)
 
-    def _frame(self, landmark: re.Match[str], marker: Marker) -> None:
-        start, tag = self.at, self.tags.at(self.at)
-        is_set_apart = self._starts_line() and tag and self.tags.closer(tag)
-        sure = not self.text.startswith(_AFTER_MENTION, tag.end if tag else landmark.end()) or bool(is_set_apart)
-        try:
-            if tag:
-                found = self._tag_frame(tag, sure)
-            elif landmark["bracket"]:
-                found = self.frames.after_marker(landmark.end(), [], sure=sure)
-            elif self.text[start + 1] != " " and (
-                marker.kind in ("frame", None) or self.text.startswith("=", landmark.end())
-            ):
-                raise cut_off(self.text) if self.text.find(">", start) < 0 else Broken("its tag is malformed", start)
-            else:
-                found = None
-        except Echo:
-            closer = tag and self.tags.closer(tag)
-            self._keep(max(closer.end if closer else self.frames.reached, landmark.end()), is_quoted=True)
-        except Broken as error:
-            self._refuse(error, start)
-        else:
-            if not found:
-                self._keep(landmark.end())
-            elif self.quotes.close_after(found[1]):
-                self._keep(found[1], is_quoted=True)
-            else:
-                self._take(*found)
-
-    def _tag_frame(self, tag: Tag, sure: bool) -> Found | None:
-        if tag.kind == "tool list" and not self.frames.tool_name(tag.word):
-            if '"arguments"' not in (head := self.text[tag.end : tag.end + 300]) or '"description"' in head:
-                raise Echo
-            return self.frames.literal_calls(tag.end, marked=True)
-        found = self.frames.frame(tag, [], sure=sure)
-        if found:
-            self._check_nothing_is_left(tag, found[1])
-        return found
-
-    def _check_nothing_is_left(self, opener: Tag, end: int) -> None:
-        """Text between a call and its frame's end may be an argument, which must not be dropped."""
-        at = self.tags.after_closers(end)
-        following = self.tags.at(at)
-        if following and self.frames.is_frame(following):
-            return
-        closer = self.tags.closer(opener)
-        is_argument = self.frames.is_argument(at) or (opener.empty and following and not following.kind)
-        if is_argument or (closer and closer.start > at):
-            raise Broken(f"something stands outside the call at {self.text[at : at + 30]!r}", at)
+    def _end_of_result(self, brace: int) -> int:
+        """The end of the line on which its JSON ends."""
+        line_end = self.text.find("\n", self._end_of_json(brace) or brace)
+        return len(self.text) if line_end < 0 else line_end

@@ -1,106 +1,85 @@
-"""Lets a streamed reply's prose through as it comes, and holds back all from the first possible call."""
+"""Showing a reply's prose while the reply is still arriving."""
 
-import re
 from collections.abc import Collection
 
-from ._markers import LANDMARK, OLD_MARKER, RESULT_LEAD, Marker, Names, marker_of, reasoning_tag
-
-_LOOKAHEAD = 256
-_SUSPECT = re.compile(r"[<\[|]|(?<=\n)[R{]")
-_UNFINISHED = re.compile(
-    r"(?:<[ |\uff5c/]*[\w.:\u2581\uff5c-]*[| ]*"
-    r"|\[/?\w*|\| *\w* *|\{ *\"?\w*\"? *|R\w*(?: \w*(?: \S* *)?)?)\Z"
-)
-_OPENING = re.compile(r"(?:`+[\w-]*\s+|`+)?(?:\[\s*)?(?P<word>[\w.-]*)(?P<next>.?)", re.DOTALL)
+from ..limits import Limits
+from ._markers import Landmark
+from ._scanner import LOOKBEHIND, NeedsMoreText, NeedsWholeReply, Scanner
 
 
-class StreamFilter:
-    def __init__(self, tool_names: Collection[str] | None) -> None:
-        self._reads_calls = tool_names is not None
-        self._names = Names(tool_names or ())
-        self._spellings = [prefix + name.lower() for name in tool_names or () for prefix in ("", "functions.")] + [""]
-        self._held = "\n"  # its first character is already dealt with, and only shows where lines start
-        self._shown: list[str] = []
+class StreamFilter(Scanner):
+    """Lets prose through as soon as it is certain, and holds back everything from the first possible call."""
+
+    is_whole = False
+
+    def __init__(self, tool_names: Collection[str] | None, limits: Limits | None = None) -> None:
+        self.has_shown = False
+        self._shown: list[str] = []  # since the last time that it all turned out to be reasoning
         self._blank: list[str] = []  # a reply's text is trimmed, so whitespace waits for what follows it
-        self._is_shut = False
-        self._reasoning: Marker | None = None
+        self._ready: list[str] = []
+        self._carriage_return = ""  # it may be half of a line end
+        self._received = 0
+        self._max_chars = (limits or Limits()).reply_chars if tool_names is not None else None
+        self._is_holding = self._is_in_data = False
+        super().__init__("", tool_names)
 
     def feed(self, piece: str) -> str:
-        if self._is_shut:
+        """Take the next piece of the reply, and give what can be shown now."""
+        if self._is_holding:
             return ""
-        text, at, passed = self._held + piece, 1, []
-        while not self._is_shut:
-            if self._reasoning:
-                if not (found := reasoning_tag(text, at)):
-                    at = max(at, len(text) - _LOOKAHEAD)
-                    break
-                at, self._reasoning = found[2], None if found[0].closes(self._reasoning) else self._reasoning
-                continue
-            if not self._shown:
-                at = len(text) - len(text[at:].lstrip("\ufeff").lstrip())
-                if not self._opens_as_prose(text[at : at + _LOOKAHEAD]):
-                    break
-            suspect = _SUSPECT.search(text, at)
-            passed.append(self._show(text[at : suspect.start() if suspect else None]))
-            at = suspect.start() if suspect else len(text)
-            if not suspect or (len(text) - at < _LOOKAHEAD and self._may_grow_into_marker(text[at:])):
-                break
-            if found := reasoning_tag(text, at, at + 1):
-                at, self._reasoning, self._is_shut = found[2], found[0], found[0].closing
-            elif self._is_marker(text, at):
-                self._is_shut = True
-            else:
-                passed.append(self._show(text[at]))
-                at += 1
-        self._held = text[at - 1 :]
-        return "".join(passed)
-
-    @property
-    def has_shown(self) -> bool:
-        return bool(self._shown)
+        self._append(piece)
+        try:
+            self.scan()
+        except NeedsMoreText:
+            pass
+        except NeedsWholeReply:
+            self._is_holding = True
+        ready, self._ready = "".join(self._ready), []
+        return ready
 
     def rest(self, final_text: str) -> str:
         """What remains to show. If what was shown turned out to be reasoning, that is all of the text."""
         shown = "".join(self._shown)
-        return final_text[len(shown) :] if final_text.startswith(shown) else final_text and "\n\n" + final_text
+        if shown and final_text.startswith(shown):
+            return final_text[len(shown) :]
+        return "\n\n" + final_text if final_text and self.has_shown else final_text
 
-    def _show(self, text: str) -> str:
-        words = text.rstrip()
-        if words:
-            self._shown.append(("".join(self._blank) + words).replace("\r\n", "\n"))
-            self._blank.clear()
+    def _append(self, piece: str) -> None:
+        """Add to the text, and forget what no rule looks back at, so that a piece costs the same however late it is."""
+        before, self._received = self._received, self._received + len(piece)
+        if self._max_chars is not None:
+            piece = piece[: max(self._max_chars - before, 0)]
+        piece = self._carriage_return + (piece if before else piece.removeprefix("\ufeff"))
+        self._carriage_return = "\r" if piece.endswith("\r") else ""
+        forgotten = max(self.at - LOOKBEHIND, 0)
+        self.text = self.text[forgotten:] + piece.removesuffix("\r").replace("\r\n", "\n")
+        self.at -= forgotten
+
+    def _start_over(self, at: int, *, after_reasoning: bool = True) -> None:
+        super()._start_over(at, after_reasoning=after_reasoning)
+        self._shown, self._blank = [], []
+
+    def _add_prose(self, end: int, *, is_quoted: bool) -> None:
+        text = self.text[self.at : end]
+        if words := text.rstrip():
+            if self._shown:
+                self._shown.append("".join(self._blank) + words)
+            else:
+                self._shown.append(words.lstrip())
+                self._ready.append("\n\n" if self.has_shown else "")
+            self._ready.append(self._shown[-1])
+            self._blank, self.has_shown = [], True
         self._blank.append(text[len(words) :])
-        return self._shown[-1] if words else ""
 
-    def _opens_as_prose(self, head: str) -> bool:
-        """A whole reply can be a call with no marker, so its first word decides."""
-        opening = _OPENING.match(head)
-        if not self._reads_calls or not opening:
-            return True
-        word, following = opening["word"], opening["next"]
-        may_name_tool = "[" in head or any(name.startswith(word.lower()) for name in self._spellings)
-        if len(head) < _LOOKAHEAD and ((may_name_tool and not following) or re.fullmatch(r"`+[\w-]*\s*", head)):
-            return False
-        is_call = following == "(" and bool(self._names.find_tool(word) or "[" in opening[0])
-        is_literal = not word and (
-            following == "{"
-            or (following in ('"', "]") and "[" in opening[0])
-            or (following == "<" and head.startswith("`"))
-        )
-        self._is_shut = is_call or is_literal or (following == "{" and head.startswith("`"))
-        return not self._is_shut
+    def _read_markup(self, landmark: Landmark) -> None:
+        raise NeedsWholeReply
 
-    @staticmethod
-    def _may_grow_into_marker(tail: str) -> bool:
-        if tail[0] == "R" and not RESULT_LEAD.startswith(tail[: len(RESULT_LEAD)]):
-            return False
-        if tail[0] == "|" and not OLD_MARKER.lower().startswith(tail[1:].strip().lower()):
-            return False
-        return bool(_UNFINISHED.match(tail))
+    def _read_literal(self) -> None:
+        if self.reads_calls:
+            raise NeedsWholeReply
+        self._is_in_data = True
 
-    def _is_marker(self, text: str, at: int) -> bool:
-        landmark = LANDMARK.match(text, at)
-        if not landmark:
-            return False
-        word, kind, _ = marker_of(landmark)
-        return kind == "reasoning" or (self._reads_calls and bool(not word or kind or self._names.find_tool(word)))
+    def _visit(self, landmark: Landmark) -> None:
+        if self._is_in_data and landmark.kind:
+            raise NeedsWholeReply  # only the whole shows whether it is inside a string
+        super()._visit(landmark)

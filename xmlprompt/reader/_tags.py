@@ -3,16 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
-from ._literals import Text, Unfit, skip
-from ._markers import BAR, TAG_START, Kind, marker_of
+from ._literals import SPACE, Text, Unfit, skip
+from ._markers import BAR, TAG_START, Kind, classify_tag
 
 _TAG = re.compile(rf"""{TAG_START}{BAR}?(?P<rest>(?:=\s*+"[^"]*+"|=\s*+'[^']*+'|[^<>"'])*+)>""")
 _UNQUOTED = r"""[^\s"']++(?: ++(?![\w.:-]++\s*+=)[^\s"'=]++)*+"""
 _ATTRIBUTE = re.compile(rf"""(?:^|(?<![\w.:-])([\w.:-]++))\s*+=\s*+(?:"([^"]*)"|'([^']*)'|({_UNQUOTED}))""")
-SPACE = re.compile(r"\s*")
 
 
 class Repeated(list[Any]):
@@ -40,15 +38,18 @@ class Tag(NamedTuple):
 
 def _tag(found: re.Match[str]) -> Tag:
     rest = found["rest"].rstrip()
-    word, kind, closing = marker_of(found)
-    return Tag(*found.span(), word, kind, closing, rest.endswith("/"), rest.removesuffix("/"))
+    return Tag(*found.span(), found["word"], *classify_tag(found), rest.endswith("/"), rest.removesuffix("/"))
 
 
 class Tags:
-    """The tags of one text, paired up in a single pass."""
+    """The tags of one text, paired up in a single pass that goes only as far as it has to."""
 
     def __init__(self, text: str) -> None:
         self.text = text
+        self._unpaired = self.between(0, len(text))
+        self._closers: dict[int, Tag] = {}
+        self._open: dict[str, list[int]] = defaultdict(list)
+        self._last_closed: dict[str, int] = {}  # a spare closer may still show that its value goes on
 
     def at(self, position: int) -> Tag | None:
         found = _TAG.match(self.text, position)
@@ -58,29 +59,41 @@ class Tags:
         return map(_tag, _TAG.finditer(self.text, start, end))
 
     def closer(self, opener: Tag) -> Tag | None:
-        return opener if opener.empty else self._closers.get(opener.start)
+        if opener.empty:
+            return opener
+        while opener.start not in self._closers or self._last_closed.get(opener.word.lower()) == opener.start:
+            if not (tag := next(self._unpaired, None)):
+                break
+            self._pair(tag)
+        return self._closers.get(opener.start)
 
-    def after_closers(self, at: int, most: int = 6) -> int:
+    def end_of_closers(self, at: int, most: int = 6) -> int:
+        """Where the closing tags end that follow this point, if any do."""
+        tag = self.at(skip(SPACE, self.text, at))
+        return self.end_of_closers(tag.end, most - 1) if most and tag and tag.closing else at
+
+    def after_closers(self, at: int) -> int:
         """Where the next thing starts that is no closing tag."""
-        at = skip(SPACE, self.text, at)
-        return self.after_closers(tag.end, most - 1) if most and (tag := self.at(at)) and tag.closing else at
+        return skip(SPACE, self.text, self.end_of_closers(at))
 
-    def body(self, opener: Tag, end: int) -> Text:
-        """What stands between an opening tag and `end`, less one framing line end on each side."""
+    def body(self, opener: Tag, end: int, *, is_open: bool = False) -> Text:
+        """What stands between an opening tag and `end`, less the line ends that only set it on lines of its own."""
         body = self.text[opener.end : end]
         first, line_end, rest = body.partition("\n")
-        body = rest if line_end and not first.strip() else body
+        is_set_apart = bool(line_end) and not first.strip()
+        body = rest if is_set_apart else body
         rest, line_end, last = body.rpartition("\n")
-        body = rest if line_end and not last.strip() else body
+        if line_end and not last.strip() and (is_set_apart or is_open or last):
+            body = rest
         trimmed = body.strip()
         for opening, closing in (("<![CDATA[", "]]>"), ("<value>", "</value>")):
             if trimmed.startswith(opening) and trimmed.find(closing) == len(trimmed) - len(closing):
                 return Text(trimmed[len(opening) : -len(closing)])
         return Text(body)
 
-    def value(self, opener: Tag, end: int) -> Any:
+    def value(self, opener: Tag, end: int, *, is_open: bool = False) -> Any:
         """An element's `value` attribute, or its body, or failing both its attributes as an object."""
-        attributes, body = opener.attributes(), self.body(opener, end)
+        attributes, body = opener.attributes(), self.body(opener, end, is_open=is_open)
         if "value" in attributes:
             return attributes["value"]
         if not body.strip() and attributes.keys() - {"name", "type", "string"}:
@@ -97,23 +110,19 @@ class Tags:
             at = closer.end
         return found
 
-    @cached_property
-    def _closers(self) -> dict[int, Tag]:
-        closers: dict[int, Tag] = {}
-        open_tags: dict[str, list[int]] = defaultdict(list)
-        last_closed: dict[str, int] = {}
-        for tag in self.between(0, len(self.text)):
-            word = tag.word.lower()
-            if not tag.closing:
-                if not tag.empty:
-                    open_tags[word].append(tag.start)
-                    last_closed.pop(word, None)
-            elif open_tags[word]:
-                last_closed[word] = open_tags[word].pop()
-                closers[last_closed[word]] = tag
-            elif (opener := last_closed.pop(word, None)) is not None and self._is_within_value(closers[opener], tag):
-                last_closed[word], closers[opener] = opener, tag
-        return closers
+    def _pair(self, tag: Tag) -> None:
+        word = tag.word.lower()
+        if not tag.closing:
+            if not tag.empty:
+                self._open[word].append(tag.start)
+                self._last_closed.pop(word, None)
+        elif self._open[word]:
+            self._last_closed[word] = self._open[word].pop()
+            self._closers[self._last_closed[word]] = tag
+        elif (opener := self._last_closed.pop(word, None)) is not None and self._is_within_value(
+            self._closers[opener], tag
+        ):
+            self._last_closed[word], self._closers[opener] = opener, tag
 
     def _is_within_value(self, closer: Tag, spare_closer: Tag) -> bool:
         at = self.after_closers(closer.end)

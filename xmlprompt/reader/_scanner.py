@@ -1,0 +1,302 @@
+"""The grammar of a reply's prose, quotations, reasoning and endings, for whole replies and streams alike."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import ClassVar
+
+from ._literals import SPACE, skip
+from ._markers import FRAMES, Landmark, core_of, find_landmark, find_unfinished, landmark_at, reasoning_markers
+from ._objects import Names
+
+LOOKBEHIND = 200  # no rule looks further back
+_LOOKAHEAD = 300
+
+FENCES = r"(?:\s|`{3,}+[\w-]*+(?=\s|\Z)|`)*+"
+_FIRST_WORD = re.compile(rf"(?P<fence>{FENCES})(?P<list>\[\s*+)?(?P<word>[\w.:/-]*+)(?P<gap> *+\n?)")
+_SENTENCE_SO_FAR = re.compile(r"""[\w,*-] |\s["'(\u201c\u2018]|\*\*""")
+AFTER_MENTION = tuple(" ,.;:?!)*\"'\u201d\u2019")
+_LINE_END = re.compile(r"\n")
+
+
+class NeedsMoreText(Exception):
+    """The next step depends on text that has not arrived. It changed nothing, and can be tried again."""
+
+
+class NeedsWholeReply(Exception):
+    """Nothing more can be decided until the reply has ended."""
+
+
+class Scanner(ABC):
+    """Walks from landmark to landmark. In a text that may still grow, it takes only steps that can't turn out wrong."""
+
+    is_whole: ClassVar[bool]
+
+    def __init__(self, text: str, tool_names: Collection[str] | None) -> None:
+        self.text, self.reads_calls = text, tool_names is not None
+        self._tool_names = tool_names or ()
+        self._tool_name = Names(self._tool_names).find_tool
+        self._step: Callable[[], None] | None = None
+        self._unfinished_at = -1
+        self._never_closed: set[str] = set()
+        self._start_over(0, after_reasoning=False)
+
+    @abstractmethod
+    def _add_prose(self, end: int, *, is_quoted: bool) -> None:
+        """Take the text from `at` to `end` as meant for the user."""
+
+    @abstractmethod
+    def _read_markup(self, landmark: Landmark) -> None:
+        """Deal with what may be a call or a made-up result."""
+
+    @abstractmethod
+    def _read_literal(self) -> None:
+        """Deal with a reply that opens like data, or like a call with no marker."""
+
+    def scan(self) -> None:
+        self._unfinished_at = -1
+        while self._step:
+            self._step()
+
+    def _start_over(self, at: int, *, after_reasoning: bool = True) -> None:
+        """Also called when all before `at` turns out to have been reasoning, whose opener was in the prompt."""
+        self.at, self._step = at, self._opening
+        self.has_prose = self.has_calls = self._is_in_answer = False
+        self._has_reasoned = after_reasoning
+        self._tags_in_prose: set[str] = set()
+
+    def _keep(self, end: int, *, is_quoted: bool = False) -> None:
+        self._add_prose(end, is_quoted=is_quoted)
+        self.has_prose = self.has_prose or bool(self.text[self.at : end].strip())
+        self.at = end
+
+    def _leave_out(self, end: int) -> None:
+        self.at, self._step = end, self._prose if self.has_prose else self._opening
+
+    # Looking around
+
+    def _wait_for_more(self) -> None:
+        if not self.is_whole:
+            raise NeedsMoreText
+
+    def _wait_for_end(self) -> None:
+        if not self.is_whole:
+            raise NeedsWholeReply
+
+    def _peek(self, at: int, length: int) -> str:
+        if at + length > len(self.text):
+            self._wait_for_more()
+        return self.text[at : at + length]
+
+    def _certain_up_to(self, at: int) -> int:
+        if self._unfinished_at < at:
+            self._unfinished_at = len(self.text) if self.is_whole else find_unfinished(self.text, at)
+        return self._unfinished_at
+
+    def _starts_line(self, at: int) -> bool:
+        return not self.has_prose or not self.text[max(at - LOOKBEHIND, 0) : at].rpartition("\n")[2].strip()
+
+    def _is_in_sentence(self, at: int) -> bool:
+        return at >= 2 and bool(_SENTENCE_SO_FAR.match(self.text, at - 2, at))
+
+    def _is_mention(self, start: int, end: int) -> bool:
+        """Whether a sentence runs up to this stretch, and on after it."""
+        if not self._is_in_sentence(start):
+            return False
+        following = self._peek(end, 2)
+        return following[1:].islower() if following.startswith(" ") else following.startswith(AFTER_MENTION)
+
+    # The steps
+
+    def _opening(self) -> None:
+        """Before any prose, where a call needs no marker."""
+        self._keep(skip(SPACE, self.text, self.at))
+        may_be_literal = self._may_be_literal()
+        self._step = self._prose
+        if may_be_literal:
+            self._read_literal()
+
+    def _may_be_literal(self) -> bool:
+        head = _FIRST_WORD.match(self.text, self.at, self.at + _LOOKAHEAD)
+        assert head  # every part is optional
+        word, is_list = head["word"], bool(head["list"])
+        if head["fence"] and not self.reads_calls:
+            return False
+        if word and not is_list and not self._may_name_tool(word):
+            return False
+        following = self._peek(head.end(), 1)
+        if word:
+            return following in ("(", "{") and (is_list or self._tool_name(word) is not None)
+        if head["fence"] and following == "<":
+            if not self.is_whole and find_unfinished(self.text, head.end()) == head.end():
+                raise NeedsMoreText
+            return bool((tag := landmark_at(self.text, head.end())) and self._is_frame(tag))
+        return following in (("{", '"', "]", "") if is_list else ("{",))
+
+    def _may_name_tool(self, beginning: str) -> bool:
+        beginning = beginning.casefold()
+        spellings = (prefix + name.casefold() for name in self._tool_names for prefix in ("", "functions."))
+        return any(each.startswith(beginning) or beginning.startswith(each) for each in spellings)
+
+    def _prose(self) -> None:
+        landmark, certain = find_landmark(self.text, self.at), self._certain_up_to(self.at)
+        if landmark and landmark.start < certain:
+            self._keep(landmark.start)
+            self._visit(landmark)
+        else:
+            self._keep(certain)
+            self._wait_for_more()
+            self._step = None
+
+    def _quotation(self, closer: re.Pattern[str]) -> None:
+        """Inside a fence or a block quote."""
+        certain = len(self.text) if self.is_whole else max(len(self.text.rstrip(" `~")), len(self.text) - 100, self.at)
+        found = closer.search(self.text, self.at)
+        if not found or found.start() >= certain:
+            found = None
+            if not self.is_whole:
+                self._keep(certain, is_quoted=True)
+                raise NeedsMoreText
+        self._step = self._prose
+        self._quote(found.end() if found else certain, is_stray=not found and closer is not _LINE_END)
+
+    def _reasoning(self, opener: Landmark) -> None:
+        if closer := self._end_of_reasoning(opener, self.at):
+            self._has_reasoned = True
+            self._leave_out(closer.end)
+        else:
+            self._wait_for_more()
+            self.at, self._step = len(self.text), None
+
+    # The landmarks
+
+    def _visit(self, landmark: Landmark) -> None:
+        kind = landmark.kind
+        if kind == "fence":
+            self._fence(landmark)
+        elif kind == "block quote":
+            self._step = partial(self._quotation, _LINE_END)
+        elif kind == "inline code":
+            self._quote(landmark.end)
+        elif kind == "reasoning" and not self._is_tool_named_like_reasoning(landmark):
+            self._reasoning_marker(landmark)
+        elif kind == "ending":
+            self._ending(landmark)
+        elif kind == "answer":
+            self._answer_marker(landmark)
+        elif self.reads_calls and self._may_be_markup(landmark):
+            self._read_markup(landmark)
+        else:
+            self._keep_tag(landmark)
+
+    def _keep_tag(self, landmark: Landmark) -> None:
+        self._tags_in_prose.add(landmark.word)
+        self._keep(landmark.end)
+
+    def _is_frame(self, landmark: Landmark) -> bool:
+        is_tool = landmark.kind != "fence" and bool(landmark.word and self._tool_name(landmark.word))
+        return is_tool or landmark.kind in (*FRAMES, "tool list")
+
+    def _may_be_markup(self, landmark: Landmark) -> bool:
+        if landmark.closing or (landmark.kind == "result" and landmark.is_worded):
+            return self.has_calls
+        return self.has_calls or landmark.kind is not None or self._is_frame(landmark)
+
+    def _fence(self, landmark: Landmark) -> None:
+        fence = re.match(r"`{3,16}|~{3,16}", self.text[landmark.start : landmark.end])
+        assert fence
+        self._keep(landmark.end, is_quoted=True)
+        self._step = partial(self._quotation, re.compile(rf"(?m)^ {{0,40}}+{fence[0]}|{fence[0]} {{0,40}}+$"))
+
+    def _quote(self, end: int, *, is_stray: bool = False) -> None:
+        """A stray quote mark in reasoning must not hide its end, or the drafts before it would run."""
+        if (self.has_calls or is_stray) and (closer := self._lone_closer(self.at, end)):
+            self._start_over(closer.end)
+        else:
+            self._keep(end, is_quoted=True)
+
+    def _ending(self, landmark: Landmark) -> None:
+        closes_html = self.text.startswith("</", landmark.start) and landmark.word in self._tags_in_prose  # <s>old</s>
+        if closes_html or (self.has_prose and self._is_mention(landmark.start, landmark.end)):
+            self._keep(landmark.end)
+        elif self.has_calls:
+            self.at = landmark.end
+        else:
+            self._leave_out(landmark.end)  # a token that has no row may have announced a call
+
+    def _is_in_use(self, landmark: Landmark) -> bool:
+        """Whether an opener that could be ordinary text stands where its family puts it."""
+        return not self.has_prose and bool(landmark.dialect and (self.reads_calls or not landmark.dialect.needs_tools))
+
+    def _answer_marker(self, landmark: Landmark) -> None:
+        lacks_reasoning = landmark.dialect and landmark.dialect.reasoning and not self._has_reasoned
+        if self._is_in_answer if landmark.closing else self._is_in_use(landmark) and not lacks_reasoning:
+            self._is_in_answer = not landmark.closing
+            self._leave_out(landmark.end)
+        else:
+            self._keep(landmark.end)
+
+    # Reasoning
+
+    def _is_tool_named_like_reasoning(self, landmark: Landmark) -> bool:
+        if landmark.closing or not self._is_frame(landmark):
+            return False
+        has_attributes = "=" in self.text[landmark.start : landmark.end]
+        return has_attributes or self._peek(landmark.end, 12).lstrip().startswith(("<", "{"))
+
+    def _reasoning_marker(self, landmark: Landmark) -> None:
+        start, end = landmark.start, landmark.end
+        if landmark.is_worded:
+            if self._is_in_use(landmark):
+                self._read_markup(landmark)  # only what follows can show that it is reasoning
+            else:
+                self._keep(end)
+        elif landmark.closing:
+            ends_sentence = self._is_in_sentence(start) and not self._peek(end, 1)
+            if self.has_prose and (ends_sentence or self._is_mention(start, end)):
+                self._mentioned_closer(landmark)
+            else:
+                self._start_over(end)
+        elif self._starts_line(start) or not self._peek(end, 1).startswith(AFTER_MENTION):
+            self.at, self._step = end, partial(self._reasoning, landmark)
+        else:
+            self._mentioned_opener(landmark)
+
+    def _mentioned_closer(self, closer: Landmark) -> None:
+        self._keep(closer.end)
+
+    def _mentioned_opener(self, opener: Landmark) -> None:
+        """In mid-line, an opener starts reasoning only if a closer ends it that is no part of a sentence."""
+        self._wait_for_end()
+        closer = self._end_of_reasoning(opener, opener.end)
+        if not closer:
+            self._keep(opener.end)
+        elif self._is_mention(closer.start, closer.end):
+            self._keep(closer.end, is_quoted=True)
+        else:
+            self.at = closer.end
+
+    def _end_of_reasoning(self, opener: Landmark, at: int) -> Landmark | None:
+        """In a stream, it moves past the reasoning that it has searched."""
+        kind_of_opener = core_of(opener.word) or opener.marker
+        if kind_of_opener in self._never_closed:
+            return None
+        certain = self._certain_up_to(at)
+        for landmark in reasoning_markers(self.text, at, certain):
+            if landmark.closes_reasoning(opener) and not self._is_in_backticks(landmark):
+                return landmark
+        if self.is_whole:
+            self._never_closed.add(kind_of_opener)
+        else:
+            self.at = certain
+        return None
+
+    def _is_in_backticks(self, landmark: Landmark) -> bool:
+        return self.text[landmark.start - 1 : landmark.start] == "`" and self._peek(landmark.end, 1) == "`"
+
+    def _lone_closer(self, start: int, end: int) -> Landmark | None:
+        """The closer of reasoning that ends in this stretch of a whole reply without having begun in it."""
+        markers = reasoning_markers(self.text, start, end)
+        first = next((each for each in markers if each.kind == "reasoning" and not self._is_in_backticks(each)), None)
+        return first if first and first.closing else None
