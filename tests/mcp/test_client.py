@@ -150,3 +150,8 @@ with connect([sys.executable, "-m", "xmlprompt", "mcp", "served"]) as remote:
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert done.stdout == "pong\n"
+
+
+def test_the_client_does_not_import_the_server():
+    program = "import sys; from xmlprompt.mcp import connect; print({'mcp', 'xmlprompt.mcp._server'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

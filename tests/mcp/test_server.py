@@ -5,10 +5,12 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
+from xmlprompt import File
 from xmlprompt.mcp import connect
 
 SOURCE = '''
@@ -55,6 +57,63 @@ class Brief:
     rules: list[str] = []
 '''
 
+CHANGING = """
+import os
+from xmlprompt import Registry
+
+app, state = Registry(), {}
+
+@app.tool
+def log_in():
+    state["in"] = True
+
+@app.tool
+def learn():
+    app.tool(lambda: 1, name="learned")
+    app.tool(lambda: 1, name="risky", approval=True)
+
+@app.tool(when=lambda _: state.get("in"))
+def inbox(): ...
+
+@app.tool(when=lambda _: os.path.exists(__file__ + ".flag"))
+def flagged(): ...
+"""
+
+RETURNING = """
+from dataclasses import dataclass
+from typing import Annotated
+import pydantic
+from xmlprompt import File, Registry, ToolError, ToolResult
+
+app, PNG, PDF = Registry(), File(b"\\x89PNG"), File(b"%PDF-", name="a b.pdf")
+
+@dataclass
+class Part:
+    count: Annotated[int, "How many."]
+    parts: "list[Part]"
+
+class Stamp(pydantic.BaseModel):
+    at: Annotated[int, pydantic.PlainSerializer(lambda at: f"{at}s", return_type=str)]
+
+@app.tool(approval=lambda call, context: False)
+def part(kind: str) -> Part:
+    if kind == "failed":
+        raise ToolError("No.")
+    return {"right": Part(1, [Part(2, [])]), "wrong": Part(1.5, []), "noted": ToolResult(message="None left.")}[kind]
+
+@app.tool
+def stamp() -> Stamp:
+    return Stamp(at=3)
+
+@app.tool
+def picture() -> File:
+    return PNG
+
+@app.tool
+def show(kind: str) -> "Undefined":
+    return {"mixed": ["Before", PDF, "after"], "nested": {"charts": [PNG]}}[kind]
+"""
+
 
 @pytest.fixture
 def command(tmp_path):
@@ -96,6 +155,74 @@ def test_with_the_official_client(command, mode):
                 await client.get_prompt("Brief", {"words": "many"})
 
     asyncio.run(check())
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_changes_to_the_list_are_announced(command, mode, tmp_path):
+    (tmp_path / "served.py").write_text(CHANGING)
+
+    async def check():
+        server, heard = StdioServerParameters(command=command[0], args=command[1:]), asyncio.Queue()
+
+        async def names_after_a_change():
+            assert (await asyncio.wait_for(heard.get(), 60)).method == "notifications/tools/list_changed"
+            return [tool.name for tool in (await client.list_tools()).tools][2:]
+
+        async with (
+            Client(server, mode=mode, message_handler=heard.put) as client,
+            nullcontext() if mode == "legacy" else client.listen(tools_list_changed=True),
+        ):
+            assert client.server_capabilities.tools.list_changed
+            assert len((await client.list_tools()).tools) == 2
+            await client.call_tool("log_in")
+            assert await names_after_a_change() == ["inbox"]
+            await client.call_tool("inbox")
+            (tmp_path / "served.py.flag").touch()
+            assert await names_after_a_change() == ["inbox", "flagged"]
+            await client.call_tool("learn")
+            assert await names_after_a_change() == ["inbox", "flagged", "learned"]
+            assert heard.empty()
+
+    asyncio.run(check())
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_annotations_output_schemas_and_files(command, mode, tmp_path):
+    """The official client raises for a result that does not fit the tool's output schema."""
+    (tmp_path / "served.py").write_text(RETURNING)
+
+    async def check():
+        server = StdioServerParameters(command=command[0], args=[*command[1:], "--approve"])
+        async with Client(server, mode=mode, read_timeout_seconds=60) as client:
+            part, stamp, picture, show = (await client.list_tools()).tools
+            assert part.annotations.destructive_hint and show.annotations is None and show.output_schema is None
+            assert picture.output_schema is None
+            assert part.output_schema["properties"]["count"] == {"type": "integer", "description": "How many."}
+            assert stamp.output_schema["properties"] == {"at": {"type": "string"}}
+            assert (await client.call_tool("stamp")).structured_content == {"at": "3s"}
+            for kind, structured in {
+                "right": {"count": 1, "parts": [{"count": 2, "parts": []}]},
+                "wrong": {"_result": {"count": 1.5, "parts": []}},
+                "noted": {"_result": "None left."},
+                "failed": None,
+            }.items():
+                assert (await client.call_tool("part", {"kind": kind})).structured_content == structured
+
+            [image] = (await client.call_tool("picture")).content
+            assert (image.type, image.mime_type, image.data) == ("image", "image/png", "iVBORw==")
+            before, pdf, after = (await client.call_tool("show", {"kind": "mixed"})).content
+            assert (before.text, pdf.resource.mime_type, after.text) == ("Before", "application/pdf", "after")
+            words, chart = (await client.call_tool("show", {"kind": "nested"})).content
+            assert (words.text, chart) == ('{"charts": ["[file: image/png, 4 bytes]"]}', image)
+
+    asyncio.run(check())
+
+
+def test_results_come_back_whole_through_our_own_client(command, tmp_path):
+    (tmp_path / "served.py").write_text(RETURNING)
+    with connect([*command, "--approve"]) as remote:
+        assert remote.tools["show"].call({"kind": "mixed"}) == ["Before", File(b"%PDF-", name="a b.pdf"), "after"]
+        assert remote.tools["part"].call({"kind": "wrong"}) == {"count": 1.5, "parts": []}
 
 
 def test_approval_and_context_through_our_own_client(command):

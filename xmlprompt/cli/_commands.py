@@ -13,8 +13,8 @@ from .. import prompts
 from ..bridge import Bridge
 from ..frontends import renderer, result_text
 from ..messages import ToolResult
-from ..registry import Registry
 from ..schema import suggestion
+from ..tools import Tool
 from ._files import file_fields, with_files
 from ._inputs import Mistake, is_offered, load_arguments, load_context, load_registry, prints_diverted, require_context
 
@@ -77,19 +77,21 @@ def mcp(options: Namespace) -> None:
 
     from ..mcp import Server
 
-    registry, context, served = load_registry(options.target), load_context(options.context), Registry()
-    served._prompts = registry._prompts
+    registry, context = load_registry(options.target), load_context(options.context)
+
+    def may_serve(tool: Tool) -> bool:
+        try:
+            if tool.approval and not options.approve:
+                raise Mistake("It needs approval; --approve serves it.")
+            is_offered(tool, context)  # only to see that it can be judged: it is asked again for each request
+            require_context(tool, context)
+        except Mistake as reason:
+            print(f"xmlprompt: Not serving {tool.name}. {reason}", file=sys.stderr)
+            return False
+        return True
+
     with prints_diverted():
-        for tool in registry.tools.values():
-            try:
-                if tool.approval and not options.approve:
-                    raise Mistake("It needs approval; --approve serves it.")
-                is_offered(tool, context)  # only to see that it can be judged: it is asked again for each request
-                require_context(tool, context)
-                served.add(tool)
-            except Mistake as reason:
-                print(f"xmlprompt: Not serving {tool.name}. {reason}", file=sys.stderr)
-        server = Server(served, context)
+        server = Server(registry, context, may_serve)
     # The SDK reads stdin in a thread that can't be interrupted, so KeyboardInterrupt would wait for the next line.
     signal.signal(signal.SIGINT, lambda *_: os._exit(130))
     asyncio.run(server.run(PurePath(options.target).name))

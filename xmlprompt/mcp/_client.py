@@ -1,157 +1,158 @@
-"""An MCP server's tools as a registry. The session lives in its own thread, so any thread or loop can use it."""
+"""A connection to an MCP server. It has its own thread, so that any thread or event loop can use the tools."""
 
 import asyncio
-import logging
-import math
-import os
 import re
-import sys
+from collections.abc import Collection
 from concurrent.futures import Future
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 from ..imports import import_extra
-from ..messages import ToolError
+from ..messages import ToolError, ToolResult
 from ..registry import Registry
-from ..tools import NAME, Tool
+from ..tools import NAME
+from ._catalog import Catalog, Rule
+from ._content import failure, read_result
+from ._session import Session
+from ._transport import Source, source_of
 
 _CLOSED = "The connection to the tool's server is closed."
+_UNCERTAIN = "The call may or may not have taken effect."
+_REFUSAL_CODES = (-32600, -32601, -32602)  # JSON-RPC's for an invalid request, method and parameters
 
 
-def connect(server: object, *, prefix: str = "", timeout: float = 60, approval: bool = False) -> "_Connection":
+def connect(
+    server: object,
+    *,
+    prefix: str = "",
+    timeout: float = 60,
+    approval: bool | Rule = False,
+    tools: Collection[str] | Rule | None = None,
+) -> "_Connection":
     """Use in `with` or `async with`, which gives a registry of the server's tools and closes the connection.
 
+    The registry follows changes to the server's list. After a lost connection, the next call connects again.
     Entering raises ConnectionError if the server can't be started, reached or listed in time.
 
     Args:
-        server: A command as a list, or what the SDK's `Client` takes, such as a URL or `StdioServerParameters`.
+        server: A command as a list; what the SDK's `Client` takes, such as a URL or `StdioServerParameters`; or a
+            function that returns a new transport each time.
         prefix: Put before each tool's name.
         timeout: Seconds for connecting and listing, and for each call.
-        approval: Whether a bridge pauses for a decision before each call.
+        approval: Whether a bridge pauses for a decision before each call, or a function of a tool's name and
+            annotations that says so for that tool.
+        tools: The names of the tools to take, or a function of a tool's name and annotations. By default, all.
     """
-    sdk = import_extra("mcp", extra="mcp")
+    source = source_of(server)
     if not re.fullmatch(NAME, prefix + "x"):
         raise ValueError(f"prefix={prefix!r} can't start a tool's name. Use letters, digits and _ . : / - only.")
-    if isinstance(server, list | tuple) and server:
-        command, *arguments = map(os.fspath, server)
-        server = sdk.StdioServerParameters(command=command, args=arguments)
-    elif not server or isinstance(server, os.PathLike) or (isinstance(server, str) and "://" not in server):
-        raise ValueError(f"{server!r} is no URL. Give a command as a list: connect([program, argument, ...]).")
-    if isinstance(server, sdk.StdioServerParameters):
-        # The server logs to the process's own stderr: a notebook's or a test's stand-in can't be handed to a child.
-        server = sdk.stdio_client(server, errlog=sys.__stderr__)
-    return _Connection(sdk, server, prefix, timeout, approval)
+    if isinstance(tools, str):
+        raise TypeError(f"tools= takes a list of names or a function. Write tools=[{tools!r}].")
+    return _Connection(source, timeout, prefix=prefix, tools=tools, approval=approval)
 
 
 class _Connection:
-    def __init__(self, sdk: Any, server: object, prefix: str, timeout: float, approval: bool) -> None:
-        self._sdk, self._client = sdk, sdk.Client(server)
-        self._prefix, self._timeout, self._approval = prefix, timeout, approval
-        self._listed: Future[Registry] = Future()
-        self._closing = asyncio.Event()
+    def __init__(self, source: Source, timeout: float, **options: Any) -> None:
+        self._source, self._timeout = source, timeout
+        self._catalog = Catalog(self._call, timeout=timeout, **options)
+        self._sessions: list[Session] = []  # the last takes new calls; the others may still be ending
+        self._was_entered = self._is_closed = False
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Registry:
-        self._start()
+        opening = self._start()
         try:
-            return self._listed.result()
+            return opening.result()
         except BaseException:
-            self._cleanup.close()
+            self.__exit__()
             raise
 
     def __exit__(self, *_: object) -> None:
+        self._is_closed = True
         self._cleanup.close()
 
     async def __aenter__(self) -> Registry:
-        self._start()
+        opening = self._start()
         try:
-            return await asyncio.wrap_future(self._listed)
+            return await asyncio.wrap_future(opening)
         except BaseException:
             await self.__aexit__()
             raise
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.to_thread(self._cleanup.close)
+        await asyncio.to_thread(self.__exit__)
 
-    def _start(self) -> None:
+    def _start(self) -> Future[Registry]:
         from anyio.from_thread import start_blocking_portal
 
-        if self._listed.running() or self._listed.done():
+        if self._was_entered:
             raise RuntimeError("A connection opens once. Call connect() again.")
-        self._listed.set_running_or_notify_cancel()
+        self._was_entered = True
         self._portal = self._cleanup.enter_context(start_blocking_portal())
-        holding = self._portal.start_task_soon(self._hold)
-        self._cleanup.callback(
-            lambda: self._portal.call(self._closing.set) if self._listed.done() else holding.cancel()
-        )
+        self._cleanup.callback(self._portal.call, self._close)
+        return self._portal.start_task_soon(self._open)
 
-    async def _hold(self) -> None:
-        """The SDK's client must be entered and left in one task."""
-        import anyio
-
-        try:
-            with anyio.fail_after(self._timeout) as scope:
-                async with self._client:
-                    registry = await self._list()
-                    scope.deadline = math.inf
-                    self._listed.set_result(registry)
-                    await self._closing.wait()
-        except Exception as error:
-            cause: BaseException = error
-            while isinstance(cause, BaseExceptionGroup):
-                cause = cause.exceptions[0]
-            is_late = isinstance(cause, TimeoutError)
-            reason = f"no answer in {self._timeout:g} seconds" if is_late else f"{type(cause).__name__}: {cause}"
-            if self._listed.done():
-                logging.getLogger("xmlprompt").warning("The connection to an MCP server broke: %s", reason)
-            else:
-                self._listed.set_exception(ConnectionError(f"Could not get the MCP server's tools: {reason}"))
-        finally:
-            self._closing.set()
-
-    async def _list(self) -> Registry:
-        registry, pages = Registry(), [await self._client.list_tools()]
-        while (cursor := pages[-1].next_cursor) is not None:
-            pages.append(await self._client.list_tools(cursor=cursor))
-        for listed in (tool for page in pages for tool in page.tools):
-            name, handler = self._prefix + listed.name, partial(self._call, listed.name)
-            definition = (name, listed.description or "", listed.input_schema, handler)
-            try:
-                registry.add(Tool.from_schema(*definition, timeout=self._timeout, approval=self._approval))
-            except ValueError as error:  # one bad tool should not cost the others
-                logging.getLogger("xmlprompt").warning("Left out the MCP tool %r. %s", listed.name, error)
-        return registry
-
-    async def _call(self, name: str, arguments: dict[str, Any]) -> Any:
-        if self._closing.is_set():
+    async def _call(self, name: str, needs_approval: bool, arguments: dict[str, Any]) -> ToolResult:
+        if self._is_closed:
             raise ToolError(_CLOSED)
-        try:
-            result = await asyncio.wrap_future(self._portal.start_task_soon(self._send, name, arguments))
-        except self._sdk.MCPError as error:
-            raise ToolError(f"The tool's server failed: {error}") from error
-        text = "\n".join(map(_text_of, result.content))
-        if result.is_error:
-            raise ToolError(text or "The tool failed.")
-        return text if result.structured_content in (None, {}) else result.structured_content
+        return await asyncio.wrap_future(self._portal.start_task_soon(self._send, name, needs_approval, arguments))
 
-    async def _send(self, name: str, arguments: dict[str, Any]) -> Any:
-        """Gives up when the connection closes, which would otherwise wait for the answer."""
-        call = asyncio.create_task(self._client.call_tool(name, arguments))
-        closing = asyncio.create_task(self._closing.wait())
-        try:
-            await asyncio.wait([call, closing], return_when=asyncio.FIRST_COMPLETED)
-            if not call.done():
-                raise ToolError(f"{_CLOSED} The call may or may not have taken effect.")
-            return call.result()
-        finally:
-            call.cancel()
-            closing.cancel()
+    # What follows runs in the connection's thread.
+
+    async def _open(self) -> Registry:
+        if (session := await self._session()).failure:
+            raise ConnectionError(f"Could not get the MCP server's tools: {session.failure}")
+        self._catalog.check_options()
+        return self._catalog.registry
+
+    async def _close(self) -> None:
+        for session in self._sessions:
+            session.close()
+        await asyncio.gather(*(session.task for session in self._sessions))
+
+    async def _session(self) -> Session:
+        """The session in use, or a new one if that is over. Calls that come together share the one attempt."""
+        if self._sessions and self._sessions[-1].is_open:
+            await self._sessions[-1].ready()  # it may turn out to be lost
+        if self._is_closed:
+            raise ToolError(_CLOSED)
+        if not self._sessions or (self._sessions[-1].is_over and self._source.is_reusable):
+            ending = [session for session in self._sessions if not session.task.done()]
+            self._sessions = [*ending, Session(self._source, self._timeout, self._catalog.update)]
+        if not (session := self._sessions[-1]).is_open:
+            await session.ready()
+        return session
+
+    async def _send(self, name: str, needs_approval: bool, arguments: dict[str, Any]) -> ToolResult:
+        errors = import_extra("mcp.shared.exceptions", extra="mcp")
+        for _ in range(2):
+            if (session := await self._session()).is_over:
+                raise ToolError(f"Not run: the tool's server can't be reached ({session.failure or 'it hung up'}).")
+            self._catalog.check_call(name, needs_approval)
+            try:
+                result = await session.call(name, arguments)
+            except errors.SessionNotFoundError:  # the one failure that is sent again: the call was turned away unread
+                session.retire()
+                continue
+            except ConnectionAbortedError:
+                raise ToolError(f"{_CLOSED} {_UNCERTAIN}") from None
+            except errors.ConnectionClosedError as error:
+                session.refresh()
+                raise ToolError(_describe_loss(error)) from error
+            except errors.MCPError as error:
+                session.refresh()  # some servers tell of a lost session, or of a tool that is gone, in this way alone
+                doubt = "" if error.code in _REFUSAL_CODES else f"\n{_UNCERTAIN}"
+                return failure(f"The tool's server failed: {error}{doubt}", error.data)
+            except ValueError as error:
+                raise ToolError(f"The answer of the tool's server could not be read. {_UNCERTAIN}") from error
+            await session.ready()  # if the call changed the list, the model's next request has the new one
+            return read_result(result)
+        raise ToolError("Not run: the tool's server keeps losing its session.")
 
 
-def _text_of(block: Any) -> str:
-    """The model reads only text, so it is told of whatever else there was."""
-    inner = getattr(block, "resource", block)
-    if hasattr(inner, "text"):
-        return str(inner.text)
-    return f"[{block.type}: {inner.uri}]" if hasattr(inner, "uri") else f"[{block.type}, not shown]"
+def _describe_loss(error: Exception) -> str:
+    cause = error.__cause__
+    # A GET that fails to connect was to resume the answer of a call that had been sent.
+    if isinstance(cause, import_extra("httpx2", extra="mcp").ConnectError) and cause.request.method == "POST":
+        return f"Not run: the tool's server can't be reached ({error})."
+    return f"The connection to the tool's server was lost. {_UNCERTAIN}"

@@ -1,0 +1,98 @@
+"""From the content of a server's answer to a `ToolResult`."""
+
+import json
+from base64 import b64decode
+from contextlib import suppress
+from itertools import groupby
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from ..files import File
+from ..messages import ToolError, ToolResult
+
+# Holds structured content that is not allowed as it is, by the tool's output schema or by the protocol.
+UNFIT_RESULT = "_result"
+
+
+def read_result(result: Any) -> ToolResult:
+    """Structured content and files become the data. Text does too, unless it comes beside them as a remark."""
+    structured = result.structured_content
+    if isinstance(structured, dict) and list(structured) == [UNFIT_RESULT]:
+        structured = structured[UNFIT_RESULT]
+    parts = [_part_of(block) for block in result.content]
+    if structured in (None, {}):
+        if not result.is_error:
+            return ToolResult(data=_sole(_with_texts_joined(parts)) if parts else "")
+        data, repeats = [part for part in parts if isinstance(part, File)], set()
+    else:
+        data, repeats = _with_files(structured, [part for part in parts if isinstance(part, File)]), _forms(structured)
+    message = "\n".join(part for part in parts if isinstance(part, str) and _canonical(part) not in repeats)
+    if result.is_error:
+        return failure(message or "The tool failed.", _sole(data) if data else None)
+    return ToolResult(message=message, data=_sole(data))
+
+
+def failure(message: str, details: Any) -> ToolResult:
+    """A failed result with its details as the data. With none, raises ToolError, as a local tool would."""
+    if details is None:
+        raise ToolError(message)
+    return ToolResult(ok=False, message=message, data=details)
+
+
+def _part_of(block: Any) -> str | File:
+    """A block's text or file, or a note of what there was."""
+    audience = block.annotations and block.annotations.audience
+    if audience and "assistant" not in audience:
+        return f"[{block.type} for the user only, not shown]"
+    inner = getattr(block, "resource", block)
+    if hasattr(inner, "text"):
+        return str(inner.text)
+    uri = str(getattr(inner, "uri", ""))
+    if encoded := getattr(inner, "data", None) or getattr(inner, "blob", None):
+        with suppress(ValueError):  # the bytes tell the type, since a provider refuses a file whose label is wrong
+            return File(b64decode(encoded), name=unquote(urlsplit(uri).path.rpartition("/")[2]))
+    return f"[{block.type}: {uri}]" if uri else f"[{block.type}, not shown]"
+
+
+def _with_texts_joined(parts: list[Any]) -> list[str | File]:
+    joined: list[str | File] = []
+    for is_text, run in groupby(parts, key=lambda part: isinstance(part, str)):
+        items = list(run)
+        joined += ["\n".join(items)] if is_text else items
+    return joined
+
+
+def _with_files(structured: Any, files: list[File]) -> list[Any]:
+    """The structured content, with each file in place of its base64. The files that it does not hold follow it."""
+    by_text, placed = {file.base64(): file for file in files}, set()
+
+    def place(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: place(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [place(item) for item in value]
+        if isinstance(value, str) and value in by_text:
+            placed.add(by_text[value])
+            return by_text[value]
+        return value
+
+    return [place(structured), *(file for file in files if file not in placed)]
+
+
+def _forms(structured: Any) -> set[str]:
+    """The ways in which servers repeat structured content as text: whole, without its one key, or item by item."""
+    is_wrapped = isinstance(structured, dict) and len(structured) == 1
+    inner = next(iter(structured.values())) if is_wrapped else structured
+    return {_canonical(value) for value in [structured, inner, *(inner if isinstance(inner, list) else ())]}
+
+
+def _canonical(value: Any) -> str:
+    """The same for a value and for any way of writing it as JSON text."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    return json.dumps(value, sort_keys=True)
+
+
+def _sole(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 else items
