@@ -19,6 +19,7 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.answers, self.bodies, self.headers = [], [], []
+        self.service = None  # answers in place of the queue
         self.client_left = threading.Event()
 
     def answer(self, whole, events=(), *, status=200, then="end"):
@@ -41,7 +42,8 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.bodies.append(body)
         self.server.headers.append(self.headers)
-        status, whole, events, then = self.server.answers.pop(0)
+        service = self.server.service
+        status, whole, events, then = service.answer(body) if service else self.server.answers.pop(0)
         self.send_response(status)
         self.send_header("retry-after-ms", "1")
         if body.get("stream") and events:

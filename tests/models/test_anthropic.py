@@ -57,6 +57,7 @@ def test_turns_alternate_and_none_is_empty(server, model, given, sent):
         ("model_context_window_exceeded", "length"),
         ("pause_turn", "length"),
         ("refusal", "refusal"),
+        ("something_new", "length"),
     ],
 )
 def test_endings_of_an_empty_reply(server, model, ask, reason, finish):

@@ -74,7 +74,7 @@ def test_endings_and_content(server, model, ask, message, reason, text, finish):
 
 def test_an_aborted_reply_is_a_failure(server, model, ask):
     answer(server, {"content": "Hal"}, finish="abort")
-    with pytest.raises(ModelError, match="broke off"):
+    with pytest.raises(ModelError, match=r"broke off.*read its log"):
         ask(model)
 
 
@@ -157,3 +157,56 @@ def test_a_rejected_system_role_is_learnt(server, model, ask, complaint):
         answer(server, {"content": "Hello"})
         assert ask(model, CONVERSATION).text == "Hello"
     assert [body["messages"] for body in server.bodies[1:]] == [FOLDED, FOLDED]
+
+
+def test_an_unknown_ending_is_not_whole(server, model, ask):
+    answer(server, {"content": "So so so"}, finish="repetition")
+    assert ask(model).finish == "length"
+
+
+@pytest.mark.parametrize("index", [{}, {"index": 0}])
+def test_streamed_calls_without_ids_stay_apart(server, model, index):
+    pieces = [call("find", '{"q": 1}'), call("find", '{"q": '), call("find", '{"n": 2}}'), call("cart", "")]
+    answer(server, {}, [{"tool_calls": [piece | index]} for piece in pieces], "tool_calls")
+    *_, reply = model.stream([])
+    calls = [json.loads(line.removeprefix("<call>").removesuffix("</call>")) for line in reply.text.splitlines()]
+    assert [each["arguments"] for each in calls] == [{"q": 1}, {"q": {"n": 2}}, {}]
+
+
+def test_a_call_that_is_listed_twice_is_one_call(server, model, ask):
+    answer(server, {"tool_calls": [call("find", "{}", index=0, id="a")] * 2}, finish="tool_calls")
+    assert ask(model).text.count("<call>") == 1
+
+
+def test_thinking_that_is_counted_only_in_the_total(server, model):
+    server.answer({"choices": [{"message": {"content": "Hi"}}], "usage": {**USAGE, "total_tokens": 30}})
+    assert model([]).usage == Usage(7, 23)
+
+
+def test_an_apps_own_calls_results_and_parts_are_passed_on(server, model):
+    messages = [
+        {"role": "user", "content": [{"type": "text", "text": "Look"}]},
+        {"role": "assistant", "content": None, "tool_calls": [call("f", "{}", id="a"), call("f", "{}", id="b")]},
+        {"role": "tool", "tool_call_id": "a", "content": "1"},
+        {"role": "tool", "tool_call_id": "b", "content": ""},
+    ]
+    answer(server, {"content": "Hello"})
+    model(messages)
+    assert server.bodies[0]["messages"] == messages
+
+
+@pytest.mark.parametrize(
+    ("status", "complaint", "advice"),
+    [
+        (400, "Your credit balance is too low", "billing"),
+        (400, "API key not valid", "OPENAI_API_KEY"),
+        (400, "Function tools are not supported here. Use /v1/responses", "ResponsesModel"),
+        (400, "llama2 does not support tools", "native=False"),
+        (500, "tools param requires --jinja flag", "native=False"),
+    ],
+)
+def test_advice_follows_the_cause(server, status, complaint, advice):
+    server.fail(status, complaint)
+    with pytest.raises(ModelError, match=advice) as caught:
+        OpenAIModel("m", base_url=server.url, max_retries=0)([])
+    assert not caught.value.rejected

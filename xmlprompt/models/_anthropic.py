@@ -115,7 +115,10 @@ class AnthropicModel(RemoteModel):
         if own and own.provider == ANY_PROVIDER:
             return dict(own.data)
         if own:
-            blocks = [{**b, "id": next(calls).id} if b["type"] == "tool_use" else b for b in own.data["content"]]
+            blocks = [
+                {**b, "id": next(calls).id, "name": legal_name(b["name"])} if b["type"] == "tool_use" else b
+                for b in own.data["content"]
+            ]
             return {"role": "assistant", "content": blocks, "bound_to": own.data["bound_to"]}
         content = content_of(message.parts, "text", _file_block)
         blocks = [{"type": "tool_use", "id": c.id, "name": legal_name(c.name), "input": c.arguments} for c in calls]
