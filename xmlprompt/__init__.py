@@ -10,7 +10,7 @@ from .messages import Reply, ToolCall, ToolError, ToolResult
 from .prompts import Cut, Xml, render
 from .registry import Registry, default_registry, prompt, tool
 from .schema import ArgumentError, Fault
-from .tools import Injected, Tool, register_type
+from .tools import Grounded, Injected, Tool, register_type
 
 if TYPE_CHECKING:
     from .chat import Chat, Turn
@@ -35,6 +35,7 @@ __all__ = [
     "Fault",
     "File",
     "GeneralPrompt",
+    "Grounded",
     "Injected",
     "Limits",
     "Outcome",

@@ -32,6 +32,7 @@ class Options(NamedTuple):
     asks_always: bool
     raises: bool
     concurrent: bool
+    grounded: bool
     max_tools: int | None
     rank: Ranking | None
 
@@ -68,6 +69,8 @@ class Bridge:
             failed; "raise" lets it through.
         concurrent: Whether the calls of one reply run together, and not in order.
         limits: Bounds on replies, calls, questions and results.
+        grounded: Whether every value must come from the user, the system prompt or a tool's result, and not only
+            those that are marked `Grounded`. `Grounded(False)` exempts one.
         max_tools: With more tools than this, list only the best matches for the conversation, and a tool that
             searches the others.
         rank: For `max_tools`, a function of a query and a list of tools that returns the matching tools, or their
@@ -82,6 +85,7 @@ class Bridge:
         on_error: Literal["report", "raise"] = "report",
         concurrent: bool = False,
         limits: Limits | None = None,
+        grounded: bool = False,
         max_tools: int | None = None,
         rank: Ranking | None = None,
     ) -> None:
@@ -97,6 +101,7 @@ class Bridge:
             asks_always=interview == "always",
             raises=on_error == "raise",
             concurrent=concurrent,
+            grounded=grounded,
             max_tools=max_tools,
             rank=rank,
         )
@@ -212,12 +217,18 @@ def _ask_with(ask: AskFunction, question: str) -> Steps[Reply]:
 def _typed(conversation: Conversation) -> tuple[Message, ...]:
     """An app's own messages, with only the text of each."""
 
-    def plain(message: str | Mapping[str, Any]) -> dict[str, str]:
-        if isinstance(message, str):
-            return {"role": "user", "content": message}
-        content = message.get("content") or ""
-        if not isinstance(content, str):
-            content = "\n".join(str(part.get("text") or part.get("content") or "") for part in content)
-        return {"role": message.get("role", "assistant"), "content": content}
+    def plain(message: object) -> dict[str, str]:
+        if not isinstance(message, Mapping):  # text is the user's, and an SDK's object is the model's own turn
+            return {"role": "user" if isinstance(message, str) else "assistant", "content": text(message)}
+        if "output" in message:  # a result, as the Responses API takes it
+            return {"role": "tool", "content": text(message["output"])}
+        return {"role": message.get("role", "assistant"), "content": text(message.get("content"))}
+
+    def text(content: object) -> str:
+        if isinstance(content, Mapping):
+            return text(content.get("text") or content.get("content"))
+        if isinstance(content, list | tuple):
+            return "\n".join(map(text, content))
+        return content if isinstance(content, str) else ""
 
     return from_dicts(map(plain, [conversation] if isinstance(conversation, str) else conversation))

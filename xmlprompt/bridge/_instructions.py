@@ -5,21 +5,38 @@ from functools import lru_cache
 
 from ..reader import CALL_FORM, NAMES_FORM, escape_markup
 from ..schema import Shape, dumps, kind, one_line, outline
-from ..tools import Tool
+from ..tools import Tool, without_marks
+
+_OPENING = (
+    "Make one or more tool calls when the request needs them. "
+    "If no tool can do it, or a required value is not given, answer in words and make no call.\n\n"
+    "Tools:\n<tools>\n"
+)
+# A small model that has begun a call can still decline, by leaving the list empty.
+_CLOSING = "\n</tools>\n\nWrite calls in this format, or an empty list [] if no call is needed:\n"
 
 
 def instructions(tools: Iterable[Tool], *, names_only: bool) -> str:
-    listing = "\n".join(_entry(tool.name, tool.description, None if names_only else tool._shape) for tool in tools)
+    listing = "\n".join(_entry(tool.name, tool.description, None if names_only else _shown(tool)) for tool in tools)
     if not listing:
         return ""
     form = f"{NAMES_FORM}\nYou will then be asked for the values." if names_only else CALL_FORM
-    # A small model that has begun a call can still decline, by leaving the list empty.
-    return (
-        "Make one or more tool calls when the request needs them. "
-        "If no tool can do it, or a required value is not given, answer in words and make no call.\n\n"
-        f"Tools:\n<tools>\n{listing}\n</tools>\n\n"
-        f"Write calls in this format, or an empty list [] if no call is needed:\n{form}"
-    )
+    return f"{_OPENING}{listing}{_CLOSING}{form}"
+
+
+def without_instructions(text: str) -> str:
+    """The rest of a prompt into which an app has put the instructions."""
+    before, _, rest = text.partition(_OPENING)
+    return before + rest.split(_CLOSING, 1)[-1].removeprefix(CALL_FORM).removeprefix(NAMES_FORM)
+
+
+def _shown(tool: Tool) -> Shape:
+    return _unmarked(tool._shape) if tool._has_marks else tool._shape
+
+
+@lru_cache(maxsize=4096)
+def _unmarked(shape: Shape) -> Shape:
+    return Shape(without_marks(shape.schema))
 
 
 @lru_cache(maxsize=4096)

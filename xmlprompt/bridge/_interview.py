@@ -1,5 +1,6 @@
 """Asking a model for the values that are missing or don't fit, one at a time, and keeping the good ones."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,9 +13,13 @@ from ..schema import Fault, Path, Shape, heading, outline, path_text
 from ..steps import Steps
 from ..tools import Tool
 from ._answers import Signal, last_name, read_answer, takes_object
-from ._coerce import ANYTHING, Options, below, coerce, nearest, validate
+from ._coerce import ANYTHING, Options, below, coerce, nearest, plain, validate
+from ._grounding import Check, Grounding, is_optional, marked_check
 
 Ask = Callable[[str], Steps[Reply]]
+
+# Validating the whole call after every answer would make a long interview quadratic.
+_ANSWERS_VALIDATED_AT_ONCE = 24
 
 
 class GaveUp(Exception):
@@ -26,10 +31,21 @@ class _WholeArray(Exception):
 
 
 class Interview:
-    """Mends `draft` in place. `subject` tells the model what the values are for."""
+    """Mends `draft` in place. `subject` tells the model what the values are for, and `grounding` checks answers."""
 
-    def __init__(self, tool: Tool, draft: dict[str, Any], subject: str, ask: Ask, limits: Limits) -> None:
+    def __init__(
+        self,
+        tool: Tool,
+        draft: dict[str, Any],
+        subject: str,
+        ask: Ask,
+        limits: Limits,
+        grounding: Grounding | None = None,
+    ) -> None:
         self._tool, self._draft, self._subject, self._ask, self._limits = tool, draft, subject, ask, limits
+        self._grounding = grounding or Grounding()
+        self.dropped: list[Path] = []  # optional values that did not fit, and that nobody gave
+        self._questions = 0
         self._asked: Counter[Path] = Counter()
         self._asks_every_value = False
         self._open_arrays: list[Path] = []
@@ -44,9 +60,13 @@ class Interview:
         while faults := validate(self._tool, self._draft)[1]:
             if any(fault.kind == "unknown" for fault in faults) or not all(fault.path for fault in faults):
                 return
-            asked = self._asked.total()
-            yield from self._value(self._askable(faults[0]), "", faults[0])
-            if asked == self._asked.total():
+            questions, mended = self._questions, set[Path]()
+            for fault in faults if questions >= _ANSWERS_VALIDATED_AT_ONCE else faults[:1]:
+                if not any(fault.path[:depth] in mended for depth in range(len(fault.path) + 1)):
+                    mended.add(path := self._askable(fault))
+                    if not (yield from self._value(path, _SKIP if self._may_drop(path) else "", fault)):
+                        self.dropped.append(path)
+            if questions == self._questions:
                 return
 
     def _askable(self, fault: Fault) -> Path:
@@ -59,6 +79,19 @@ class Interview:
             except LookupError:
                 return fault.path[: depth + isinstance(step, str)]
         return fault.path
+
+    def _may_drop(self, path: Path) -> bool:
+        """Whether the value is optional, must be grounded, and is not even an attempt at what somebody said."""
+        if (
+            not path
+            or not isinstance(name := path[-1], str)
+            or self._check_at(path, self._grounding.unmarked) == "none"
+        ):
+            return False
+        parent = self._at(path[:-1])
+        if name not in parent or not is_optional(name, nearest(self._options_at(path[:-1]), parent)):
+            return False
+        return any(self._grounding.made_up_in(plain(parent[name])[0], ANYTHING, path, "lenient"))
 
     def _value(self, path: Path, way_out: str, fault: Fault | None = None) -> Steps[bool]:
         """Fill in the value at `path`. False if the model took the way out, which the first question offers."""
@@ -122,43 +155,78 @@ class Interview:
                 whole = whole_value(answer, self._limits.depth) if isinstance(answer, Text) else answer
                 if isinstance(whole, list):
                     raise _WholeArray(whole)
-            self._set(path, coerce(answer, options, self._limits, len(path)))
-            faults = validate(self._tool, self._draft)[1]
+            self._set(path, value := coerce(answer, options, self._limits, len(path)))
+            if self._questions <= _ANSWERS_VALIDATED_AT_ONCE:
+                faults = validate(self._tool, self._draft)[1]
+            else:  # `run` finds the other faults later, all at once
+                faults = [each._replace(path=(*path, *each.path)) for each in plain(value)[1]]
             if not (fault := next((each for each in faults if each.path == path), None)):
                 return True
 
     def _answer(self, path: Path, options: Options, way_out: str, fault: Fault | None) -> Steps[Any]:
         if self._asked[path] >= self._limits.tries:
             raise GaveUp(f"{fault or path_text(path)}. No fitting value came in {self._limits.tries} tries.")
-        if self._asked.total() >= self._limits.questions:
+        if self._questions >= self._limits.questions:
             raise GaveUp(f"a call may take at most {self._limits.questions} questions.")
         self._asked[path] += 1
+        self._questions += 1
+        reply = yield from self._ask(self._question(path, options, way_out, fault))
+        if reply.finish != "stop":
+            return Unfit(None, "the answer was cut off")
+        array, evidence = self._open_arrays[-1] if self._open_arrays else None, self._grounding.evidence
+        tools, conversation = {self._tool.name: self._tool}, evidence.text if evidence else None
+        answer = read_answer(reply.text, tools, path, options, self._limits, array, conversation)
+        if answer is None and not _takes_null(options):
+            return Signal.NOTHING
+        is_extracted = self._extracts(path, options) and bool(_JSON_OBJECT.search(reply.text))
+        return Signal.DONT_KNOW if is_extracted and self._is_made_up(answer, path, options) else answer
+
+    def _question(self, path: Path, options: Options, way_out: str, fault: Fault | None) -> str:
         lines = [f"{self._subject} needs this value:", heading(path_text(path), options), *outline(options)]
         for depth in range(len(path) - 1, 0, -1):
             if about := next(iter(self._options_at(path[:depth]))).schema.get("description"):
                 lines.append(f"It is part of {path_text(path[:depth])}: {about}")
         if fault and fault.kind != "missing":
             lines.append(f"The last try did not fit: {fault.message if fault.path == path else fault}")
-        lines.append(self._how_to_answer(path, options, way_out))
-        reply = yield from self._ask(escape_markup("\n".join(lines)))
-        if reply.finish != "stop":
-            return Unfit(None, "the answer was cut off")
-        array = self._open_arrays[-1] if self._open_arrays else None
-        return read_answer(reply.text, {self._tool.name: self._tool}, path, options, self._limits, array)
-
-    def _how_to_answer(self, path: Path, options: Options, way_out: str) -> str:
-        """Asked for JSON, a small model finds far more values, but also invents some.
-
-        So a repair, where the user often never gave the value, asks in the way that makes giving up easy.
-        An object is asked for bare, since its own keys could not be told from a wrapper.
-        """
         unknown = Signal.DONT_KNOW.value
-        if not self._asks_every_value or takes_object(options):
-            return f"Reply with only the value. {way_out}If you don't know it, reply {unknown}."
-        return (
-            f'Extract it from the conversation, or use "{unknown}" if it is not given. {way_out}'
-            f'Reply with only a JSON object with the key "{last_name(path)}".'
-        )
+        # An object is asked for bare, since its own keys could not be told from a wrapper.
+        if self._extracts(path, options) or (self._asks_every_value and not takes_object(options)):
+            lines.append(
+                f'Extract it from the conversation, or use "{unknown}" if it is not given. {way_out}'
+                f'Reply with only a JSON object with the key "{last_name(path)}".'
+            )
+        else:
+            lines.append(f"Reply with only the value. {way_out}If you don't know it, reply {unknown}.")
+        return escape_markup("\n".join(lines))
+
+    def _extracts(self, path: Path, options: Options) -> bool:
+        """Whether to ask for the value as JSON, and check that answer against the conversation.
+
+        Asked for JSON, a small model finds far more values, but also invents some. So where the answer can't be
+        checked, we ask in the way that makes giving up easy.
+        """
+        if self._grounding.evidence is None or takes_object(options):
+            return False
+        return self._extraction_check(path) != "none"
+
+    def _extraction_check(self, path: Path) -> Check:
+        return self._check_at(path, self._grounding.unmarked if self._asks_every_value else "lenient")
+
+    def _check_at(self, path: Path, check: Check) -> Check:
+        """The check for the value at `path`, given the one for values with no mark."""
+        for depth in range(len(path) + 1):
+            check = marked_check(self._options_at(path[:depth]), check)
+        return check
+
+    def _is_made_up(self, answer: Any, path: Path, options: Options) -> bool:
+        if isinstance(answer, Signal):
+            return False
+        if isinstance(answer, list) and self._open_arrays:
+            options = self._options_at(path := self._open_arrays[-1])
+        value, faults = plain(coerce(answer, options, self._limits, len(path)))
+        if faults:
+            return False
+        return value in ("", []) or any(self._grounding.made_up_in(value, options, path, self._extraction_check(path)))
 
     def _options_at(self, path: Path) -> Options:
         options = self._tool._shape.options
@@ -180,5 +248,10 @@ class Interview:
             parent[path[-1]] = value
 
 
+def _takes_null(options: Options) -> bool:
+    return any(option.type in ("null", None) for option in options)
+
+
+_JSON_OBJECT = re.compile(r'\{\s*"')
 _SKIP = f"To leave it out, reply {Signal.NOTHING.value}. "
 _END = f"If there are no more items, reply {Signal.NOTHING.value}. "

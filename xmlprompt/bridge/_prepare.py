@@ -1,26 +1,35 @@
-"""From a reply to calls whose arguments fit: read, coerce, validate and interview. Nothing runs here."""
+"""From a reply to calls whose arguments fit: read, coerce, validate, interview and ground. Nothing runs here."""
 
 import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..limits import Limits
 from ..messages import Reply, ToolCall
 from ..reader import Attempt, Names, Reading, read, whole_value
-from ..schema import Fault, clipped, dumps, one_line, suggestion
+from ..schema import Fault, Path, clipped, dumps, one_line, suggestion
 from ..steps import Steps
 from ..tools import Tool
 from ._bridge import Options
 from ._call import CallState
 from ._coerce import ANYTHING, coerce, plain, validate
+from ._grounding import Grounding, drop_optional, dropped_note, made_up_refusal
 from ._interview import Ask, GaveUp, Interview
+from ._sources import AFTER_QUESTIONS
 
 Sources = Callable[[], list[str]]
 
 _MAX_FAULTS_SHOWN = 20
 _NOT_WHOLE = {"length": "the reply was cut off", "refusal": "the reply was a refusal"}
+
+
+class _Completed(NamedTuple):
+    arguments: dict[str, Any]
+    reason: str = ""  # why the call is refused, if it is
+    was_asked: bool = False
+    dropped: Sequence[Path] = ()
 
 
 def read_reply(reply: Reply, tools: Mapping[str, Tool] | None, limits: Limits) -> Reading:
@@ -65,6 +74,7 @@ def prepare(
     """
     states, names, limits = [], Names(tools if attempts else ()), options.limits
     totals, seen = Counter(attempt.name for attempt in attempts), Counter[str]()
+    grounding = Grounding(sources, every_value=options.grounded)
     for place, attempt in enumerate(attempts):
         written, name = attempt.name, names.find_tool(attempt.name)
         seen[written] += 1
@@ -73,20 +83,21 @@ def prepare(
                 attempt.problem or f"there is no tool called {dumps(clipped(written))}{suggestion(written, tools)}"
             )
             arguments = plain(coerce(attempt.arguments, ANYTHING, limits))[0]
-            call, reason = ToolCall(tools[name].name if name else str(written), arguments), f"{problem}."
-            was_asked = False
+            done = _Completed(arguments, f"{problem}.")
         else:
             tool, every_value = tools[name], bool(ask and options.asks_always and place >= len(ids))
             draft = {} if every_value else coerce(attempt.arguments, tool._shape.options, limits)
             subject = f"The tool {tool.name}" + (f" ({one_line(tool.description)})" if tool.description else "")
             if totals[written] > 1:
                 subject += f", in its call number {seen[written]} with {clipped(dumps(plain(draft)[0]), 300)},"
-            arguments, reason, was_asked = yield from _complete(tool, draft, subject, ask, every_value, limits)
-            call = ToolCall(tool.name, arguments)
+            done = yield from _complete(tool, draft, subject, ask, every_value, limits, grounding)
+        call = ToolCall(tools[name].name if name else str(written), done.arguments)
         state = CallState(replace(call, id=ids[place]) if place < len(ids) else call)
-        if was_asked and not reason and place < len(ids):  # the provider's turn goes back with the first arguments
-            state.note = f"After questions to you, the arguments were {dumps(call.arguments)}."
-        states.append(state.refuse(reason) if reason else state)
+        notes = [dropped_note(done.dropped)] if done.dropped else []
+        if done.was_asked and place < len(ids):  # the provider's turn goes back with the first arguments
+            notes.append(f"{AFTER_QUESTIONS}{dumps(call.arguments)}.")
+        state.note = " ".join(notes)
+        states.append(state.refuse(done.reason) if done.reason else state)
     return states
 
 
@@ -97,18 +108,29 @@ def refusal(faults: list[Fault]) -> str:
 
 
 def _complete(
-    tool: Tool, draft: Any, subject: str, ask: Ask | None, every_value: bool, limits: Limits
-) -> Steps[tuple[dict[str, Any], str, bool]]:
-    """The arguments, the reason to refuse them if there is one, and whether it took questions."""
+    tool: Tool, draft: Any, subject: str, ask: Ask | None, every_value: bool, limits: Limits, grounding: Grounding
+) -> Steps[_Completed]:
+    """The arguments, mended by questions and without the optional values that nobody gave, or why they can't be."""
     arguments, faults = validate(tool, draft)
-    needs_questions = bool(ask and (faults or every_value))
-    if ask and needs_questions:
+    was_asked, dropped = bool(ask and (faults or every_value)), []
+    if ask and was_asked:
+        if reason := made_up_refusal(grounding.made_up(tool, arguments, apart_from=faults)):
+            return _Completed(arguments, reason)
+        interview = Interview(tool, draft, subject, ask, limits, grounding)
         try:
-            yield from Interview(tool, draft, subject, ask, limits).run(every_value=every_value)
-        except GaveUp as reason:
-            return plain(draft)[0], str(reason), True
-        arguments, faults = validate(tool, draft)
-    return arguments, refusal(faults) if faults else "", needs_questions
+            yield from interview.run(every_value=every_value)
+        except GaveUp as failure:
+            return _Completed(plain(draft)[0], str(failure))
+        (arguments, faults), dropped = validate(tool, draft), interview.dropped
+    if faults:
+        return _Completed(arguments, refusal(faults))
+    if made_up := grounding.made_up(tool, arguments):
+        if reason := made_up_refusal(made_up):
+            return _Completed(arguments, reason)
+        dropped += drop_optional(arguments, made_up)
+        if validate(tool, arguments)[1]:  # a rule over several values needed one of them
+            return _Completed(arguments, made_up_refusal([each._replace(optional=None) for each in made_up]))
+    return _Completed(arguments, "", was_asked, dropped)
 
 
 def _attempt(call: ToolCall, limits: Limits) -> Attempt:

@@ -1,5 +1,6 @@
 """What has been said in a conversation by anyone but the model."""
 
+import html
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -7,14 +8,22 @@ from typing import Any
 
 from ..messages import Message, ResultPart
 from ._call import NOT_RUN
+from ._instructions import without_instructions
 
-_RESULT_LINE = re.compile(r'(?m)^Result of \S+: (\{"success": .*\})$')
+# How our notes on a result begin. What follows them is the model's own.
+AFTER_QUESTIONS = "After questions to you, the arguments were "
+LEFT_OUT = "Left out, because nobody gave the value: "
+
+_DENIED = f"{NOT_RUN}the user denied this call."
+_RESULT_LINE = re.compile(r'(?m)^(?:Result of \S+: )?(\{"success": .*\})\r?$')
 
 
 def source_texts(messages: Iterable[Message]) -> list[str]:
-    """The texts of the user, the system prompt and the tools. A refusal is left out, as it quotes the model."""
+    """The texts of the user, the system prompt and the tools, without our own instructions, refusals and notes."""
     parts = (part for message in messages if message.role != "assistant" for part in message.parts)
-    return [_RESULT_LINE.sub(_result_text, str(part)) for part in parts if isinstance(part, str | ResultPart)]
+    written = (without_instructions(str(part)) for part in parts if isinstance(part, str | ResultPart))
+    texts = [_RESULT_LINE.sub(_result_text, text) for text in written]
+    return texts + [html.unescape(text) for text in texts if re.search("&(?:amp|lt|gt|quot);", text)]  # rendered XML
 
 
 def _result_text(line: re.Match[str]) -> str:
@@ -22,8 +31,10 @@ def _result_text(line: re.Match[str]) -> str:
         result = json.loads(line[1])
     except (ValueError, RecursionError):
         return line[0]
-    message = str(result.get("message", ""))
-    return "" if message.startswith(NOT_RUN) else "\n".join([message, *_leaves(result.get("data"))])
+    message = str(result.pop("message", "")).partition(LEFT_OUT)[0].partition(AFTER_QUESTIONS)[0]
+    if message.startswith(NOT_RUN):
+        return message.removeprefix(_DENIED) if message.startswith(_DENIED) else ""
+    return "\n".join([message, *_leaves([value for key, value in result.items() if key != "success"])])
 
 
 def _leaves(value: Any) -> Iterator[str]:

@@ -35,7 +35,7 @@ def chat(options: Namespace) -> None:
             raise Mistake(f"{flag} must be at least 1.")
     if not options.debug:  # a tool's exception is shown in its result's line
         logging.getLogger("xmlprompt").addHandler(logging.NullHandler())
-    bridge = Bridge(registry, max_tools=options.max_tools)
+    bridge = Bridge(registry, grounded=options.grounded, max_tools=options.max_tools)
     talk = Chat(_model(provider, options), bridge, system=options.system, max_rounds=max_rounds)
     has_failed = False
     with suppress(EOFError):

@@ -88,6 +88,7 @@ def _parser() -> argparse.ArgumentParser:
     native_help = "use the server's own tool calling; the default for responses and anthropic"
     talk.add_argument("--native", action=argparse.BooleanOptionalAction, help=native_help)
     talk.add_argument("--cache", action="store_true", help="ask Anthropic to cache the prompt")
+    talk.add_argument("--grounded", action="store_true", help="run no call with a value that nobody gave")
     talk.add_argument("--max-tools", type=int, metavar="N", help="list only the N best matches of many tools")
     talk.add_argument("--system", metavar="TEXT", help="the system prompt")
     talk.add_argument("--temperature", type=float, help="by default, the model's own")

@@ -2,13 +2,16 @@
 
 from ._compiler import Compiler, register_type
 from ._fields import class_summary, signature_of
+from ._grounded import GROUNDED_KEYWORD, Grounded, without_marks
 from ._signature import Injected, definition_of
 from ._tool import NAME, Context, Tool, ToolOptions
 
 __all__ = [
+    "GROUNDED_KEYWORD",
     "NAME",
     "Compiler",
     "Context",
+    "Grounded",
     "Injected",
     "Tool",
     "ToolOptions",
@@ -16,4 +19,5 @@ __all__ = [
     "definition_of",
     "register_type",
     "signature_of",
+    "without_marks",
 ]

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Annotated, Any
 
 from ..schema import ArgumentError, Fault, Schema, Shape, as_text, compiled_pattern, dumps, guarded, to_json
+from ._grounded import grounded_keyword
 from ._scalars import Codec
 
 Check = Callable[[Any, Any], bool]  # of the JSON value and the decoded one
@@ -46,7 +47,7 @@ def described(codec: Codec, description: str | None) -> Codec:
 
 def annotate(codec: Codec, hint: Any, metadata: Iterable[Any], document: Schema, *, in_model: bool) -> Codec:
     """The codec with the metadata's description and constraints. A pydantic model enforces those of its fields."""
-    schema, items = dict(codec.schema), list(_unpacked(metadata))
+    schema, items = {**codec.schema, **grounded_keyword(metadata)}, list(_unpacked(metadata))
     types = {option.type for option in Shape(codec.schema, document).options}
     checks: list[tuple[Check, str]] = []
     notes: list[str] = []

@@ -13,7 +13,8 @@ from ..hints import Scope
 from ..messages import ToolCall, ToolError
 from ..schema import Schema, Shape, invalid
 from ..steps import Work, is_async, settled
-from ._scalars import Codec, any_json
+from ._grounded import has_marks, without_marks
+from ._scalars import Codec
 from ._signature import Binding, bind, definition_of, documentation, scope_of
 
 Context = Mapping[str, Any]
@@ -120,7 +121,7 @@ class Tool:
     @property
     def schema(self) -> Schema:
         """A copy of the JSON Schema of the arguments."""
-        return any_json(self._binding.codec.schema)  # type: ignore[no-any-return]
+        return without_marks(self._binding.codec.schema)  # type: ignore[no-any-return]
 
     def call(self, arguments: Mapping[str, Any] | str, context: Context | None = None) -> Any:
         """Run the function with a dict or JSON text, strictly and without asking for approval.
@@ -154,6 +155,9 @@ class Tool:
         except TypeError as error:
             raise TypeError(f"Tool {self.name!r}, parameter {error}.") from None
         if override := self._override:
+            if has_marks(binding.codec.schema):
+                advice = 'Put "x-grounded": true in that schema instead.'
+                raise TypeError(f"Tool {self.name!r} has a Grounded mark, which schema=... would hide. {advice}")
             derived = binding.codec.decode
             binding = binding._replace(codec=Codec(override.schema, lambda value: derived(override.decode(value))))
         self.__dict__["_binding"], self._scope = binding, None  # the scope holds stack frames
@@ -162,6 +166,10 @@ class Tool:
     @cached_property
     def _shape(self) -> Shape:
         return Shape(self._binding.codec.schema)
+
+    @cached_property
+    def _has_marks(self) -> bool:
+        return has_marks(self._binding.codec.schema)
 
     def _decode(self, arguments: Any) -> dict[str, Any]:
         try:

@@ -1,0 +1,299 @@
+import json
+from dataclasses import dataclass
+from typing import Annotated, Literal, TypedDict
+
+import pydantic
+import pytest
+from sample_tools import call, ran
+
+from xmlprompt import Bridge, Chat, Grounded, Registry, Tool, ToolCall, ToolError
+from xmlprompt.export import to_anthropic, to_openai
+from xmlprompt.models import ScriptedModel
+
+Account = Annotated[str, Grounded]
+
+
+@dataclass
+class Payee:
+    account: Account
+    label: str = ""
+    reference: Annotated[str | None, Grounded] = None
+
+
+@pytest.fixture
+def bank():
+    registry = Registry()
+
+    @registry.tool
+    def transfer(
+        account: Account,
+        amount: float,
+        memo: Annotated[str, Grounded(False)] = "",
+        branch: Account | None = None,
+        speed: Annotated[Literal["slow", "fast"], Grounded] = "slow",
+        notify: Annotated[bool, Grounded] = False,
+        bank: Annotated[str, Grounded] = "Home Bank",
+    ):
+        """Send money, for example to account 11112222."""
+        return "Sent."
+
+    @registry.tool
+    def pay_all(payees: list[Payee], backup: Payee | None = None):
+        return "Paid."
+
+    @registry.tool
+    def find_account(name: str):
+        if name == "plumber":
+            raise ToolError("No plumber. Did you mean the roofer, 55556666?")
+        return {"owner": 'Café "Zoë"', "account": "40718823"}
+
+    return registry
+
+
+def handle(registry, message, reply, **options):
+    return Bridge(registry, **options).handle(reply, conversation=message)
+
+
+def results(registry, message, *replies, system="", **options):
+    """Whether each call of a chat's turn succeeded."""
+    chat = Chat(ScriptedModel([*replies, "Done."]), Bridge(registry, **options), system=system)
+    return [result.ok for result in chat.send(message).results]
+
+
+class TestCalls:
+    def test_a_made_up_required_value_runs_nothing_and_is_not_quoted(self, bank):
+        outcome = handle(bank, "Send 50 to 40718823", call("transfer", account="40718824", amount=50))
+        assert ran(outcome) == []
+        assert "account" in outcome.feedback and "ask the user" in outcome.feedback
+        assert "40718824" not in outcome.feedback
+
+    def test_a_made_up_optional_value_is_dropped_and_the_result_says_so(self, bank):
+        outcome = handle(bank, "Send 50 to 40718823", call("transfer", account="40718823", amount=50, branch="Soho"))
+        assert ran(outcome) == [("transfer", {"account": "40718823", "amount": 50})]
+        assert "branch" in outcome.feedback
+
+    def test_choices_booleans_null_and_defaults_pass(self, bank):
+        arguments = dict(account="40718823", amount=50, branch=None, speed="fast", notify=True, bank="Home Bank")
+        outcome = handle(bank, "Send 50 to 40718823", call("transfer", **arguments), grounded=True)
+        assert ran(outcome) == [("transfer", arguments)]
+
+    def test_the_blanket_option_checks_unmarked_values_unless_they_opt_out(self, bank):
+        reply = call("transfer", account="40718823", amount=75, memo="Happy birthday")
+        assert ran(handle(bank, "Pay 40718823", reply))
+        assert not ran(handle(bank, "Pay 40718823", reply, grounded=True))
+        assert ran(handle(bank, "Pay 40718823 $75", reply, grounded=True))[0][1]["memo"] == "Happy birthday"
+
+    def test_other_calls_of_the_reply_run(self, bank):
+        reply = call("transfer", account="99990000", amount=5) + call("transfer", account="40718823", amount=5)
+        assert [result.ok for result in handle(bank, "5 to 40718823", reply).results] == [False, True]
+
+    def test_marks_inside_lists_and_dataclasses(self, bank):
+        good, bad = {"account": "40718823"}, {"account": "99990000"}
+        assert "payees[1].account" in handle(bank, "Pay 40718823", call("pay_all", payees=[good, bad])).feedback
+        reply = call(
+            "pay_all", payees=[{**good, "label": "rent", "reference": "R-1"}], backup={**bad, "reference": "x"}
+        )
+        assert ran(handle(bank, "Pay 40718823", reply)) == [("pay_all", {"payees": [{**good, "label": "rent"}]})]
+
+    def test_a_number_that_the_description_offers_passes_but_an_example_does_not(self):
+        registry = Registry()
+
+        @registry.tool
+        def hire(service: Annotated[int, "2 for ironing, 3 for windows. For example 4711."]):
+            return "Hired."
+
+        assert ran(handle(registry, "I need ironing", call("hire", service=2), grounded=True))
+        assert not ran(handle(registry, "I need ironing", call("hire", service=4711), grounded=True))
+
+    def test_a_call_that_does_not_fit_without_the_dropped_value_is_refused(self):
+        properties = {"email": {"type": "string", "x-grounded": True}, "phone": {"type": "string"}}
+        registry = Registry()
+        registry.add(Tool.from_schema("reach", "", {"properties": properties, "minProperties": 1}, dict))
+        outcome = handle(registry, "Reach them", call("reach", email="a@example.com"))
+        assert ran(outcome) == []
+        assert "ask the user" in outcome.feedback
+
+    def test_without_a_conversation_nothing_passes_in_silence(self, bank):
+        with pytest.raises(TypeError, match="conversation="):
+            Bridge(bank).handle(call("transfer", account="40718823", amount=5))
+        with pytest.raises(TypeError, match="conversation="):
+            Bridge(bank, grounded=True).handle(call("find_account", name="rent"))
+        assert ran(Bridge(bank).handle(call("find_account", name="rent")))
+
+
+class Row(TypedDict):
+    code: Account
+
+
+class Model(pydantic.BaseModel):
+    code: Account
+
+
+@dataclass
+class Tree:
+    code: Account
+    children: "list[Tree]"
+
+
+@pytest.mark.parametrize(
+    ("hint", "wrap"),
+    [
+        (Annotated[str, Grounded()], lambda code: code),
+        (Annotated[Account, "Described."], lambda code: code),
+        (Account | int, lambda code: code),
+        (Annotated[list[str], Grounded], lambda code: [code]),
+        (set[Account], lambda code: [code]),
+        (tuple[int, Account], lambda code: [9, code]),
+        (dict[str, Account], lambda code: {"first": code}),
+        (dict[Account, int], lambda code: {code: 9}),
+        (Annotated[dict[str, bool], Grounded], lambda code: {code: True}),
+        (Row, lambda code: {"code": code}),
+        (Model, lambda code: {"code": code}),
+        (Tree, lambda code: {"code": "AB-1", "children": [{"code": code, "children": []}]}),
+    ],
+)
+def test_a_mark_holds_wherever_it_stands_and_is_never_published(hint, wrap):
+    registry = Registry()
+
+    @registry.tool
+    def use(entry: hint):
+        return "Used."
+
+    assert ran(handle(registry, "Use AB-1", call("use", entry=wrap("AB-1"))))
+    assert not ran(handle(registry, "Use AB-1", call("use", entry=wrap("AB-2"))))
+    published = [to_openai(registry), to_anthropic(registry), registry.tools["use"].schema]
+    assert "grounded" not in json.dumps(published) + Bridge(registry).instructions()
+
+
+def test_a_schema_that_would_hide_a_mark_is_refused():
+    def use(code: Account): ...
+
+    with pytest.raises(TypeError, match="x-grounded"):
+        Tool(use, schema={"type": "object", "properties": {"code": {"type": "string"}}})
+
+
+class TestWhatCountsAsGiven:
+    @pytest.mark.parametrize("written", [call, lambda name, **arguments: ToolCall(name, arguments)])
+    def test_a_result_in_either_call_format(self, bank, written):
+        look_up = (
+            ToolCall("find_account", {"name": "cafe"}) if written is not call else call("find_account", name="cafe")
+        )
+        pay = written("transfer", account="40718823", amount=5, branch='Café "Zoë"')
+        chat = Chat(ScriptedModel([pay, look_up, pay, "Done."]), Bridge(bank))
+        turn = chat.send("Pay the cafe")
+        assert [result.ok for result in turn.results] == [False, True, True]
+        assert "branch" in turn.results[2].call.arguments
+
+    def test_the_system_prompt_even_as_xml(self, bank):
+        reply = call("transfer", account="R&D-77", amount=5)
+        assert results(bank, "Pay it", reply, system="<account>R&amp;D-77</account>") == [True]
+
+    def test_a_tools_own_error(self, bank):
+        replies = call("find_account", name="plumber"), call("transfer", account="55556666", amount=5)
+        assert results(bank, "Pay the plumber", *replies) == [False, True]
+
+    def test_not_the_models_words(self, bank):
+        chat = Chat(
+            ScriptedModel(["Is it 99990000?", call("transfer", account="99990000", amount=5), "?"]), Bridge(bank)
+        )
+        chat.send("Pay the rent")
+        assert not chat.send("Go on").results[0].ok
+
+    def test_not_a_refusal_that_quotes_the_model(self, bank):
+        refused = Bridge(bank).handle(call("find_account", **{"99990000": "x"}))
+        assert "99990000" in refused.feedback
+        as_json = Bridge(bank).result_json(refused.results[0])
+        for message in ({"role": "user", "content": refused.feedback}, {"role": "tool", "content": as_json}):
+            assert not ran(handle(bank, ["Pay", message], call("transfer", account="99990000", amount=5)))
+
+    def test_not_a_note_that_repeats_the_models_arguments(self, bank):
+        replies = ToolCall("transfer", {"account": "40718823", "memo": "99990000"}), "5"
+        assert results(bank, "Pay 40718823", *replies, call("transfer", account="99990000", amount=5)) == [True, False]
+
+    def test_not_an_example_in_the_instructions(self, bank):
+        conversation = [{"role": "system", "content": f"Rent goes to 40718823.\n\n{Bridge(bank).instructions()}"}]
+        assert not ran(handle(bank, conversation, call("transfer", account="11112222", amount=5)))
+        assert ran(handle(bank, conversation, call("transfer", account="40718823", amount=5)))
+
+    def test_an_approvers_edit_and_reason(self):
+        registry = Registry()
+
+        @registry.tool(approval=True)
+        def close(account: Account):
+            return "Closed."
+
+        bridge = Bridge(registry)
+        outcome = bridge.handle(call("close", account="40718823"), conversation="Close 40718823")
+        outcome = bridge.resume(outcome, {outcome.pending[0].id: {"account": "55556666"}})
+        assert ran(outcome) == [("close", {"account": "55556666"})]
+        assert bridge.handle(call("close", account="55556666"), conversation=[outcome.feedback]).pending
+
+        outcome = bridge.handle(call("close", account="40718823"), conversation="Close 40718823")
+        outcome = bridge.resume(outcome, {outcome.pending[0].id: "I meant 77778888."})
+        assert bridge.handle(call("close", account="77778888"), conversation=[outcome.feedback]).pending
+
+    @pytest.mark.parametrize(
+        "message",
+        [
+            {"role": "tool", "tool_call_id": "1", "content": '{"success": true, "data": "Zo\\u00eb-77"}'},
+            {"type": "function_call_output", "call_id": "1", "output": '{"success": true, "data": "Zoë-77"}'},
+            {"role": "user", "content": [{"type": "tool_result", "content": [{"type": "text", "text": "Zoë-77"}]}]},
+        ],
+    )
+    def test_a_result_in_an_apps_own_messages(self, bank, message):
+        sdk_turns = [object(), {"role": "assistant", "content": [object()]}]
+        assert ran(handle(bank, [*sdk_turns, message], call("transfer", account="Zoë-77", amount=5)))
+
+
+class TestInterview:
+    @pytest.mark.parametrize("answer", ["99990000", '{"account": "99990000"}', call("transfer", account="99990000")])
+    def test_a_made_up_answer_runs_nothing(self, bank, answer):
+        assert results(bank, "Send 5", call("transfer", amount=5), answer) == [False]
+
+    def test_a_given_value_is_recovered(self, bank):
+        assert results(bank, "5 to 40718823", call("transfer", amount=5), '{"account": "40718823"}') == [True]
+
+    @pytest.mark.parametrize("answer", ["UNKNOWN", "Soho", '{"branch": "Soho"}'])
+    def test_an_optional_value_that_does_not_fit_is_dropped_only_if_nobody_gave_it(self, bank, answer):
+        def outcome(message):
+            reply = call("transfer", account="40718823", amount=5, branch=["Leeds"])
+            return Bridge(bank).handle(reply, ask=lambda question: answer, conversation=message)
+
+        assert ran(outcome("Pay 40718823")) == [("transfer", {"account": "40718823", "amount": 5})]
+        assert "branch" in outcome("Pay 40718823").feedback
+        assert answer == "Soho" or not ran(outcome("Pay 40718823 in Leeds"))
+
+    def test_a_call_with_a_made_up_value_is_worth_no_question(self, bank):
+        outcome = Bridge(bank).handle(call("transfer", account="99990000"), ask=pytest.fail, conversation="Send 5")
+        assert ran(outcome) == []
+
+    @pytest.mark.parametrize(
+        ("answer", "grounded", "runs"),
+        [
+            ('{"name": "landlord"}', False, True),
+            ('{"name": "Acme"}', False, False),
+            ('{"name": "Not given"}', False, False),
+            ('{"name": null}', False, False),
+            ('{"name": ""}', False, False),
+            ("Acme", False, True),
+            ("Acme", True, False),
+        ],
+    )
+    def test_an_extracted_answer_is_checked_even_with_no_mark(self, bank, answer, grounded, runs):
+        assert results(bank, "Find my landlord", call("find_account"), answer, grounded=grounded) == [runs]
+
+    def test_json_is_asked_for_only_where_the_answer_can_be_checked(self, bank):
+        questions = []
+        for conversation in (None, "Find my landlord"):
+            Bridge(bank).handle(call("find_account"), lambda q: questions.append(q) or "x", conversation=conversation)
+        assert ["JSON" in question for question in questions] == [False, True]
+
+
+def test_the_conversation_is_read_once_for_all_values(bank, work_of):
+    def work(count):
+        accounts = [f"AC-{number:06}" for number in range(count)]
+        reply = call("pay_all", payees=[{"account": account} for account in accounts])
+        return work_of(lambda: ran(handle(bank, ", then ".join(accounts), reply))[0])
+
+    work(1)
+    assert work(500) < 12 * work(50)
