@@ -111,7 +111,7 @@ def picture() -> File:
 
 @app.tool
 def show(kind: str) -> "Undefined":
-    return {"mixed": ["Before", PDF, "after"], "nested": {"charts": [PNG]}}[kind]
+    return {"mixed": ["Before", PDF, "after"], "nested": {"charts": iter([PNG])}}[kind]
 """
 
 

@@ -4,11 +4,12 @@ import logging
 from typing import Any
 from urllib.parse import quote
 
+from ..bridge import for_model
 from ..files import File
 from ..frontends import result_text
 from ..hints import Scope
 from ..messages import ToolResult
-from ..schema import Schema, opaque_text, to_json
+from ..schema import Schema
 from ..tools import Compiler, Tool, definition_of, signature_of
 from ..values import is_pydantic_model
 from ._content import UNFIT_RESULT
@@ -48,14 +49,7 @@ def _names_and_types(schema: Any) -> Any:
 
 def write_result(result: ToolResult, schema: Schema | None) -> dict[str, Any]:
     """The fields of the SDK's `CallToolResult`."""
-    files: list[File] = []
-
-    def collect(value: Any) -> str:
-        if isinstance(value, File):
-            files.append(value)
-        return opaque_text(value)
-
-    data = None if result.error else to_json(result.data, collect)
+    _, (data, files) = for_model(result)
     text = result_text(ToolResult(message=result.message, data=data))
     items: Any = result.data if isinstance(result.data, list | tuple) else [result.data]
     is_sequence = files and all(isinstance(item, str | File) for item in items)
