@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from datetime import date
 
 import pytest
-from sample_tools import FIXTURES, REPLY_CASES, call, ran, samples
+from sample_tools import REPLY_CASES, call, ran, samples
+from till import till as make_till
 
 from xmlprompt import Bridge, Chat, Injected, Registry, Reply, ToolCall, ToolResult, Turn, prompt
 from xmlprompt.models import ScriptedModel, Usage
@@ -23,20 +24,7 @@ def offers_tools(request):
 
 @pytest.fixture
 def till():
-    registry, done = Registry(), []
-
-    @registry.tool
-    def note(text: str):
-        done.append(text)
-        if text == "interrupt":
-            raise KeyboardInterrupt
-        return f"noted {text}"
-
-    @registry.tool(approval=True)
-    def pay(amount: int, user: Injected[str]):
-        done.append((user, amount))
-
-    return Bridge(registry), done
+    return make_till()
 
 
 def test_a_turn():
@@ -256,80 +244,6 @@ def test_cancelling_keeps_a_sync_tools_result():
 
     asyncio.run(cancel())
     assert chat.resume().results[0].data[2] == "finished"
-
-
-def test_approval_across_processes(till):
-    chat, _ = scripted(call("pay", amount=5), bridge=till[0])
-    turn = chat.send("Pay", context={"user": "private"})
-    assert (turn.status, till[1]) == ("pending", [])
-    assert "private" not in chat.save()
-    later, _ = scripted("Paid.", bridge=till[0])
-    later.load(chat.save())
-    assert later.resume({}).pending == turn.pending
-    for _ in range(2):
-        assert later.resume({turn.pending[0].id: True}, context={"user": "u"}).text == "Paid."
-    assert till[1] == [("u", 5)]
-
-
-def test_a_paused_turn_shows_the_calls_that_it_holds_up(till):
-    turn = scripted(call("note", text="a") + call("pay", amount=5), bridge=till[0])[0].send("Go")
-    assert ([each.name for each in turn.waiting], till[1]) == (["note", "pay"], [])
-
-
-def test_a_new_message_drops_a_pending_call(till):
-    chat, model = scripted(call("pay", amount=5), "Fine.", bridge=till[0])
-    (pending,) = chat.send("Pay").pending
-    chat.send("Never mind")
-    assert "Not run" in model.requests[1][-1]["content"]
-    with pytest.raises(ValueError, match="No call"):
-        chat.resume({pending.id: True}, context={"user": "u"})
-    assert till[1] == []
-
-
-SAVED = (FIXTURES / "chat_v1.json").read_text(encoding="utf-8")
-
-
-def test_format_version_1_opens_whole(till):
-    chat, _ = scripted("Paid.", bridge=till[0])
-    chat.load(SAVED)
-    chat.load(chat.save())
-    assert [message["content"][:14] for message in chat.messages][2:] == [
-        "Note a, then p",
-        '<call>{"name":',
-        "Result of note",
-        "One moment.\n<c",
-    ]
-    assert (chat.turn.text, chat.turn.usage, chat.turn.results[0].data) == ("One moment.", Usage(9, 3), "noted a")
-    assert chat.resume({"call_2": True}, context={"user": "u"}).text == "Paid."
-    assert till[1] == [("u", 5)]
-
-
-@pytest.mark.parametrize(("old", "new"), [('"amount": 5', '"amount": "5"'), ('"name": "pay"', '"name": "gone"')])
-def test_pending_calls_are_revalidated(till, old, new):
-    chat, _ = scripted("Sorry.", bridge=till[0])
-    chat.load(SAVED.replace(old, new))
-    assert bool(chat.turn.pending) == ("gone" in new)
-    assert not chat.resume({"call_2": True}, context={"user": "u"}).results[-1].ok
-    assert till[1] == []
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        *("", "[]", "[" * 100_000, SAVED[:-20], '{"version": 1}'),
-        SAVED.replace('"version": 1', '"version": 3'),
-        SAVED.replace('"assistant"', '"system"'),
-        SAVED.replace('"round_open": true', '"round_open": false'),
-    ],
-    ids=range(8),
-)
-def test_a_bad_file_changes_nothing(text):
-    chat, _ = scripted("Hello.")
-    chat.send("Hi")
-    before = chat.save()
-    with pytest.raises(ValueError, match="newer" if '"version": 3' in text else "damaged"):
-        chat.load(text)
-    assert chat.save() == before
 
 
 @dataclass
