@@ -1,128 +1,37 @@
-"""The web chat as real processes, whose model is a scripted server on loopback."""
+"""The web shop's routes."""
 
+import asyncio
 import json
-import os
-import queue
-import re
+import sqlite3
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
-from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import ExitStack, aclosing, closing
 
 import pytest
 import web_shop
-from shop import Store
+from shop import Store, new_chat
+from shop_servers import (
+    ADD_MIXER,
+    ADD_WHISK,
+    CHECKOUT,
+    FAULT,
+    PATIENCE,
+    RELEASED_VISITOR,
+    ModelServer,
+    Worker,
+    call,
+    write_released_database,
+)
 
-PATIENCE = 60  # seconds; only so that a broken test can't hang
-FAULT = object()
-
-
-def call(name, **arguments):
-    return f"<call>{json.dumps({'name': name, 'arguments': arguments})}</call>"
-
-
-ADD_WHISK, CHECKOUT = call("add_to_cart", product="whisk"), call("checkout")
-
-
-class ModelServer(ThreadingHTTPServer):
-    """Streams its replies in order. A reply is FAULT, a text, or a list of texts and events to wait for."""
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), ModelHandler)
-        self.replies, self.requests = [], []
-
-
-class ModelHandler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"])
-        reply = self.server.replies.pop(0)
-        if reply is FAULT:
-            self.send_error(400, "private detail")
-            return
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.end_headers()
-        with suppress(ConnectionError):  # Workers are killed on purpose here.
-            for piece in reply if isinstance(reply, list) else [reply]:
-                if isinstance(piece, str):
-                    self.send_chunk(piece, None)
-                else:
-                    piece.wait(PATIENCE)
-            self.send_chunk("", "stop")
-
-    def send_chunk(self, text, finish):
-        chunk = {"choices": [{"index": 0, "delta": {"content": text}, "finish_reason": finish}]}
-        self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
-
-    def log_message(self, *_):
-        pass
-
-
-class Worker:
-    def __init__(self, model, database):
-        command = [sys.executable, web_shop.__file__, "--port", "0", "--database", database, "--model", "scripted"]
-        command += ["--base-url", f"http://127.0.0.1:{model.server_port}/v1"]
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")}
-        environment["no_proxy"] = "127.0.0.1"
-        self.database = database
-        self.process = subprocess.Popen(
-            command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-        )
-        self.log = queue.Queue()
-        threading.Thread(target=self.read_log, daemon=True).start()
-
-    def read_log(self):
-        with self.process.stderr as lines:
-            for line in lines:
-                print(line, end="")
-                self.log.put(line)
-        self.log.put(None)
-
-    def wait_until_listening(self):
-        while line := self.log.get(timeout=PATIENCE):
-            if found := re.search(r"running on http://(\S+):(\d+)", line):
-                self.host, self.port = found[1], int(found[2])
-                return self
-        pytest.fail("The worker did not start.")
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    def open(self, path, visitor=None, body=None):
-        headers = {"Content-Type": "application/json", "Connection": "close"}
-        headers |= {"Cookie": f"visitor={visitor}"} if visitor else {}
-        connection = HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
-        connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
-        return connection.getresponse()
-
-    def new_visitor(self):
-        with self.open("/") as response:
-            return re.match(r"visitor=(\w+)", response.headers["Set-Cookie"])[1]
-
-    def post(self, path, visitor, **body):
-        """The streamed entries, or the status of a refusal."""
-        with self.open(path, visitor, body) as response:
-            return [json.loads(line) for line in response] if response.status == 200 else response.status
-
-    def state(self, visitor):
-        with self.open("/state", visitor) as response:
-            return json.load(response)
-
-    def order_totals(self, visitor):
-        with Store(self.database).transaction() as database:
-            return [row["total"] for row in database.execute("select total from orders where visitor = ?", [visitor])]
+from xmlprompt.models import ScriptedModel
 
 
 @pytest.fixture(scope="module")
 def model():
     with ModelServer() as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 @pytest.fixture(scope="module")
@@ -130,8 +39,8 @@ def start_worker(model, tmp_path_factory):
     database = tmp_path_factory.mktemp("web") / "shop.db"
     with ExitStack() as cleanup:
 
-        def start_worker():
-            worker = Worker(model, database)
+        def start_worker(*options, database=database):
+            worker = Worker(model, database, *options)
             cleanup.callback(worker.kill)
             return worker.wait_until_listening()
 
@@ -167,6 +76,33 @@ def reach_checkout(worker, model, visitor):
     return waiting["id"]
 
 
+def summaries(entries):
+    return [entry["summary"] for entry in entries if entry["kind"] == "result"]
+
+
+def approve(worker, visitor, quote):
+    return worker.post("/resume", visitor, decisions={quote["call_id"]: True}, quote=quote)
+
+
+def quote_after(reply, worker, model, visitor):
+    """Put a stapler in the cart, have the model give this reply, and return the quote that waits."""
+    worker.post("/cart", visitor, product="Stapler", quantity=1)
+    model.replies += [reply]
+    worker.post("/send", visitor, message="Check out")
+    return worker.state(visitor)["quote"]
+
+
+def saved_row(worker, visitor):
+    with Store(worker.database).transaction() as database:
+        return tuple(database.execute("select * from conversations where visitor = ?", [visitor]).fetchone())
+
+
+def restore(worker, row):
+    """Take a conversation back to an earlier save, as if its worker had died after that."""
+    with Store(worker.database).transaction() as database:
+        database.execute("replace into conversations values (?, ?, ?)", row)
+
+
 def read_until(response, kind):
     return next(entry for line in response if (entry := json.loads(line))["kind"] == kind)
 
@@ -182,12 +118,12 @@ def test_killed_while_an_approval_waits_then_approved_twice_makes_one_order(star
     model.replies += ["Ordered."]
     together = threading.Barrier(4)
 
-    def approve(worker):
+    def approve_together(worker):
         together.wait(PATIENCE)
         return worker.post("/resume", visitor, decisions={call_id: True})
 
     with ThreadPoolExecutor(4) as pool:
-        answers = list(pool.map(approve, [restarted, other_worker] * 2))
+        answers = list(pool.map(approve_together, [restarted, other_worker] * 2))
     assert answers.count(409) == 3
     assert restarted.post("/resume", visitor, decisions={call_id: True}) == 409
     assert restarted.order_totals(visitor) == [7.5]
@@ -198,13 +134,10 @@ def test_killed_while_an_approval_waits_then_approved_twice_makes_one_order(star
 
 def test_an_order_whose_conversation_was_not_saved_is_not_placed_again(worker, model, visitor):
     call_id = reach_checkout(worker, model, visitor)
-    store = Store(worker.database)
-    with store.transaction() as database:
-        paused = tuple(database.execute("select * from conversations where visitor = ?", [visitor]).fetchone())
+    paused = saved_row(worker, visitor)
     model.replies += ["Ordered.", "Ordered."]
     first = worker.post("/resume", visitor, decisions={call_id: True})
-    with store.transaction() as database:
-        database.execute("replace into conversations values (?, ?, ?)", paused)
+    restore(worker, paused)
     assert worker.post("/resume", visitor, decisions={call_id: True}) == first
     assert worker.order_totals(visitor) == [7.5]
 
@@ -263,6 +196,159 @@ def test_calls_held_up_by_an_approval_are_shown_with_it(worker, model, visitor):
     assert waiting == [('add_to_cart {"product": "whisk"}', False), ("checkout {}", True)]
 
 
+def test_the_quote_counts_the_calls_that_wait_with_it_and_the_order_keeps_its_items(worker, model, visitor):
+    quote = quote_after(ADD_MIXER + CHECKOUT, worker, model, visitor)
+    items = [{"name": "Stand mixer", "quantity": 1, "price": 229}, {"name": "Stapler", "quantity": 1, "price": 8.75}]
+    assert (quote["items"], quote["total"], worker.state(visitor)["cart"]["total"]) == (items, 237.75, 8.75)
+    model.replies += ["Ordered."]
+    approve(worker, visitor, quote)
+    [order] = worker.state(visitor)["orders"]
+    assert (order["items"], order["total"]) == (items, 237.75)
+
+
+def test_an_approval_without_a_quote_covers_only_the_cart_as_it_was(worker, model, visitor):
+    quote = quote_after(ADD_MIXER + CHECKOUT, worker, model, visitor)
+    assert worker.post("/resume", visitor, decisions={quote["call_id"]: True}) == 409
+    quote = quote_after(CHECKOUT, worker, model, visitor)
+    worker.post("/cart", visitor, product="Stapler", quantity=2)
+    assert worker.post("/resume", visitor, decisions={quote["call_id"]: True}) == 409
+    assert worker.order_totals(visitor) == []
+
+
+def test_a_changed_cart_refuses_the_old_quote_and_offers_a_new_one(worker, model, visitor):
+    quote = quote_after(CHECKOUT, worker, model, visitor)
+    worker.post("/cart", visitor, product="Stapler", quantity=2)
+    assert approve(worker, visitor, quote) == 409
+    model.replies += ["Ordered."]
+    approve(worker, visitor, worker.state(visitor)["quote"])
+    assert worker.order_totals(visitor) == [17.5]
+
+
+@pytest.mark.parametrize(("staplers", "totals"), [(1, [237.75]), (2, [])], ids=["the same cart", "a changed cart"])
+def test_an_approval_keeps_its_quote_across_a_crash(worker, model, visitor, staplers, totals):
+    quote = quote_after(ADD_MIXER + CHECKOUT, worker, model, visitor)
+
+    async def approve_and_die_before_the_first_call():
+        conversation = web_shop.Conversation(Store(worker.database), visitor, new_chat(ScriptedModel([])))
+        async with aclosing(conversation.resume({quote["call_id"]: True}, quote)) as events:
+            await anext(events)
+            conversation.save()
+
+    asyncio.run(approve_and_die_before_the_first_call())
+    worker.post("/cart", visitor, product="Stapler", quantity=staplers)
+    model.replies += ["Ordered."]
+    worker.post("/resume", visitor, decisions={})
+    assert worker.order_totals(visitor) == totals
+
+
+def test_each_checkout_of_a_reply_needs_its_own_quote(worker, model, visitor):
+    quote = quote_after(CHECKOUT + ADD_MIXER + CHECKOUT, worker, model, visitor)
+    both = {each["id"]: True for each in worker.state(visitor)["waiting"] if each["ask"]}
+    assert worker.post("/resume", visitor, decisions=both, quote=quote) == 409
+    approve(worker, visitor, quote)
+    assert (worker.order_totals(visitor), worker.state(visitor)["quote"]["total"]) == ([8.75], 229)
+
+
+def test_an_empty_cart_is_not_put_up_for_approval(worker, model, visitor):
+    model.replies += [CHECKOUT, "Your order is on its way!"]
+    entries = worker.post("/send", visitor, message="Check out")
+    assert summaries(entries) == ["Not done: placing your order. Nothing was ordered. The cart is empty."]
+    assert (worker.state(visitor)["status"], worker.order_totals(visitor)) == ("done", [])
+
+
+@pytest.mark.parametrize(
+    ("replies", "expected"),
+    [
+        ([call("refund"), "Refunded."], ["Not done: something that this shop does not offer."]),
+        (
+            [ADD_WHISK, "Ordered. " + CHECKOUT, "Ordered."],
+            ["Added 1 x Balloon whisk.", "Not done: placing your order."],
+        ),
+    ],
+    ids=["unknown tool", "out of rounds"],
+)
+def test_a_call_that_did_not_run_is_shown_as_not_done(worker, model, visitor, replies, expected):
+    model.replies += replies
+    assert summaries(worker.post("/send", visitor, message="Go")) == expected
+    assert summaries(worker.state(visitor)["transcript"]) == expected
+
+
+def test_a_refused_call_is_shown_though_its_reply_waits_for_approval(worker, model, visitor):
+    quote = quote_after(call("refund") + CHECKOUT, worker, model, visitor)
+    model.replies += ["Refunded and ordered."]
+    approve(worker, visitor, quote)
+    assert [entry["ok"] for entry in worker.state(visitor)["transcript"] if "ok" in entry] == [False, True]
+
+
+def test_calls_that_a_new_message_drops_are_shown_as_not_done(worker, model, visitor):
+    quote_after(ADD_MIXER + CHECKOUT, worker, model, visitor)
+    model.replies += ["It is ordered."]
+    entries = worker.post("/send", visitor, message="Thanks")
+    assert summaries(entries) == ["Not done: adding “stand mixer” to your cart.", "Not done: placing your order."]
+
+
+def test_an_order_that_the_chat_lost_is_still_shown_as_placed(worker, model, visitor):
+    quote = quote_after(ADD_MIXER + CHECKOUT, worker, model, visitor)
+    paused = saved_row(worker, visitor)
+    model.replies += ["Ordered.", "Hello."]
+    done = summaries(approve(worker, visitor, quote))
+    restore(worker, paused)
+    assert summaries(worker.post("/send", visitor, message="Hello?")) == done
+    assert "was placed, for $237.75" in done[1]
+
+
+def test_any_worker_can_stop_a_reply_and_it_can_be_continued(worker, other_worker, model, visitor):
+    go_on = threading.Event()
+    model.replies += [ADD_WHISK, ["I have ", go_on], "Added."]
+    with worker.open("/send", visitor, {"message": "A whisk"}) as response:
+        read_until(response, "assistant")
+        assert other_worker.post("/stop", visitor) == 204
+        assert read_until(response, "notice")["text"] == "You stopped this reply."
+        response.read()
+    go_on.set()
+    assert worker.post("/resume", visitor, decisions={}) == [{"kind": "assistant", "text": "Added."}]
+    assert worker.state(visitor)["cart"]["total"] == 7.5
+
+
+def test_a_stalled_model_times_out(start_worker, model, visitor):
+    hasty, go_on = start_worker("--timeout", "0.5"), threading.Event()
+    model.replies += [[go_on, "Too late."]]
+    assert hasty.post("/send", visitor, message="Hi") == [
+        {"kind": "notice", "text": "The assistant took too long to reply."}
+    ]
+    go_on.set()
+    assert hasty.state(visitor)["status"] == "interrupted"
+
+
+def test_a_database_of_the_first_release_opens_whole_and_orders_no_unseen_sum(start_worker, model, tmp_path):
+    path = write_released_database(tmp_path / "shop.db")
+    with closing(sqlite3.connect(path)) as database:
+        stored = json.loads(database.execute("select transcript from conversations").fetchone()[0])
+    worker, visitor = start_worker(database=path), RELEASED_VISITOR
+    state = worker.state(visitor)
+    reworded = {"The reply ended as: empty.": "The assistant gave no answer."}
+    assert [(each["kind"], each["text"]) for each in state["transcript"]] == [
+        (each["kind"], reworded.get(each["text"], each["text"])) for each in stored
+    ]
+    assert summaries(state["transcript"]) == [
+        "From the catalogue:",
+        "Added 1 x Balloon whisk.",
+        "Order 1 was placed, for $7.50.",
+        "Not done: adding “submarine” to your cart.",
+        "Added 1 x Stapler.",
+    ]
+    assert state["cart"] == {"items": [{"name": "Stapler", "quantity": 1, "price": 8.75}], "total": 8.75}
+    assert state["orders"] == [{"number": 1, "total": 7.5, "items": []}]
+
+    # A page left open since then shows $8.75, and sends no quote.
+    assert worker.post("/resume", visitor, decisions={state["quote"]["call_id"]: True}) == 409
+    assert (worker.order_totals(visitor), state["quote"]["total"]) == ([7.5], 237.75)
+    model.replies[:] = ["Ordered."]
+    approve(worker, visitor, state["quote"])
+    assert worker.order_totals(visitor) == [7.5, 237.75]
+    assert {"role": "user", "content": "Add it"} in model.requests[-1]
+
+
 def test_a_turn_streams_and_holds_up_only_its_own_visitor(worker, other_worker, model, visitor):
     go_on = threading.Event()
     model.replies += [["One moment, ", go_on, "please."], "Hello."]
@@ -319,7 +405,16 @@ def test_bad_requests_are_refused(worker, visitor):
     assert worker.post("/send", None, message="Hi") == 422
     assert worker.post("/send", "../shop", message="Hi") == 422
     assert worker.post("/resume", visitor, decisions={}) == 409
+    assert worker.post("/cart", visitor, product="Stapler", quantity=-1) == 422
+    assert worker.post("/cart", visitor, product="Stapler", quantity=100) == 422
+    assert worker.post("/cart", visitor, product="Submarine", quantity=1) == 404
     assert worker.state(visitor)["status"] == "new"
+
+
+def test_the_cookie_outlives_the_browser_and_each_visit_renews_it(worker, visitor):
+    with worker.open("/") as first, worker.open("/state", visitor) as later:
+        assert "Max-Age=31536000" in first.headers["Set-Cookie"]
+        assert later.headers["Set-Cookie"].startswith(f"visitor={visitor}; HttpOnly; Max-Age=31536000")
 
 
 def test_the_page_is_on_loopback_and_keeps_only_a_good_cookie(worker, visitor):
@@ -332,7 +427,11 @@ def test_the_page_is_on_loopback_and_keeps_only_a_good_cookie(worker, visitor):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["--base-url", "unused"], "needs --model"), (["--database", "missing/shop.db"], "unable to open")],
+    [
+        (["--timeout", "0"], "more than 0"),
+        (["--base-url", "unused"], "needs --model"),
+        (["--database", "missing/shop.db"], "unable to open"),
+    ],
 )
 def test_bad_options_give_a_message(tmp_path, arguments, message):
     run = subprocess.run([sys.executable, web_shop.__file__, *arguments], cwd=tmp_path, capture_output=True, text=True)
