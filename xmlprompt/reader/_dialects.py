@@ -23,7 +23,7 @@ class Dialect(NamedTuple):
         calls: What opens a call, or a list of calls.
         separators: What may stand between a tool's name and its arguments.
         call_ends: What closes a call.
-        reasoning: What opens reasoning, then each marker that closes it. With none, a call or the answer does.
+        reasoning: What opens reasoning, then each marker that closes it. After plain words, so do calls and the answer.
         answer: What opens the words for the user, then what closes them, if anything does.
         results: What opens a tool's result or another speaker's turn, which the model can only have made up.
         endings: What ends a turn or parts its messages, and is left out.
@@ -119,8 +119,8 @@ DIALECTS = (
             "<|start|>assistant to=",
             "to={name} <|channel|>commentary",
         ),
-        separators=("<|channel|>commentary", "<|constrain|> json", "json<|message|>", "<|message|>"),
-        reasoning=("<|channel|>analysis<|message|>", "<|end|>"),
+        separators=("<|channel|>commentary", "<|constrain|> json", "json<|message|>", "code<|message|>", "<|message|>"),
+        reasoning=("<|channel|>analysis<|message|>", "<|end|>", "<|channel|>final<|message|>"),
         results=("<|start|>functions.", "<|start|>user"),
         endings=(
             "<|start|>assistant",
@@ -140,7 +140,7 @@ DIALECTS = (
             "commentary to=functions.{name} json{json}",
             "to=functions.{name}commentary json{json}",
         ),
-        reasoning=("analysis",),
+        reasoning=("analysis", "assistantcommentary"),
         answer=("assistantfinal",),
     ),
     Dialect(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..limits import Limits
 from ..tools import Tool
-from ._dialects import CALL_FORM, NAMES_FORM
+from ._dialects import CALL_FORM, NAMES_FORM, RESULT_LEAD
 from ._frames import Found, Frames
 from ._literals import SPACE, Broken, Literals, cut_off, skip
 from ._markers import FRAMES, Landmark, any_of, classify, find_landmark, landmark_at
@@ -15,10 +15,12 @@ from ._quotes import Quotes
 from ._scanner import AFTER_MENTION, FENCES, Scanner
 from ._tags import Tag
 
+_MAX_FAILURES = 20
 _FENCES = re.compile(FENCES)
 _EMPTY_LIST = re.compile(r"(?:`++\w*+\s*+)?(?:<(\w++)>\s*+)?\[\s*+\]\s*+(?:</\w++>\s*+)?`*+")
+_WORD = re.compile(r"[\w.]{0,200}\w")
 _SENTENCE_END = re.compile(r"[.!?:]\s|\n")
-_MADE_UP_TURN = re.compile(r"\n\s*+(?:Observation:|Result\b)")
+_LINK_BETWEEN_CALLS = re.compile(r"[ ,]*+(?:[a-z]++[ ,]++){0,2}")  # as in "and then"
 
 
 class Reading(NamedTuple):
@@ -46,6 +48,10 @@ def _is_empty_list_of_calls(text: str) -> bool:
     return bool(found and (not found[1] or classify(found[1])[0] in (*FRAMES, "tool list")))
 
 
+def _as_draft(attempt: Attempt) -> Attempt:
+    return attempt._replace(problem=attempt.problem or "it may be a draft in reasoning")
+
+
 class _Reader(Scanner):
     is_whole = True
 
@@ -55,7 +61,7 @@ class _Reader(Scanner):
         self._tags = self._frames.tags
         self._tried_up_to = 0  # by a failed try at calls with no marker, which must not start over
         self._data_tried_up_to = 0  # and the same for JSON that is no call
-        self._refusals = 0
+        self._refusals = self._failures = 0
         self._has_tried_worded_reasoning = False
         super().__init__(text, tools)
 
@@ -66,6 +72,8 @@ class _Reader(Scanner):
         self.echoes_result = self._follows_result = False
         self._quotes = Quotes(self.text)
         self._end_of_example: int | None = None
+        self._end_of_call: int | None = None
+        self._may_be_reasoning = False
 
     def _add_prose(self, end: int, *, is_quoted: bool) -> None:
         if not is_quoted:
@@ -96,7 +104,8 @@ class _Reader(Scanner):
     # Taking and refusing
 
     def _take(self, attempts: list[Attempt], end: int) -> None:
-        self.attempts += [] if self._follows_result else attempts
+        if not self._follows_result:
+            self.attempts += map(_as_draft, attempts) if self._may_be_reasoning else attempts
         self.at, self.has_calls = len(self.text) if self._follows_result else end, True
         if len(self.attempts) > self._limits.calls:
             self.at = len(self.text)
@@ -115,7 +124,7 @@ class _Reader(Scanner):
     def _discard_rest(self, at: int) -> None:
         """Skip to the end of the reply, or to the closer which shows that all so far was reasoning."""
         closer = self._lone_closer(at, len(self.text)) if self._refusals <= self._limits.calls else None
-        if closer and not self._is_mention(closer.start, closer.end):
+        if closer and not self._is_mentioned_closer(closer):
             self._start_over(closer.end)
             return
         if closer:
@@ -123,12 +132,10 @@ class _Reader(Scanner):
         self.at = len(self.text)
 
     def _doubt_attempts(self) -> None:
-        self.attempts = [
-            each._replace(problem=each.problem or "it may be a draft in reasoning") for each in self.attempts
-        ]
+        self.attempts = [*map(_as_draft, self.attempts)]
 
     def _mentioned_closer(self, closer: Landmark) -> None:
-        self._doubt_attempts()
+        self._doubt_attempts()  # if it is a real closer after all, they were drafts
         super()._mentioned_closer(closer)
 
     # Calls after a marker
@@ -146,20 +153,21 @@ class _Reader(Scanner):
             closer = tag and self._tags.closer(tag)
             self._keep(max(closer.end if closer else self._frames.reached, landmark.end), is_quoted=True)
         except Broken as error:
-            closer = tag and self._is_in_sentence(start) and self._tags.closer(tag)
-            if not (closer and self._kept_as_example(closer.end)):
+            if not self._kept_as_talk(landmark, tag, error):
                 self._refuse(error, start)
         else:
+            end = self._tags.end_of_closers(found[1]) if found else landmark.end
             if not found:
-                self._keep(landmark.end)
+                self._keep(end)
             elif self._quotes.close_after(found[1]):
-                self._keep(found[1], is_quoted=True)
-            elif not self._kept_as_example(self._tags.end_of_closers(found[1])):
+                self._keep(end, is_quoted=True)
+            elif not self._kept_as_example(end):
                 self._take(*found)
+                self._end_of_call = end
 
     def _after_marker(self, landmark: Landmark, tag: Tag | None) -> Found | None:
         start, end = landmark.start, tag.end if tag else landmark.end
-        ends_sentence = end == len(self.text) and self._is_in_sentence(start)
+        ends_sentence = self.text[end : end + 1] in ("", "\n") and self._is_in_sentence(start)
         sure = not (self.text.startswith(AFTER_MENTION, end) or ends_sentence)
         if tag:
             return self._frames.tagged_calls(
@@ -173,13 +181,28 @@ class _Reader(Scanner):
 
     def _kept_as_example(self, end: int) -> bool:
         """Keep a call as prose if it is a part of a sentence, or shares its sentence with one that is."""
-        previous = self._end_of_example
-        shares_sentence = previous is not None and not _SENTENCE_END.search(self.text, previous, self.at)
+        example, call, self._end_of_example = self._end_of_example, self._end_of_call, None
+        if call is not None and _LINK_BETWEEN_CALLS.fullmatch(self.text, call, self.at):
+            return False
+        shares_sentence = example is not None and not _SENTENCE_END.search(self.text, example, self.at)
         if not (shares_sentence or (self.has_prose and self._is_mention(self.at, end))):
-            self._end_of_example = None
             return False
         self._end_of_example = end
         self._keep(end, is_quoted=True)
+        return True
+
+    def _kept_as_talk(self, landmark: Landmark, tag: Tag | None, error: Broken) -> bool:
+        """Keep what can't be read as a call, if it stands in a sentence that only speaks of the form."""
+        self._failures += 1  # each may have read to the end, so their number is bounded
+        if not self.has_prose or not self._is_in_sentence(self.at) or self._failures > _MAX_FAILURES:
+            return False
+        if (closer := tag and self._tags.closer(tag)) and self._kept_as_example(closer.end):
+            return True
+        end = tag.end if tag else landmark.end
+        is_broken_call = error.cut and not self._sentence_goes_on(skip(_WORD, self.text, end))
+        if is_broken_call or self._tool_name(self._frames.name_near(self.at)):
+            return False
+        self._keep(end)
         return True
 
     def _old_marker(self, landmark: Landmark) -> None:
@@ -275,19 +298,28 @@ class _Reader(Scanner):
 
     def _worded_reasoning(self, opener: Landmark) -> None:
         """Plain words open reasoning only if their family's answer or calls follow, and end it."""
-        assert opener.dialect
-        answer, calls = any_of(opener.dialect.answer[:1]), any_of(opener.dialect.calls)
-        if not self._has_tried_worded_reasoning:
-            self._has_tried_worded_reasoning = True
-            made_up = _MADE_UP_TURN.search(self.text, opener.end)  # then a call in another form was meant
-            end = made_up.start() if made_up else len(self.text)
-            for found in re.compile(f"({answer})|{calls}").finditer(self.text, opener.end, end):
-                if found[1] or not self.reads_calls:
-                    self._leave_out(found.end() if found[1] else found.start())
-                    return
-                if self._unmarked_calls(found.start()):
-                    return
-        self._keep(opener.end)
+        dialect, is_first = opener.dialect, not self._has_tried_worded_reasoning
+        self._has_tried_worded_reasoning = True
+        if not dialect or not is_first:
+            self._keep(opener.end)
+            return
+        closers = any_of([*dialect.answer[:1], *dialect.reasoning[1:]])
+        results = any_of("\n" + marker for marker in (*dialect.results, RESULT_LEAD + "{name}: {"))
+        ends = re.compile(f"(?P<call>{any_of(dialect.calls)})|(?P<closer>{closers})|{results}")
+        unread_call = None
+        for found in ends.finditer(self.text, opener.end):
+            if found["closer"] or (found["call"] and not self.reads_calls):
+                self._leave_out(found.end() if found["closer"] else found.start())
+                return
+            if not found["call"]:
+                break  # a made-up result, so a call before it was meant
+            if self._unmarked_calls(unread_call := found.start()):
+                return
+        if unread_call is not None:
+            self._refuse(Broken("a call in this form must be whole, and end the reply", unread_call), unread_call)
+        else:
+            self._may_be_reasoning = self.text[opener.end : opener.end + 1].isupper()  # glued to its first word
+            self._keep(opener.end)
 
     # Results that the model made up
 

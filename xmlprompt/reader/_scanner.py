@@ -102,9 +102,10 @@ class Scanner(ABC):
 
     def _is_mention(self, start: int, end: int) -> bool:
         """Whether a sentence runs up to this stretch, and on after it."""
-        if not self._is_in_sentence(start):
-            return False
-        following = self._peek(end, 2)
+        return self._is_in_sentence(start) and self._sentence_goes_on(end)
+
+    def _sentence_goes_on(self, at: int) -> bool:
+        following = self._peek(at, 2)
         return following[1:].islower() if following.startswith(" ") else following.startswith(AFTER_MENTION)
 
     # The steps
@@ -248,34 +249,43 @@ class Scanner(ABC):
     def _reasoning_marker(self, landmark: Landmark) -> None:
         start, end = landmark.start, landmark.end
         if landmark.is_worded:
-            if self._is_in_use(landmark):
+            if self._is_in_use(landmark) and not landmark.closing:
                 self._read_markup(landmark)  # only what follows can show that it is reasoning
             else:
                 self._keep(end)
         elif landmark.closing:
-            ends_sentence = self._is_in_sentence(start) and not self._peek(end, 1)
-            if self.has_prose and (ends_sentence or self._is_mention(start, end)):
+            if self.has_prose and self._is_mentioned_closer(landmark):
                 self._mentioned_closer(landmark)
             else:
                 self._start_over(end)
-        elif self._starts_line(start) or not self._peek(end, 1).startswith(AFTER_MENTION):
-            self.at, self._step = end, partial(self._reasoning, landmark)
+        elif not self._starts_line(start) and (self._is_in_sentence(start) or self._peek(end, 1) in AFTER_MENTION):
+            self._opener_in_mid_line(landmark)
         else:
-            self._mentioned_opener(landmark)
+            self.at, self._step = end, partial(self._reasoning, landmark)
+
+    def _is_mentioned_closer(self, closer: Landmark) -> bool:
+        """A real closer follows the last word of reasoning directly, or is followed by the start of an answer."""
+        before = self.text[max(closer.start - 2, 0) : closer.start]
+        if before in ("- ", "* ", "| "):  # in a list or a table
+            return True
+        if before != ": " and not self._is_in_sentence(closer.start):
+            return False
+        return self._sentence_goes_on(closer.end) or closer.end == len(self.text)
 
     def _mentioned_closer(self, closer: Landmark) -> None:
         self._keep(closer.end)
 
-    def _mentioned_opener(self, opener: Landmark) -> None:
-        """In mid-line, an opener starts reasoning only if a closer ends it that is no part of a sentence."""
+    def _opener_in_mid_line(self, opener: Landmark) -> None:
         self._wait_for_end()
         closer = self._end_of_reasoning(opener, opener.end)
-        if not closer:
-            self._keep(opener.end)
-        elif self._is_mention(closer.start, closer.end):
+        if closer and (self._is_mentioned_closer(closer) or self._is_mention(opener.start, closer.end)):
             self._keep(closer.end, is_quoted=True)
-        else:
+        elif closer:
             self.at = closer.end
+        elif opener.end == len(self.text) or self.text.startswith(AFTER_MENTION, opener.end):
+            self._keep(opener.end)
+        else:
+            self.at = len(self.text)
 
     def _end_of_reasoning(self, opener: Landmark, at: int) -> Landmark | None:
         """In a stream, it moves past the reasoning that it has searched."""

@@ -68,12 +68,14 @@ class Tags:
         return self._closers.get(opener.start)
 
     def end_of_closers(self, at: int, most: int = 6) -> int:
-        """Where the closing tags end that follow this point, if any do."""
+        """Where the closing tags and endings stop that follow this point, if any do."""
         tag = self.at(skip(SPACE, self.text, at))
-        return self.end_of_closers(tag.end, most - 1) if most and tag and tag.closing else at
+        if most and tag and (tag.closing or tag.kind == "ending"):
+            return self.end_of_closers(tag.end, most - 1)
+        return at
 
     def after_closers(self, at: int) -> int:
-        """Where the next thing starts that is no closing tag."""
+        """Where the next thing starts that is no closing tag or ending."""
         return skip(SPACE, self.text, self.end_of_closers(at))
 
     def body(self, opener: Tag, end: int, *, is_open: bool = False) -> Text:
