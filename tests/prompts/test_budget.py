@@ -226,3 +226,24 @@ def test_plain_rendering_loads_no_code_for_budgets_or_tables():
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert "xmlprompt.prompts._writers" in modules
     assert not re.search(r"prompts\._(budget|table|pydantic|typed_dicts)", modules)
+
+
+def test_room_that_a_large_item_leaves_goes_to_what_is_less_wanted():
+    root, cuts = cuts_of(Ask(first=TEXT * 3, second=["small", "x" * 3000, "small"]), 1000)
+    assert [(cut.path, cut.unit) for cut in cuts] == [("first", "characters"), ("second", "items")]
+    assert (cuts[0].kept > 700, cuts[1].kept) == (True, 1)
+    root, cuts = cuts_of(Ask(first="y" * 100, second={"a": ["x" * 3000], "b": ["x" * 3000], "c": "z" * 100}), 1000)
+    assert (root.findtext("first"), root.findtext("second/c")) == ("y" * 100, "z" * 100)
+    assert [cut.path for cut in cuts] == ["second.a", "second.b"]
+
+
+def test_a_little_room_is_not_given_away():
+    _, cuts = cuts_of(Ask(first=TEXT, second=["x" * 100] * 20), 1050)
+    assert cuts[0] == Cut("first", 0, len(TEXT), "characters")
+
+
+def test_many_lists_of_large_items_take_few_searches():
+    counted = []
+    value = Ask(second={f"k{n}": ["x" * 30_000] for n in range(200)})
+    render(value, budget=20_000, count=lambda text: counted.append(1) or len(text))
+    assert len(counted) < 150

@@ -15,6 +15,9 @@ from ._options import Cut
 from ._tokens import estimate_tokens
 from ._walk import Fault, Walk, key_step
 
+_WELL_FILLED = 0.8
+_MAX_SEARCHES = 8  # keeps the time near linear when there are many lists of large items
+
 
 class Cuttable:
     """A text or a list, of which the first `kept` units stay. `path` leads to it from the piece that holds it."""
@@ -108,10 +111,23 @@ def fit(xml: str, budget: int, walk: Walk) -> None:
             f"what can't be cut takes {least:.15g} tokens, which is {least - budget:.15g} over the budget of {budget}. "
             "Raise the budget, or let more fields be cut with Xml(priority=...).",
         )
-    # Whole pieces first: a piece that lacks only its last few units is longer, with its mark, than the whole.
-    ends = sorted({0, *(own[-1] + 1 for own in ranks.values())})
-    index = _last_that_fits(0, len(ends) - 1, lambda index: fits(ends[index]))
-    keep(_last_that_fits(ends[index], ends[index + 1], fits))
+
+    def most_that_fit(known: int) -> int:
+        # Whole pieces first: a piece that lacks only its last few units is longer, with its mark, than the whole.
+        ends = sorted({known, *(own[-1] + 1 for own in ranks.values() if own[-1] >= known)})
+        index = _last_that_fits(0, len(ends), lambda index: fits(ends[index]))
+        return ends[index] if index + 1 == len(ends) else _last_that_fits(ends[index], ends[index + 1], fits)
+
+    units = 0
+    for _ in range(_MAX_SEARCHES):
+        keep(units := most_that_fit(units))
+        if size() >= _WELL_FILLED * budget:
+            return
+        # The next item is too large. Its list stays as it is, and the room goes to what is less wanted.
+        blocked = next((piece for piece, own in ranks.items() if units in own[piece.kept : piece.kept + 1]), None)
+        if blocked is None:
+            return
+        del ranks[blocked]
 
 
 def report_cuts(xml: str, walk: Walk, path: str = "") -> None:
@@ -155,7 +171,7 @@ def _shifted(places: range | list[int], by: int) -> Sequence[int]:
 
 
 def _last_that_fits(low: int, high: int, fits: Callable[[int], bool]) -> int:
-    """`low` fits and `high` does not. The answer is one that was seen to fit, even if `count` is erratic."""
+    """`low` fits, and `high` is not tried. The answer is one that was seen to fit, even if `count` is erratic."""
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (middle, high) if fits(middle) else (low, middle)
