@@ -4,6 +4,7 @@ import os
 import re
 
 MAX_BYTES = 20_000_000
+_MAX_PATH = 4096
 
 _SIGNATURES = {
     "image/png": rb"\x89PNG",
@@ -21,10 +22,12 @@ class File:
         source: A path, or the file's bytes. A URL is never fetched.
         media_type: "image/png", "image/jpeg", "image/gif", "image/webp" or "application/pdf". By default it is
             told from the first bytes.
-        name: What the model is told that the file is called. By default, the last part of the path.
+        name: What the file is called in its placeholder and, for a PDF, to the model. By default, the last part of
+            the path.
 
     Raises:
         OSError: The path can't be read.
+        TypeError: The source is neither a path nor bytes.
         ValueError: The file is empty, is of another type, or has more than 20 MB.
     """
 
@@ -34,12 +37,12 @@ class File:
         self, source: str | os.PathLike[str] | bytes, *, media_type: str | None = None, name: str | None = None
     ) -> None:
         if isinstance(source, bytes | bytearray | memoryview):
-            self._data, self._name = bytes(source), name or ""
-        elif re.match(r"(?i)\s*([a-z][a-z0-9+.-]+://|data:)", path := os.fspath(source)):
-            raise ValueError("File takes a path or bytes, and fetches nothing. Get the URL's bytes, and pass those.")
+            self._data = bytes(source)
         else:
-            with open(path, "rb") as file:
-                self._data, self._name = file.read(MAX_BYTES + 1), name or os.path.basename(path)
+            with open(path := _path_of(source), "rb") as file:
+                self._data, name = file.read(MAX_BYTES + 1), name or os.path.basename(path)
+        # A path that is not UTF-8 has halves of surrogate pairs, which no request can hold.
+        self._name = re.sub("[\ud800-\udfff]", "\ufffd", str(name or ""))
         subject = self._name or "The file"
         if not self._data:
             raise ValueError(f"{subject} is empty.")
@@ -87,3 +90,14 @@ class File:
 
     def __repr__(self) -> str:
         return f"<File {str(self)[7:-1]}>"
+
+
+def _path_of(source: object) -> str:
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"File takes a path or bytes, not {type(source).__name__}. For an open file, pass file.read().")
+    path = os.fsdecode(source)
+    if re.match(r"(?i)\s*([a-z][a-z0-9+.-]+://|data:)", path):
+        raise ValueError("File takes a path or bytes, and fetches nothing. Get the URL's bytes, and pass those.")
+    if len(path) > _MAX_PATH:  # or the system's error would repeat all of it
+        raise ValueError(f"A text of {len(path):,} characters is no path. If it is base64, pass b64decode(text).")
+    return path

@@ -3,6 +3,7 @@
 import io
 import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 import pytest
@@ -27,6 +28,8 @@ def test_a_path_is_read_at_once(tmp_path):
     [
         (lambda: File("no-such-file.png"), "No such file"),
         (lambda: File("http://127.0.0.1/a.png"), "fetches nothing"),
+        (lambda: File(io.BytesIO(PNG)), r"not BytesIO.*pass file\.read"),
+        (lambda: File(File(PNG * 900).base64()), r"^A text of 10,800 characters is no path.*b64decode"),
         (lambda: File(b""), "is empty"),
         (lambda: File(b"hello"), "unknown type"),
         (lambda: File(b"hello", media_type="text/plain"), "is of text/plain"),
@@ -35,8 +38,12 @@ def test_a_path_is_read_at_once(tmp_path):
     ],
 )
 def test_refused(make, message):
-    with pytest.raises((OSError, ValueError), match=message):
+    with pytest.raises((OSError, TypeError, ValueError), match=message):
         make()
+
+
+def test_a_name_is_text_that_can_be_sent():
+    assert File(PNG, name=Path("caf\udce9.png")).name == "caf\ufffd.png"
 
 
 def test_render_shows_an_escaped_placeholder():
@@ -79,9 +86,10 @@ def test_no_text_passes_for_a_file(escape, text):
 @pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
 def test_bytes_that_are_text(kind):
     assert render(kind("café".encode())) == "<prompt>café</prompt>"
+    assert "failed" in render(kind(b"\x1b[31mfailed\x1b[0m\a\r\n"), strict=True)
 
 
-@pytest.mark.parametrize("data", [PNG, "café".encode("utf-16-le")[:6]])
+@pytest.mark.parametrize("data", [PNG, "café".encode("utf-16-le")[:6], b"\x08\x01\x12\x02hi", b"%PDF-1.4\n1 0 obj"])
 def test_other_bytes_are_a_note_and_a_warning(data):
     with pytest.warns(UserWarning, match=r"Use File\(data\)"):
         assert render(data) == f"<prompt>[binary data: {len(data)} bytes]</prompt>"

@@ -151,6 +151,17 @@ def test_a_data_frame_shows_an_index_that_says_something():
     assert lines(pd.DataFrame([[1, 2]], columns=["a", "a"], index=[2027])) == ["| index | a | a |", "| 2027 | 1 | 2 |"]
 
 
+def test_labels_that_repeat_lose_nothing_outside_a_table_either():
+    first, second = pd.DataFrame({"n": [1], "_note": ["x"]}), pd.DataFrame({"n": [2]})
+    assert render(pd.concat([first, second]), indent=0).split("\n")[1:-1] == [
+        "<n>",
+        '<entry key="0">1</entry>',
+        '<entry key="0">2</entry>',
+        "</n>",
+    ]
+    assert re.findall(r">(\d)<", render(pd.concat([first, second], axis=1))) == ["1", "2"]
+
+
 def test_a_budget_cuts_whole_rows():
     cuts = []
     shown = lines([Pair(n, "x") for n in range(50)], budget=83, count=len, on_cut=cuts.append)

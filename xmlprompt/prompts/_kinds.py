@@ -1,5 +1,6 @@
 """Which rule renders a class's values. The first that fits wins."""
 
+import re
 from collections import UserString
 from collections.abc import Callable, Iterable
 from enum import Enum
@@ -19,6 +20,9 @@ Kind = Literal[
     "array", "items", "opaque",
 ]  # fmt: skip
 MAX_DEPTH = 100
+
+# Control characters that not even a terminal's output has.
+_BINARY = re.compile(r"[\0-\x06\x0e-\x19\x1c-\x1f]")
 
 
 @lru_cache(maxsize=1024)
@@ -91,7 +95,7 @@ def _decoded(data: bytes) -> str | None:
         text = str(data, "utf-8-sig")
     except (UnicodeDecodeError, TypeError):  # a memoryview with gaps is no buffer
         return None
-    return None if "\0" in text else text
+    return None if _BINARY.search(text) or text.startswith("%PDF-") else text  # a PDF may be all ASCII
 
 
 def _own_text(value: object) -> str:

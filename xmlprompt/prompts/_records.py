@@ -34,12 +34,35 @@ def serializer_of(cls: type) -> Callable[[Any], Any] | None:
     return make_serializer(cls)
 
 
+class _Pairs:
+    """A pandas value whose labels repeat, as after `concat`. Its `to_dict()` would keep only the last of each."""
+
+    def __init__(self, labelled: Any) -> None:
+        self._labelled = labelled
+
+    def keys(self) -> Any:
+        return [key for key, _ in self.items()]
+
+    def items(self) -> Any:
+        return ((key, value) for key, value in self._labelled.items() if not _is_private(key))
+
+    def __getitem__(self, label: object) -> Any:
+        return self._labelled[label]
+
+
 def public_dict(value: Any) -> Any:
     """What a value's `to_dict()` returns, without its private keys."""
+    is_pandas = any(derives_from(type(value), name) for name in ("pandas.DataFrame", "pandas.Series"))
+    if is_pandas and not all(axis.is_unique for axis in value.axes):
+        return _Pairs(value)
     fields = value.to_dict()
     if not isinstance(fields, Mapping):
         return fields
-    return {name: field for name, field in fields.items() if not (isinstance(name, str) and name.startswith("_"))}
+    return {name: field for name, field in fields.items() if not _is_private(name)}
+
+
+def _is_private(key: object) -> bool:
+    return isinstance(key, str) and key.startswith("_")
 
 
 def entries_of(mapping: Any) -> Iterable[tuple[Any, Any]]:
