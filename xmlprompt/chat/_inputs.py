@@ -1,24 +1,34 @@
 """From what an app passes to a chat to messages."""
 
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
 from typing import Any
 
 from ..files import File
 from ..messages import Message, Part
-from ..prompts import render_parts
+from ..prompts import render_parts, replay
+from ..values import is_named_tuple
 from ._history import Count
 
-_ROLES = ("system", "developer", "user", "assistant", "tool")
-# The types of the providers' content parts, each with the keys that may hold its content.
-_PROVIDER_PARTS = {
-    **dict.fromkeys(("text", "input_text", "output_text"), ("text",)),
-    **dict.fromkeys(("image_url", "input_image"), ("image_url", "file_id")),
-    **dict.fromkeys(("image", "document"), ("source", "data")),
-    **dict.fromkeys(("file", "input_file"), ("file", "file_data", "file_id", "file_url")),
-    "input_audio": ("input_audio",),
-    "tool_result": ("tool_use_id",),
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function", "model", "human", "ai")
+_SDKS = ("openai", "anthropic")
+# The providers' content parts by their `type`, each with the keys that may hold its content and what they hold there.
+# Both must match, since an app's own records have such keys too: {"type": "document", "source": "wiki"} is no part.
+_PROVIDER_PARTS: dict[str, dict[str, type]] = {
+    **{kind: {"text": str} for kind in ("text", "input_text", "output_text")},
+    **{kind: {"image_url": object, "file_id": str} for kind in ("image_url", "input_image")},
+    **{kind: {"source": Mapping, "data": str} for kind in ("image", "document")},
+    "file": {"file": Mapping},
+    "input_file": {"file_data": str, "file_id": str, "file_url": str},
+    "input_audio": {"input_audio": Mapping},
+    "thinking": {"signature": str},
+    "tool_use": {"input": Mapping},
+    "tool_result": {"tool_use_id": str},
+    **{kind: {"call_id": str} for kind in ("function_call", "function_call_output")},
+    "None": {"inline_data": Mapping, "inlineData": Mapping},  # Gemini's have no type
 }
+_AS_DATA = "To show them to the model as XML, send render(value)."
 
 
 def parts_of(value: object, count: Count) -> tuple[Part, ...]:
@@ -27,11 +37,16 @@ def parts_of(value: object, count: Count) -> tuple[Part, ...]:
         raise TypeError(f"Pass an instance, {value.__name__}(...), not the class.")
     if isinstance(value, str | File):
         return (value,)
-    items = value if isinstance(value, list | tuple) else [value]
-    if any(map(_is_role_dict, items)):
-        raise TypeError("A message is text, a prompt or a File. Give earlier messages as Chat(messages=[...]).")
-    if any(map(_is_provider_part, items)):
-        raise TypeError('A provider\'s content parts are not read. Send text and files as ["text", File(path)].')
+    if isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"):
+        value = replay(value)
+    items = value if isinstance(value, list | tuple | deque) and not is_named_tuple(type(value)) else [value]
+    for fields in filter(None, map(_provider_fields, items)):
+        if _is_role_dict(fields):
+            raise TypeError(f"Role dicts are no message. Give earlier messages as Chat(messages=[...]). {_AS_DATA}")
+        if _is_provider_part(fields):
+            raise TypeError(
+                f'A provider\'s content parts are not read. Send text and files as ["text", File(path)]. {_AS_DATA}'
+            )
     if not any(isinstance(item, File) for item in items):
         return render_parts(value, count=count)
     parts: list[Part] = []
@@ -75,9 +90,19 @@ def starting_turns(messages: Iterable[Mapping[str, Any]], count: Count) -> tuple
     return system[1:], turns
 
 
-def _is_role_dict(value: object) -> bool:
-    return isinstance(value, Mapping) and "content" in value and value.get("role") in _ROLES
+def _provider_fields(value: object) -> Mapping[str, Any] | None:
+    """The fields of a value that could be in a provider's form: a dict, or an object of a provider's SDK."""
+    if isinstance(value, Mapping):
+        return value
+    is_of_sdk = any(cls.__module__.partition(".")[0] in _SDKS for cls in type(value).__mro__)
+    return getattr(value, "__dict__", None) if is_of_sdk else None
 
 
-def _is_provider_part(value: object) -> bool:
-    return isinstance(value, Mapping) and any(key in value for key in _PROVIDER_PARTS.get(str(value.get("type")), ()))
+def _is_role_dict(fields: Mapping[str, Any]) -> bool:
+    has_content = any(key in fields for key in ("content", "parts", "tool_calls"))
+    return has_content and str(fields.get("role")).strip().lower() in _ROLES
+
+
+def _is_provider_part(fields: Mapping[str, Any]) -> bool:
+    contents = _PROVIDER_PARTS.get(str(fields.get("type")), {})
+    return any(key in fields and isinstance(fields[key], kind) for key, kind in contents.items())

@@ -6,6 +6,7 @@ from ..imports import on_first_use
 from ._make import make_prompt
 from ._options import Cut, PromptOptions, Xml
 from ._render import render, render_parts
+from ._replay import replay
 from ._tokens import estimate_tokens
 
 if TYPE_CHECKING:
@@ -13,4 +14,14 @@ if TYPE_CHECKING:
 else:
     __getattr__ = on_first_use(__name__, GeneralPrompt="._general")
 
-__all__ = ["Cut", "GeneralPrompt", "PromptOptions", "Xml", "estimate_tokens", "make_prompt", "render", "render_parts"]
+__all__ = [
+    "Cut",
+    "GeneralPrompt",
+    "PromptOptions",
+    "Xml",
+    "estimate_tokens",
+    "make_prompt",
+    "render",
+    "render_parts",
+    "replay",
+]

@@ -24,6 +24,7 @@ _lock = threading.RLock()
 
 
 def replay(iterator: Iterator[Any]) -> list[Any]:
+    """All the items of an iterator, also if it has been rendered before."""
     reading = _reading_of(iterator)
     with reading.lock:
         if reading.items is None:
