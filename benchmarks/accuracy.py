@@ -17,6 +17,8 @@ from jsonschema import Draft202012Validator
 from score import correct
 from served import ContextExceeded, ServedModel, add_server_options
 
+from xmlprompt import Bridge, Chat, Registry, Tool
+
 BRIDGE_OPTIONS = {"default": {}, "grounded": {"grounded": True}, "always": {"interview": "always"}}
 
 
@@ -24,14 +26,17 @@ class FirstRoundOver(Exception):
     """The chat went on to ask for its answer in words; only the first reply and the questions are counted."""
 
 
-def through_xmlprompt(case, model, options):
-    from xmlprompt import Bridge, Chat, Registry, Tool
-
-    ran = []
-    registry = Registry()
+def recording_registry(case):
+    """The case's tools, and the list to which they add each call that runs."""
+    registry, ran = Registry(), []
     for tool in case["tools"]:
         handler = partial(lambda name, arguments: ran.append((name, arguments)), tool["name"])
         registry.add(Tool.from_schema(tool["name"], tool["description"], tool["schema"], handler))
+    return registry, ran
+
+
+def through_xmlprompt(case, model, options):
+    registry, ran = recording_registry(case)
 
     def first_round(messages):
         last = messages[-1]["content"]
@@ -123,21 +128,28 @@ def report(totals):
         print(f"| {category} | {row['right']}/{row['cases']} | {low:.0%} to {high:.0%} | {counts} |")
 
 
+def add_case_options(parser, count):
+    parser.add_argument("cases", type=Path, help="JSON lines with id, category, question, tools and answers")
+    parser.add_argument("--skip", type=int, default=0, help="lines to pass over")
+    parser.add_argument("--count", type=int, default=count, help="lines to use")
+
+
+def read_cases(parser, options):
+    with options.cases.open(encoding="utf-8-sig") as lines:
+        cases = [json.loads(line) for line in lines if line.strip()][options.skip :][: options.count]
+    return cases or parser.error("no cases in that range")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("cases", type=Path, help="JSON lines with id, category, question, tools and answers")
+    add_case_options(parser, count=120)
     add_server_options(parser)
     methods = ["card", "template", *BRIDGE_OPTIONS]
     parser.add_argument("--method", nargs="+", choices=methods, required=True, help="the first is the baseline")
     parser.add_argument("--card", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", help="whose card is the baseline")
-    parser.add_argument("--skip", type=int, default=0, help="lines to pass over")
-    parser.add_argument("--count", type=int, default=120)
     options = parser.parse_args()
 
-    with options.cases.open(encoding="utf-8-sig") as lines:
-        cases = [json.loads(line) for line in lines if line.strip()][options.skip : options.skip + options.count]
-    if not cases:
-        parser.error("no cases in that range")
+    cases = read_cases(parser, options)
     model = ServedModel(options.model, options.base_url, options.cache)
     methods = {name: partial(through_xmlprompt, options=given) for name, given in BRIDGE_OPTIONS.items()}
     methods |= {"card": partial(through_card, repository=options.card), "template": through_template}
