@@ -13,13 +13,13 @@ _DAY = r"(?<!\d)(?P<day>\d\d?)(?:st|nd|rd|th)?(?!\d)"
 _YEAR = r"(?:[ ,.-]{1,3}(?:of )?(?P<year>\d{4})(?!\d))?"
 _RANGE = r"(?: ?(?:-|\u2013|to|and|until) ?(?:the )?(?P<last>\d\d?)(?:st|nd|rd|th)?(?!\d))?"
 _NUMERIC_YEAR = r"(?:[-/.](?P<year>\d{4}|\d\d))?(?![-/.]?\d)"
+_NAMED_FORMS = rf"{_DAY}{_RANGE}[ .-]{{0,2}}(?:of )?{_NAME}{_YEAR}", rf"{_NAME} ?(?:the )?{_DAY}{_RANGE}{_YEAR}"
 _DATE_FORMS = [
     re.compile(form)
     for form in (
         r"(?<!\d)(?P<year>\d{4})[-/.年] ?(?P<month>\d\d?)[-/.月] ?(?P<day>\d\d?)(?!\d)",
         r"(?<![\d年])(?P<month>\d\d?)月(?P<day>\d\d?)",
-        rf"{_DAY}{_RANGE}[ .-]{{0,2}}(?:of )?{_NAME}{_YEAR}",
-        rf"{_NAME} ?(?:the )?{_DAY}{_RANGE}{_YEAR}",
+        *_NAMED_FORMS,
         rf"(?<![\d/.-])(?P<day>\d\d?)(?:/|[-.](?=\d\d?[-.]))(?P<month>\d\d?){_NUMERIC_YEAR}",
         rf"(?<![\d/.-])(?P<month>\d\d?)(?:/|-(?=\d\d?-))(?P<day>\d\d?){_NUMERIC_YEAR}",
     )
@@ -38,6 +38,11 @@ def days_in(text: str) -> Iterator[Day]:
             month = _MONTH_NUMBERS.get(parts["month"][:3]) or int(parts["month"])
             year = int(f"20{parts['year']}"[-4:]) if parts.get("year") else None
             yield from ((year, month, int(day)) for day in (parts["day"], parts.get("last")) if day)
+
+
+def is_date(text: str) -> bool:
+    """Whether the text is one date with a month's name. Digits alone, as in "3/4", could be a code."""
+    return any((found := re.fullmatch(form, text)) and not found["last"] for form in _NAMED_FORMS)
 
 
 def times_in(text: str) -> Iterator[Time]:

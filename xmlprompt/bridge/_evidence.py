@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import cached_property
 from itertools import accumulate
 
-from ._dates import Day, Time, days_in, times_in
+from ._dates import Day, Time, days_in, is_date, times_in
 from ._numbers import numbers_in, words_as_digits
 
 Scalar = str | int | float
@@ -46,6 +46,10 @@ def _folded(text: str) -> str:
     return re.sub(r"[^\S\n]+", " ", plain)
 
 
+def _words_of(text: str) -> set[str]:
+    return set(_WORD.findall(_folded(re.sub("(?<=[a-z])(?=[A-Z])", " ", text))))
+
+
 def _units(text: str) -> list[str]:
     """Spaces and hyphens only group a name or a code, but in an address or a path they count."""
     return [
@@ -69,9 +73,13 @@ class Evidence:
         if text and (moment := _ISO.fullmatch(text)):
             return self._has_moment(moment)
         if re.fullmatch(r"-?(?:0|[1-9]\d*)(?:\.\d+)?", text):
+            if len(text) > 2 and text not in self._digits and text in self._digits_after_zeros:
+                return False  # as text, "2134" is not the postcode 02134
             return Decimal(text) in self._numbers or (text.isdigit() and self._has_grouped(Decimal(text)))
         is_duration = re.fullmatch(r"p(?:\d+[wd])*(?:t(?:\d+[hms])+)?(?<!p)", text)
         if is_duration and self._numbers.issuperset(map(Decimal, re.findall(r"\d+", text))):
+            return True
+        if is_date(text) and any(day in self._days or (None, *day[1:]) in self._days for day in days_in(text)):
             return True
         return self._has_units(text) or text in self._words
 
@@ -94,13 +102,16 @@ class Evidence:
         digits = re.findall(r"\d+", text)
         if " " not in text and any(len(run) > 2 and run not in self._digits for run in digits):
             return False
-        words = set(_WORD.findall(_folded(re.sub("(?<=[a-z])(?=[A-Z])", " ", value))))
-        stems = {word[:_STEM] for word in words - _COMMON_WORDS - set(_WORD.findall(_folded(name)))}
         return (
-            not stems.isdisjoint(self._stems)
+            self.shares_a_word(value, name)
             or not self._times.isdisjoint(times_in(text))
             or any(run in self._digits or Decimal(run) in self._numbers for run in digits)
         )
+
+    def shares_a_word(self, text: str, name: str) -> bool:
+        """Whether a word of the text begins as one of the conversation does. Words of `name` don't count."""
+        words = _words_of(text) - _COMMON_WORDS - _words_of(name)
+        return any(word[:_STEM] in self._stems for word in words)
 
     def _suggests_number(self, number: Decimal) -> bool:
         size = number.copy_abs()
@@ -145,7 +156,7 @@ class Evidence:
     @cached_property
     def _words(self) -> set[str]:
         """Also the parts of units, as "London" is of "London-Paris", and "ab-12" of "ab-12 34"."""
-        parts = (part for unit in _UNIT.findall(self._folded) for part in unit.split())
+        parts = (part for unit in _UNIT.findall(self._folded) for part in re.split("[ /]", unit))
         return {*parts, *re.findall(rf"{_LETTER}+", self._folded)}
 
     @cached_property
@@ -156,6 +167,10 @@ class Evidence:
     @cached_property
     def _digits(self) -> set[str]:
         return set(re.findall(r"\d+", self._folded))
+
+    @cached_property
+    def _digits_after_zeros(self) -> set[str]:
+        return set(re.findall(r"(?<![\d.,])0+([1-9]\d*)", self._folded))
 
     @cached_property
     def _numbers(self) -> set[Decimal]:

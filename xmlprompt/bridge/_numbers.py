@@ -36,6 +36,7 @@ _NUMBER = re.compile(
 _SPACED_THOUSANDS = re.compile(r"(?<![\d.,])(?<!\d )\d{1,3}(?: \d{3}){1,6}(?:[.,]\d+)?(?! ?\d)")
 _POINT_DECIMAL = re.compile(r"(?:[1-9]\d{0,2}(?:(?:,\d\d)*,\d{3}|(?:['\u2019,]\d{3})+)|\d*)(?:\.\d+)?")
 _COMMA_DECIMAL = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?|\d+,\d\d?|0,\d+")
+_LISTED = re.compile(r"[1-9]\d\d(?:,[1-9]\d\d){2,}")  # as likely three ids as one large number
 _MAX_DIGITS = 1000
 
 
@@ -71,7 +72,8 @@ def _from_digits(found: re.Match[str]) -> Iterator[Decimal]:
         spellings.append(re.sub(r"[^\d.]", "", digits))
     if _COMMA_DECIMAL.fullmatch(digits):
         spellings.append(digits.replace(".", "").replace(",", "."))
-    if not spellings or found.string[found.start() - 1 : found.start()] in ("[", "(", ","):  # a list, as in [100,200]
+    before = found.string[found.start() - 1 : found.start()]
+    if not spellings or before in ("[", "(", ",") or (before in " :" and _LISTED.fullmatch(digits)):  # as in [100,200]
         spellings += [part for part in digits.split(",") if re.fullmatch(r"\d+(?:\.\d+)?", part)]
     for spelling in spellings:
         number, times = Decimal(f"{spelling}e{found['power'] or 0}"), found["times"]
