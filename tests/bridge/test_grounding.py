@@ -1,12 +1,13 @@
 import json
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Annotated, Literal, TypedDict
 
 import pydantic
 import pytest
 from sample_tools import call, ran
 
-from xmlprompt import Bridge, Chat, Grounded, Registry, Tool, ToolCall, ToolError
+from xmlprompt import Bridge, Chat, Grounded, Registry, Tool, ToolCall, ToolError, prompt, render
 from xmlprompt.export import to_anthropic, to_openai
 from xmlprompt.models import ScriptedModel
 
@@ -18,6 +19,11 @@ class Payee:
     account: Account
     label: str = ""
     reference: Annotated[str | None, Grounded] = None
+
+
+@prompt(registry=Registry())
+class Note:
+    text: str
 
 
 @pytest.fixture
@@ -105,6 +111,25 @@ class TestCalls:
         assert ran(handle(registry, "I need ironing", call("hire", service=2), grounded=True))
         assert not ran(handle(registry, "I need ironing", call("hire", service=4711), grounded=True))
 
+    @pytest.mark.parametrize(
+        ("description", "value", "runs"),
+        [
+            ("For example, 2 for ironing and 3 for windows.", 2, True),
+            ("For example, 2 for ironing and 3 for windows.", 3, False),
+            ("One of 'standard', 'express' or 'next day'.", "next day", True),
+            ("Whether it is basic/premium.", "premium", True),
+            ("The level. Default is 'standard'.", "standard", True),
+            ("The level, such as 'standard'.", "standard", False),
+            ("It can be any level, e.g. 'standard'.", "standard", False),
+            ("The level, in the form 'Level, Grade'.", "Level, Grade", False),
+        ],
+    )
+    def test_choices_that_only_the_description_lists(self, description, value, runs):
+        registry = Registry()
+        schema = {"properties": {"kind": {"description": description}}, "required": ["kind"]}
+        registry.add(Tool.from_schema("hire", "", schema, dict))
+        assert bool(ran(handle(registry, "I need ironing", call("hire", kind=value), grounded=True))) == runs
+
     def test_a_call_that_does_not_fit_without_the_dropped_value_is_refused(self):
         properties = {"email": {"type": "string", "x-grounded": True}, "phone": {"type": "string"}}
         registry = Registry()
@@ -188,6 +213,28 @@ class TestWhatCountsAsGiven:
         reply = call("transfer", account="R&D-77", amount=5)
         assert results(bank, "Pay it", reply, system="<account>R&amp;D-77</account>") == [True]
 
+    @pytest.mark.parametrize("escape", ["minimal", "full", "cdata"])
+    @pytest.mark.parametrize("account", ["R&D <77>", "O'Neill-7", 'The "Blue" fund', "Fund\r\n77"])
+    def test_the_users_words_in_a_prompt(self, bank, escape, account):
+        message = render(Note(f"Pay {account} now"), escape=escape)
+        assert results(bank, message, call("transfer", account=account, amount=5)) == [True]
+
+    @pytest.mark.parametrize(
+        "conversation",
+        [
+            {"role": "user", "content": "Pay R&D-77"},
+            Note("Pay R&D-77"),
+            [{"role": "developer", "content": Note("Pay R&D-77")}],
+            [SimpleNamespace(role="user", content="Pay R&D-77")],
+        ],
+    )
+    def test_a_conversation_in_any_shape(self, bank, conversation):
+        assert ran(handle(bank, conversation, call("transfer", account="R&D-77", amount=5)))
+
+    def test_a_search_for_tools_is_neither_checked_nor_a_source(self, bank):
+        replies = call("search_tools", query="send money"), call("transfer", account="11112222", amount=5)
+        assert results(bank, "Pay 5", *replies, grounded=True, max_tools=1) == [True, False]
+
     def test_a_tools_own_error(self, bank):
         replies = call("find_account", name="plumber"), call("transfer", account="55556666", amount=5)
         assert results(bank, "Pay the plumber", *replies) == [False, True]
@@ -210,8 +257,19 @@ class TestWhatCountsAsGiven:
         replies = ToolCall("transfer", {"account": "40718823", "memo": "99990000"}), "5"
         assert results(bank, "Pay 40718823", *replies, call("transfer", account="99990000", amount=5)) == [True, False]
 
-    def test_not_an_example_in_the_instructions(self, bank):
-        conversation = [{"role": "system", "content": f"Rent goes to 40718823.\n\n{Bridge(bank).instructions()}"}]
+    @pytest.mark.parametrize(
+        "written",
+        [
+            str,
+            lambda text: text.replace("\n", "\r\n    "),
+            lambda text: render(Note(text)),
+            lambda text: render(Note(text), escape="full"),
+            lambda text: text * 2,
+        ],
+    )
+    def test_not_an_example_in_the_instructions(self, bank, written):
+        conversation = [{"role": "system", "content": written(f"{Bridge(bank).instructions()}\nRent: 40718823.")}]
+        assert not ran(handle(bank, conversation, call("transfer", account="tool_1", amount=5)))
         assert not ran(handle(bank, conversation, call("transfer", account="11112222", amount=5)))
         assert ran(handle(bank, conversation, call("transfer", account="40718823", amount=5)))
 

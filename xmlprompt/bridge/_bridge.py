@@ -5,11 +5,13 @@ The rest of the package is imported on first use, because its patterns take long
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import is_dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..limits import Limits
 from ..messages import Message, Reply, ToolCall, ToolResult, as_reply, from_dicts
+from ..prompts import render
 from ..registry import Registry, default_registry
 from ..steps import Steps, Work, acomplete, complete
 from ..tools import Context, Tool
@@ -218,17 +220,22 @@ def _typed(conversation: Conversation) -> tuple[Message, ...]:
     """An app's own messages, with only the text of each."""
 
     def plain(message: object) -> dict[str, str]:
-        if not isinstance(message, Mapping):  # text is the user's, and an SDK's object is the model's own turn
-            return {"role": "user" if isinstance(message, str) else "assistant", "content": text(message)}
-        if "output" in message:  # a result, as the Responses API takes it
-            return {"role": "tool", "content": text(message["output"])}
-        return {"role": message.get("role", "assistant"), "content": text(message.get("content"))}
+        if isinstance(message, Mapping):
+            if "output" in message:  # a result, as the Responses API takes it
+                return {"role": "tool", "content": text(message["output"])}
+            return {"role": message.get("role", "assistant"), "content": text(message.get("content"))}
+        if isinstance(message, str):
+            return {"role": "user", "content": message}
+        # An SDK's object that names no role is a part of the model's own turn.
+        return {"role": getattr(message, "role", "assistant"), "content": text(getattr(message, "content", ""))}
 
     def text(content: object) -> str:
         if isinstance(content, Mapping):
             return text(content.get("text") or content.get("content"))
         if isinstance(content, list | tuple):
             return "\n".join(map(text, content))
-        return content if isinstance(content, str) else ""
+        return content if isinstance(content, str) else render(content) if is_dataclass(content) else ""
 
-    return from_dicts(map(plain, [conversation] if isinstance(conversation, str) else conversation))
+    if not isinstance(conversation, Iterable):
+        conversation = render(conversation)
+    return from_dicts(map(plain, [conversation] if isinstance(conversation, str | Mapping) else conversation))

@@ -17,6 +17,12 @@ Check = Literal["none", "lenient", "strict"]
 
 _MAX_NAMED = 20
 _EXAMPLES = re.compile(r"\b(?:e\.?g|examples?|for instance|such as|like)\b.*", re.IGNORECASE | re.DOTALL)
+_CHOICES = re.compile(
+    r"(?i)(?:\b(?:defaults?(?: value)?(?: is| to)?|one of|either|can be|(?:options|values)(?: are| include)?)\b:?"
+    r"|(?=\b\w+/\w))((?:[^.;]|\.\S)+)"
+)
+_BETWEEN_CHOICES = re.compile(r"[,/]|\b(?:or|and|if)\b")
+_CODE = re.compile(r"\b(\d+) ?(?:[=:]|(?:for|to|is|means|represents|corresponds to)\b)([^\d,;.]+)")  # "2 for ironing"
 
 
 class MadeUp(NamedTuple):
@@ -73,18 +79,20 @@ class Grounding:
                     yield from self.made_up_in(
                         key, names, (*path, key), check if check == "strict" else "none", optional
                     )
-        elif check != "none" and not self._occurs(value, path, check) and not _is_described(value, meant, check):
+        elif check != "none" and not self._is_given(value, meant, path, check):
             yield MadeUp(path, optional)
 
-    def _occurs(self, value: Any, path: Path, check: Check) -> bool:
-        if self.evidence is None:
+    def _is_given(self, value: Any, options: Options, path: Path, check: Check) -> bool:
+        if (evidence := self.evidence) is None:
             raise TypeError(
                 f"{path_text(path)} must be grounded, which takes the conversation: "
                 "pass conversation=messages to Bridge.handle()."
             )
         if check == "strict":
-            return self.evidence.states(value)
-        return self.evidence.suggests(value, next((step for step in reversed(path) if isinstance(step, str)), ""))
+            return evidence.states(value)
+        name = next((step for step in reversed(path) if isinstance(step, str)), "")
+        descriptions = (str(option.schema.get("description", "")) for option in options)
+        return evidence.suggests(value, name) or any(_is_described(value, d, name, evidence) for d in descriptions)
 
 
 def marked_check(options: Options, inherited: Check) -> Check:
@@ -100,12 +108,17 @@ def _is_offered(value: Any, options: Options) -> bool:
     return value is None or isinstance(value, bool) or any(same_json(value, each) for each in defaults + choices)
 
 
-def _is_described(value: Any, options: Options, check: Check) -> bool:
-    """Whether the description offers this number, as in "1 for cleaning, 2 for ironing". An example is no offer."""
-    if check == "strict" or isinstance(value, str):
-        return False
-    descriptions = (_EXAMPLES.sub("", str(option.schema.get("description", ""))) for option in options)
-    return any(float(number) == value for text in descriptions for number in re.findall(r"\d+(?:\.\d+)?", text))
+def _is_described(value: Any, description: str, name: str, evidence: "Evidence") -> bool:
+    """Whether the description offers the value, as a choice, a default or a code. An example is no offer."""
+    rules = _EXAMPLES.sub("", description)
+    if isinstance(value, str):
+        choices = (choice for listed in _CHOICES.findall(rules) for choice in _BETWEEN_CHOICES.split(listed))
+        return value.lower() in (choice.strip(" '\"`()[].").lower() for choice in choices)
+    if any(float(number) == value for number in re.findall(r"\d+(?:\.\d+)?", rules)):
+        return True
+    return any(
+        float(code) == value and evidence.shares_a_word(words, name) for code, words in _CODE.findall(description)
+    )
 
 
 def is_optional(key: str, options: Options) -> bool:

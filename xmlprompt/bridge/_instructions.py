@@ -1,5 +1,6 @@
 """What a model is told of the tools."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -25,9 +26,19 @@ def instructions(tools: Iterable[Tool], *, names_only: bool) -> str:
 
 
 def without_instructions(text: str) -> str:
-    """The rest of a prompt into which an app has put the instructions."""
-    before, _, rest = text.partition(_OPENING)
-    return before + rest.split(_CLOSING, 1)[-1].removeprefix(CALL_FORM).removeprefix(NAMES_FORM)
+    """The rest of a prompt into which an app has put the instructions, as they are or as a field of XML."""
+    first, *others = re.split(_however_written(_OPENING), text)
+    ending = f"{_however_written(_CLOSING)}(?:\\s*(?:{_however_written(CALL_FORM)}|{_however_written(NAMES_FORM)}))?"
+    return "\n".join([first, *(re.split(ending, other, maxsplit=1)[-1] for other in others)])
+
+
+@lru_cache
+def _however_written(text: str) -> str:
+    """A pattern for the text with any indent, line ends and XML escapes."""
+    pattern = r"(?:\s|&#\d+;)+".join(map(re.escape, text.split()))
+    for character, name in (("<", "lt"), (">", "gt"), ('"', "quot")):
+        pattern = pattern.replace(character, f"(?:{character}|&{name};)")
+    return pattern
 
 
 def _shown(tool: Tool) -> Shape:

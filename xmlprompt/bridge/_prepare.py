@@ -90,7 +90,9 @@ def prepare(
             subject = f"The tool {tool.name}" + (f" ({one_line(tool.description)})" if tool.description else "")
             if totals[written] > 1:
                 subject += f", in its call number {seen[written]} with {clipped(dumps(plain(draft)[0]), 300)},"
-            done = yield from _complete(tool, draft, subject, ask, every_value, limits, grounding)
+            # The words of a search for tools are the model's to choose.
+            checks = Grounding() if options.max_tools and tool.name not in options.registry.tools else grounding
+            done = yield from _complete(tool, draft, subject, ask, every_value, limits, checks)
         call = ToolCall(tools[name].name if name else str(written), done.arguments)
         state = CallState(replace(call, id=ids[place]) if place < len(ids) else call)
         notes = [dropped_note(done.dropped)] if done.dropped else []
