@@ -3,6 +3,7 @@
 python benchmarks/speed.py
 """
 
+import asyncio
 import compileall
 import gc
 import json
@@ -14,13 +15,17 @@ import time
 import tracemalloc
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 
 import jinja2
 import pydantic_ai
 from anthropic import beta_tool
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
 
 import xmlprompt
-from xmlprompt import Bridge, Registry, Tool, render
+from xmlprompt import Bridge, Chat, Registry, Tool, ToolCall, render
+from xmlprompt.models import ScriptedModel
 
 ROUNDS = 9
 ARGUMENTS = '{"query": "desk lamp", "max_price": 39.5, "in_stock": true, "tags": ["home", "light"]}'
@@ -123,6 +128,42 @@ def against_peers():
     compare("Render 1,000 rows", "Jinja2", 0.8, partial(cpu_seconds, repeats=20), *renders)
 
 
+def chats():
+    """A turn is a request, a call, its result and a request for the answer. Both models answer at once."""
+    registry = Registry()
+    registry.tool(make_function())
+    bridge, arguments = Bridge(registry), json.loads(ARGUMENTS)
+    written = f'<call>[{{"name": "search", "arguments": {ARGUMENTS}}}]</call>'
+
+    def ours(turns, native):
+        calls = (ToolCall("search", arguments) if native else written for _ in range(turns))
+        model = ScriptedModel((reply for call in calls for reply in (call, "Found.")), native=native)
+        chat = Chat(model, bridge, system="Be brief.")
+        for _ in range(turns):
+            turn = chat.send("Find a lamp.")
+            assert (turn.results[0].data, turn.text) == ("desk lamp", "Found.")
+
+    is_call = cycle([True, False])
+
+    async def reply(messages, info):
+        return ModelResponse([ToolCallPart("search", ARGUMENTS) if next(is_call) else TextPart("Found.")])
+
+    agent = pydantic_ai.Agent(FunctionModel(reply), tools=[make_function()], instructions="Be brief.")
+
+    async def theirs(turns):
+        history = []
+        for _ in range(turns):
+            result = await agent.run("Find a lamp.", message_history=history)
+            history = result.all_messages()
+            assert (history[-2].parts[0].content, result.output) == ("desk lamp", "Found.")
+
+    with asyncio.Runner() as runner:
+        for job, turns, repeats in (("A whole turn", 1, 50), ("A chat of 100 turns", 100, 1)):
+            for calls in ("text", "native"):
+                both = partial(ours, turns, calls == "native"), lambda turns=turns: runner.run(theirs(turns))
+                compare(f"{job}, {calls} calls", "pydantic-ai", 0.1, partial(cpu_seconds, repeats=repeats), *both)
+
+
 def offer_and_call(count):
     registry = Registry()
     for n in range(count):
@@ -164,4 +205,5 @@ def growth():
 
 if __name__ == "__main__":
     against_peers()
+    chats()
     growth()

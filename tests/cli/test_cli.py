@@ -82,7 +82,7 @@ def script(monkeypatch):
 
     def script(*replies):
         made = []
-        for name in ("LocalModel", "OpenAIModel", "AnthropicModel"):
+        for name in ("LocalModel", "OpenAIModel", "ResponsesModel", "AnthropicModel"):
 
             def construct(*arguments, name=name, **options):
                 made.extend([name, arguments, options])
@@ -176,6 +176,9 @@ def test_a_live_context_and_a_tool_that_prints(run):
         ("chat notes:app", "needs user from --context"),
         ("chat --provider anthropic", "--model"),
         ("chat --max-rounds 0", "at least 1"),
+        ("chat --max-tools 0", "at least 1"),
+        ("chat --model m --cache", "--provider anthropic"),
+        ("chat --native", "for a server"),
         ("chat", "Down."),
     ],
 )
@@ -206,6 +209,11 @@ def test_chat(run, script, answer, result):
     assert out.startswith(f'Run delete_note {{"number": 3}}? [y/N] -> delete_note {{"number": 3}}\n<- {result}')
 
 
+def test_chat_survives_a_models_error(run, script):
+    script(ModelError("Down."), "Hello.")
+    assert run("chat", "Hi\nHi again\n") == (0, "Hello.\n", "xmlprompt: Down.\n")
+
+
 def test_the_end_of_input_approves_nothing(run, script):
     script(DELETE)
     assert "Deleted" not in run(CHAT, "Delete note 3\n")[1]
@@ -217,6 +225,12 @@ def test_the_choice_of_model(run, script):
         (local, ["LocalModel", (), {}]),
         (served, ["OpenAIModel", ("llama3.2",), {"base_url": "http://localhost:11434/v1"}]),
         ("chat --provider anthropic --model m", ["AnthropicModel", ("m",), {"base_url": None}]),
+        (
+            "chat --provider responses --model m --no-native",
+            ["ResponsesModel", ("m",), {"base_url": None, "native": False}],
+        ),
+        ("chat --model m --native", ["OpenAIModel", ("m",), {"base_url": None, "native": True}]),
+        ("chat --provider anthropic --model m --cache", ["AnthropicModel", ("m",), {"base_url": None, "cache": True}]),
         ("chat --provider local --model m --temperature 0", ["LocalModel", ("m",), {"temperature": 0}]),
     ]:
         made = script("Hello.")
