@@ -16,7 +16,7 @@ from ..limits import Limits
 from ..messages import ResultPart, ToolCall, ToolError, ToolResult
 from ..schema import opaque_text, to_json
 from ..steps import Work
-from ..tools import NAME
+from ..tools import NAME, Tool
 from ._feedback import result_json
 
 log = logging.getLogger("xmlprompt")
@@ -43,6 +43,7 @@ class CallState:
     result: ToolResult | None = None
     output: Output = field(default_factory=Output)
     note: str = ""  # tells the model that the arguments are not those that it wrote
+    checked_for: Tool | None = None  # its arguments are known to fit this tool
     is_announced: bool = False  # its events have been given out
     running: Future[None] | None = None  # done when the tool stops, even if nothing waits for it any more
     _changing: Lock = field(default_factory=Lock)

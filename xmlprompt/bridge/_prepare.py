@@ -94,7 +94,7 @@ def prepare(
             checks = Grounding() if options.max_tools and tool.name not in options.registry.tools else grounding
             done = yield from _complete(tool, draft, subject, ask, every_value, limits, checks)
         call = ToolCall(tools[name].name if name else str(written), done.arguments)
-        state = CallState(replace(call, id=ids[place]) if place < len(ids) else call)
+        state = CallState(replace(call, id=ids[place]) if place < len(ids) else call, checked_for=tools.get(name or ""))
         notes = [dropped_note(done.dropped)] if done.dropped else []
         if done.was_asked and place < len(ids):  # the provider's turn goes back with the first arguments
             notes.append(f"{AFTER_QUESTIONS}{dumps(call.arguments)}.")

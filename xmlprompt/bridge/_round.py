@@ -70,7 +70,9 @@ class Round:
                 continue
             if not (tool := tools.get(state.call.name)):
                 state.refuse("the tool is no longer available.")
-            elif faults := validate(tool, coerce(state.call.arguments, ANYTHING, limits))[1]:
+            elif tool is not state.checked_for and (
+                faults := validate(tool, coerce(state.call.arguments, ANYTHING, limits))[1]
+            ):
                 state.refuse(refusal(faults))
             elif state.approval == "none" and tool.approval and not callable(tool.approval):
                 state.approval = "pending"
