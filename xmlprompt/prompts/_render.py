@@ -8,6 +8,8 @@ from ._options import Cut, Escape, check_options, class_options
 from ._walk import Fault, PlacedFile, Walk
 from ._writers import RootTag, writer_for
 
+_DEFAULT_ROOT = RootTag("prompt")
+
 
 def render(
     value: object,
@@ -40,10 +42,13 @@ def render(
         ValueError: For a bad option, values nested more than 100 levels deep, or a prompt that is over its budget
             even with everything cut that may be.
     """
-    style = {"root": root, "indent": indent, "omit_empty": omit_empty, "escape": escape, "strict": strict}
-    given = {**style, "budget": budget, "count": count, "on_cut": on_cut}
+    given = {
+        "root": root, "indent": indent, "omit_empty": omit_empty, "escape": escape, "strict": strict,
+        "budget": budget, "count": count, "on_cut": on_cut,
+    }  # fmt: skip
     call = {option: setting for option, setting in given.items() if setting is not None}
-    check_options(call)
+    if call:
+        check_options(call)
     xml, walk = _write(value, call, {})
     return walk.expand(xml)
 
@@ -61,7 +66,7 @@ def _write(value: object, call: dict[str, Any], defaults: dict[str, Any]) -> tup
     for option in ("root", "budget"):
         if option in own:
             call.setdefault(option, own[option])
-    tag, walk = RootTag(call.get("root", "prompt")), Walk(call, defaults)
+    tag, walk = RootTag(call["root"]) if "root" in call else _DEFAULT_ROOT, Walk(call, defaults)
     try:
         xml = writer_for(type(value))(value, tag, "\n", walk)[1:] or tag.start + tag.end
         if walk.pieces or walk.budgeted:

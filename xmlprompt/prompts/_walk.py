@@ -29,8 +29,8 @@ class Walk:
     """
 
     __slots__ = (
-        "ancestors", "budgeted", "call", "escape", "indent", "max_length", "omit_empty", "options", "pieces",
-        "priority", "strict", "text",
+        "_insides", "ancestors", "budgeted", "call", "escape", "indent", "max_length", "omit_empty", "options",
+        "pieces", "priority", "strict", "text",
     )  # fmt: skip
 
     def __init__(
@@ -45,6 +45,7 @@ class Walk:
         self.options = options = {**options, **call}
         self.ancestors: set[int] = outer.ancestors if outer else set()
         self.pieces: list[PlacedFile | Shortenable] = outer.pieces if outer else []
+        self._insides: dict[tuple[int | None, int | None], Walk] = {}  # each row of a list asks for the same ones
         self.max_length = max_length
         self.priority = priority
         self.budgeted = "budget" in options
@@ -69,7 +70,9 @@ class Walk:
             priority = self.priority
         if max_length == self.max_length and priority == self.priority:
             return self
-        return Walk(self.call, self.options, self, max_length, priority)
+        if (key := (max_length, priority)) not in self._insides:
+            self._insides[key] = Walk(self.call, self.options, self, max_length, priority)
+        return self._insides[key]
 
     def in_item(self) -> "Walk":
         """The walk inside a list's items, which don't take its priority: they stay whole or go."""
