@@ -22,8 +22,7 @@ class File:
         source: A path, or the file's bytes. A URL is never fetched.
         media_type: "image/png", "image/jpeg", "image/gif", "image/webp" or "application/pdf". By default it is
             told from the first bytes.
-        name: What the file is called in its placeholder and, for a PDF, to the model. By default, the last part of
-            the path.
+        name: What the file is called in its placeholder. By default, the last part of the path.
 
     Raises:
         OSError: The path can't be read.

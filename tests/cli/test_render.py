@@ -20,6 +20,7 @@ class Ask:
     scan: Annotated[File | None, Xml(tag="page")] = None
     more: list[File] = []
     named: dict[str, File] = {}
+    captioned: tuple[str, File] | None = None
 """
 
 
@@ -49,6 +50,7 @@ def test_budget(run):
         (["--set", "more=a.pdf", "--set", "more=a.pdf"], 2),
         (["--set", 'more=["a.pdf", "a.pdf"]'], 2),
         (["--json", '{"scan": "a.pdf", "more": ["a.pdf"], "named": {"x": "a.pdf"}}'], 3),
+        (["--json", '{"captioned": ["a.pdf", "a.pdf"]}'], 1),
         (["--set", "question=a.pdf"], 0),
     ],
 )
@@ -66,6 +68,7 @@ def test_a_file_is_given_as_a_path(run, words, files):
         (["--set", "scan=b.pdf"], "scan: could not use b.pdf: No such file"),
         (["--set", "scan=asking.py"], "unknown type"),
         (["--set", "scan=a.pdf", "--set", "scan=b.pdf"], "expected the path of one file"),
+        (["--json", '{"captioned": ["a.pdf"]}'], "expected a list of 2 values"),
         (["--json", '{"scan": 0}'], "expected the path of one file"),
     ],
 )

@@ -42,6 +42,10 @@ def _opened(name: str, hint: Any, value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         return {key: _opened(name, arguments[-1], item) for key, item in value.items()}
+    if origin is tuple and len(arguments) > 1:
+        if not isinstance(value, list) or len(value) != len(get_args(hint)):
+            raise Mistake(f"{name}: expected a list of {len(get_args(hint))} values, got {value!r}.")
+        return tuple(_opened(name, each, item) for each, item in zip(get_args(hint), value, strict=True))
     return [_opened(name, arguments[0], item) for item in (value if isinstance(value, list) else [value])]
 
 
