@@ -6,13 +6,13 @@ python benchmarks/tables.py --base-url http://127.0.0.1:8080/v1 --model smollm2
 
 import argparse
 import csv
-import hashlib
 import io
 import random
 import re
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote
 
 from xmlprompt import Xml, prompt, render
 
@@ -54,7 +54,7 @@ def make_orders(rng):
 
 
 def make_questions(orders, rng):
-    """One question about each row, two of each kind: the question, its answer, and the column's values."""
+    """Three questions about each row, six of each kind: the question, its answer, and the column's values."""
     kinds = [
         ("Which city does order {0.id} go to?", "city"),
         ("What is the price of the {0.product}?", "price"),
@@ -62,8 +62,9 @@ def make_questions(orders, rng):
         ("Which product goes to {0.city}?", "product"),
         ("What is the id of the order for the {0.product}?", "id"),
     ]
-    for order, (question, column) in zip(rng.sample(orders, len(orders)), kinds * 2, strict=True):
-        yield question.format(order), str(getattr(order, column)), [str(getattr(each, column)) for each in orders]
+    for place, order in enumerate(rng.sample(orders, len(orders))):
+        for question, column in (kinds[(place + step) % len(kinds)] for step in range(3)):
+            yield question.format(order), str(getattr(order, column)), [str(getattr(each, column)) for each in orders]
 
 
 def is_right(reply, answer, column):
@@ -85,24 +86,18 @@ def sizes():
 
 def answers(options):
     from xmlprompt import Chat
-    from xmlprompt.models import OpenAIModel
+    from xmlprompt.models import OpenAIModel, RecordedModel
 
     model = OpenAIModel(options.model, base_url=options.base_url, temperature=0, max_tokens=24, timeout=1800)
     options.cache.mkdir(parents=True, exist_ok=True)
-
-    def ask(text):
-        path = options.cache / hashlib.sha256(f"{options.model} {text}".encode()).hexdigest()
-        if not path.exists():
-            path.write_text(Chat(model).send(text).text, encoding="utf-8")
-        return path.read_text(encoding="utf-8")
-
+    model = RecordedModel(options.cache / f"{quote(options.model, safe='')}.jsonl", model)
     scores = {Long: [], Table: []}
     for seed in range(options.tables):
         orders = make_orders(rng := random.Random(seed))
         questions = list(make_questions(orders, rng))
         for form, own in scores.items():
             for question, answer, column in questions:
-                reply = ask(f"{render(form(orders))}\n\n{TASK} {question}")
+                reply = Chat(model).send(f"{render(form(orders))}\n\n{TASK} {question}").text
                 own.append(is_right(reply, answer, column))
                 print(f"{form.__name__}: {question} {answer}: {reply!r} {own[-1]}", flush=True)
     print("\n| Form | Right answers | Right only in this form |\n|---|---|---|")
@@ -115,7 +110,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="the model to ask; without it, only sizes are measured")
     parser.add_argument("--base-url")
-    parser.add_argument("--tables", type=int, default=2, help="each costs 20 requests")
+    parser.add_argument("--tables", type=int, default=2, help="each costs 60 requests")
     parser.add_argument(
         "--cache", type=Path, default=Path(__file__).parent / ".cache" / "tables", help="where replies are kept"
     )

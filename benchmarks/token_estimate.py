@@ -11,6 +11,7 @@ import gettext
 import json
 import random
 import statistics
+import string
 import sysconfig
 import uuid
 from pathlib import Path
@@ -26,8 +27,9 @@ TOKENIZERS = {
     "GPT-2": "openai-community/gpt2",
     "SmolLM2": "HuggingFaceTB/SmolLM2-135M-Instruct",
     "SmolLM3": "HuggingFaceTB/SmolLM3-3B",
-    "Granite 3.3": "ibm-granite/granite-3.3-2b-instruct",
     "XLM-R": "FacebookAI/xlm-roberta-base",
+    "T5": "google/flan-t5-small",
+    "mBERT": "google-bert/bert-base-multilingual-cased",
 }
 LANGUAGES = {"Chinese": "zh_CN", "Japanese": "ja", "Russian": "ru", "German": "de", "Finnish": "fi"}
 SAMPLES, LENGTH = 100, 1000
@@ -51,7 +53,7 @@ def texts(rng):
         "Rendered table": render(Table(orders)),
         **{name: translations(code) for name, code in LANGUAGES.items()},
         "Base64": base64.b64encode(rng.randbytes(50_000)).decode(),
-        "Random letters": "".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=50_000)),
+        "Random letters": " ".join("".join(rng.choices(string.ascii_lowercase, k=10)) for _ in range(5000)),
     }
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 
 import pytest
 from anthropic.types import TextBlock
+from mcp.server.mcpserver import Image, MCPServer
 from models import conftest as loopback
 from openai.types.chat import ChatCompletionMessage
 from sample_tools import call
@@ -13,6 +14,7 @@ from services import SERVICES, Anthropic, Call, ChatCompletions, Responses
 
 from xmlprompt import Bridge, Chat, File, Registry, ToolResult, Xml, prompt, render
 from xmlprompt.files import MAX_BYTES
+from xmlprompt.mcp import connect
 from xmlprompt.models import ModelError, ScriptedModel
 
 PNG, PDF = File(b"\x89PNG\0\xff", name="scan.png"), File(b"%PDF-\0\xfe", name="bill.pdf")
@@ -169,6 +171,19 @@ def test_a_file_is_found_anywhere_in_a_result(form):
     model = Seeing([call("look", form=form), "A scan."])
     assert Chat(model, bridge).send("Look.").results[0].ok
     assert model.files() == [PNG]
+
+
+def test_an_mcp_servers_image_reaches_the_api(api, server):
+    camera = MCPServer("camera")
+
+    @camera.tool()
+    def shoot() -> Image:
+        return Image(data=PNG.data, format="png")
+
+    service = api(Call("shoot"), "A scan.")
+    with connect(camera) as remote:
+        Chat(service.model(server), Bridge(remote)).send("Shoot.")
+    assert json.dumps(WRITTEN[api][PNG])[:-1] in json.dumps(service.bodies[-1])
 
 
 def test_a_file_in_the_system_prompt_goes_as_the_users(api, server):
