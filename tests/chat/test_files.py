@@ -7,7 +7,6 @@ from typing import Annotated, NamedTuple
 import pytest
 from anthropic.types import TextBlock
 from mcp.server.mcpserver import Image, MCPServer
-from models import conftest as loopback
 from openai.types.chat import ChatCompletionMessage
 from sample_tools import call
 from services import SERVICES, Anthropic, Call, ChatCompletions, Responses
@@ -37,7 +36,6 @@ WRITTEN = {
     },
 }
 
-server = loopback.server
 tools = Registry()
 
 
