@@ -9,7 +9,7 @@ import json
 import sqlite3
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ from shop_store import (
 from xmlprompt import Bridge, Chat, Injected, Registry, ToolCall, ToolError, ToolResult, Turn, prompt
 from xmlprompt.models import LocalModel, ModelError, OpenAIModel
 
-Quote = dict[str, Any]  # a Cart as the shopper saw it, and the "call_id" of the checkout that it was shown for
+Quote = dict[str, Any]  # a Cart as the shopper saw it, the "call_id" of its checkout, and any "warnings"
 
 
 class ShopError(ToolError):
@@ -135,9 +135,13 @@ def checkout(store: Store, visitor: str, call: ToolCall, quote: Quote | None = N
         cart = cart_of(database, visitor)
         if not cart["items"]:
             raise ShopError("Nothing was ordered. The cart is empty.")
-        if quote is not None and quote != {"call_id": call.id, **cart}:
+        if quote is not None and not is_same_order(quote, {"call_id": call.id, **cart}):
             raise ShopError("Nothing was ordered. The cart is not the one that was approved.")
         return place_order(database, visitor, call.id, cart)
+
+
+def is_same_order(one: Quote, other: Quote) -> bool:
+    return all(one.get(key) == other.get(key) for key in ("call_id", "items", "total"))
 
 
 def quote_for(turn: Turn, store: Store, visitor: str) -> Quote:
@@ -145,14 +149,17 @@ def quote_for(turn: Turn, store: Store, visitor: str) -> Quote:
 
     The calls before it in the same reply wait too, and may change the cart. So they are tried out here, and undone.
     """
-    checkout_call = turn.pending[0]
+    checkout_call, warnings = turn.pending[0], []
     with store.transaction() as database:
         for call in turn.waiting[: turn.waiting.index(checkout_call)]:
-            with suppress(ToolError):
+            try:
                 shop.tools[call.name].call(call.arguments, {"store": TrialStore(database), "visitor": visitor})
+            except ToolError as error:
+                if product := call.arguments.get("product"):
+                    warnings.append(f"“{product}”: {error}")
         cart = cart_of(database, visitor)
         database.rollback()
-    return {"call_id": checkout_call.id, **cart}
+    return {"call_id": checkout_call.id, **cart, "warnings": warnings}
 
 
 def product_named(written: str, products: list[sqlite3.Row], refusal: str) -> str:
@@ -175,9 +182,9 @@ def summary_of(product: sqlite3.Row) -> dict[str, Any]:
     return {key: product[key] for key in ("name", "price", "description")}
 
 
-def new_chat(model: Any) -> Chat:
+def new_chat(model: Any, on_event: Callable[[Any], object] | None = None) -> Chat:
     # One round of calls a turn keeps a small model from making calls that nobody asked for.
-    return Chat(model, Bridge(shop), system=Assistant(), max_rounds=1, max_messages=24)
+    return Chat(model, Bridge(shop), system=Assistant(), max_rounds=1, max_messages=24, on_event=on_event)
 
 
 def converse(chat: Chat, message: str, context: dict[str, Any]) -> None:
@@ -195,6 +202,7 @@ def converse(chat: Chat, message: str, context: dict[str, Any]) -> None:
 
 def ask_to_approve(quote: Quote) -> bool:
     lines = [f"  {item['quantity']} x {item['name']} at ${item['price']:,.2f}\n" for item in quote["items"]]
+    lines += [f"  {warning}\n" for warning in quote["warnings"]]
     return input(f"{''.join(lines)}Order this for ${quote['total']:,.2f}? [y/N] ").strip().lower() in ("y", "yes")
 
 

@@ -4,16 +4,17 @@ import asyncio
 import json
 import logging
 import sqlite3
+import time
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any
 
-from shop import Quote, quote_for
+from shop import Quote, is_same_order, new_chat, quote_for
 from shop_store import Store, cart_of, earlier_result, orders_of
-from web_wording import ENDINGS, UNFINISHED, Entry, action_of, describe, result_entry, upgraded
+from web_wording import ENDINGS, UNFINISHED, Entry, describe, result_entry, upgraded
 
-from xmlprompt import Chat, ToolCall, ToolResult, Turn
+from xmlprompt import ReplyEvent, RequestEvent, ToolCall, ToolResult, Turn
 
 log = logging.getLogger("web_shop")
 
@@ -22,8 +23,7 @@ TABLES = [
     "create table if not exists quotes (visitor text primary key, quote text)",
 ]
 
-Event = str | ToolCall | ToolResult | Turn
-Events = AsyncGenerator[Event, None]
+Events = AsyncGenerator[object, None]
 Send = Callable[[Entry], None]
 
 
@@ -31,12 +31,23 @@ class OutOfDate(Exception):
     """The visitor decided on something that no longer waits, or that has changed."""
 
 
+def create_tables(store: Store) -> None:
+    with store.transaction() as database:
+        for table in TABLES:
+            database.execute(table)
+        # The first release had no quotes. Its page showed the cart.
+        unquoted = database.execute("select visitor from conversations except select visitor from quotes")
+        for (visitor,) in unquoted.fetchall():
+            database.execute("insert into quotes values (?, ?)", [visitor, json.dumps(cart_of(database, visitor))])
+
+
 class Conversation:
     """A chat and its transcript. The chat's own history is trimmed, and is worded for the model."""
 
-    def __init__(self, store: Store, visitor: str, chat: Chat) -> None:
-        self.store, self.visitor, self.chat = store, visitor, chat
-        self.stop_file = stop_file(store, visitor)
+    def __init__(self, store: Store, visitor: str, model: Any) -> None:
+        self.store, self.visitor = store, visitor
+        self.chat = chat = new_chat(model, self.on_event)
+        self.model_silent_since: float | None = None  # None unless a request to the model is under way
         with store.transaction() as database:
             saved = database.execute("select * from conversations where visitor = ?", [visitor]).fetchone()
             quoted = database.execute("select quote from quotes where visitor = ?", [visitor]).fetchone()
@@ -72,7 +83,6 @@ class Conversation:
                 {"id": call.id, "text": describe(call), "ask": call in turn.pending} for call in turn.waiting
             ]
             state["quote"] = quote_for(turn, self.store, self.visitor)
-            state["either_way"] = [action_of(call) for call in turn.waiting if call not in turn.pending]
         return state
 
     def send(self, message: str) -> Events:
@@ -89,26 +99,17 @@ class Conversation:
             approved = {call_id for call_id in approved if not earlier_result(database, self.visitor, call_id)}
         if approved:
             quote = quote_for(turn, self.store, self.visitor)
-            if (seen or self.quote) != quote or approved != {quote["call_id"]}:
+            seen = seen or {"call_id": quote["call_id"], **self.quote}
+            if not is_same_order(seen, quote) or approved != {quote["call_id"]}:
                 raise OutOfDate("The order has changed, so nothing was ordered. Please read it again.")
             self.quote = quote  # It is saved with the approval, so that both outlast a crash.
         return self.chat.astream_resume(decisions, self.context)
 
     async def run(self, events: Events, send: Send, timeout: float) -> None:
-        notice = ""
+        """Take the turn as far as it goes, and tell the shopper if it ends badly."""
+        task = asyncio.create_task(self.follow_until_asking(events, send))
         try:
-            turn = await self.follow(events, send, timeout)
-            while turn.pending and not (await asyncio.to_thread(quote_for, turn, self.store, self.visitor))["items"]:
-                self.quote = {}  # With an empty cart there is nothing to ask: checkout runs, and says that it is empty.
-                events = self.chat.astream_resume({turn.pending[0].id: True}, self.context)
-                turn = await self.follow(events, send, timeout)
-            if turn.pending and turn.pending[0].id != self.quote.get("call_id"):
-                # A client that sends no quote with its approval has seen only the cart as it is now.
-                self.quote = {"call_id": turn.pending[0].id, **await asyncio.to_thread(self.cart)}
-            if turn.status not in ("done", "pending"):
-                notice = ENDINGS.get(turn.status, UNFINISHED)
-        except TimeoutError:
-            notice = "You stopped this reply." if self.stop_file.exists() else "The assistant took too long to reply."
+            notice = await self.watch(task, timeout) or ENDINGS.get(task.result().status, UNFINISHED)
         except Exception:
             log.exception("The turn failed")  # The details are for the operator, not the visitor.
             notice = UNFINISHED
@@ -118,15 +119,41 @@ class Conversation:
             send(self.record("notice", notice))
         await asyncio.to_thread(self.save)
 
-    async def follow(self, events: Events, send: Send, timeout: float) -> Turn:
-        """Record and send on a stream's events."""
+    async def on_event(self, event: object) -> None:
+        if isinstance(event, RequestEvent | ToolCall):
+            # Saved first, so that a reload or a crash loses neither the message nor an approval.
+            await asyncio.to_thread(self.save)
+        if isinstance(event, RequestEvent | ReplyEvent):
+            self.model_silent_since = time.monotonic() if isinstance(event, RequestEvent) else None
+
+    async def watch(self, task: asyncio.Task[Turn], timeout: float) -> str:
+        """Wait for the task, or cancel it and say why. A tool is never cut short, as its outcome would be unknown."""
+        while not task.done():
+            is_stopped = stop_file(self.store, self.visitor).exists()
+            if self.model_silent_since and (is_stopped or time.monotonic() - self.model_silent_since > timeout):
+                task.cancel()
+                await asyncio.wait([task])
+                return "You stopped this reply." if is_stopped else "The assistant took too long to reply."
+            await asyncio.wait([task], timeout=0.1)
+        return ""
+
+    async def follow_until_asking(self, events: Events, send: Send) -> Turn:
+        turn = await self.follow(events, send)
+        while turn.pending and not (await asyncio.to_thread(quote_for, turn, self.store, self.visitor))["items"]:
+            self.quote = {}  # With an empty cart there is nothing to ask: checkout runs, and says that it is empty.
+            turn = await self.follow(self.chat.astream_resume({turn.pending[0].id: True}, self.context), send)
+        if turn.pending and turn.pending[0].id != self.quote.get("call_id"):
+            # A client that sends no quote with its approval has seen only the cart as it is now.
+            self.quote = {"call_id": turn.pending[0].id, **await asyncio.to_thread(self.cart)}
+        return turn
+
+    async def follow(self, events: Events, send: Send) -> Turn:
+        """Record and send on a stream's events. The first are the results of any calls that a new message dropped."""
         async with aclosing(events):
-            while not isinstance(event := await next_event(events, timeout, self.stop_file), Turn):
+            while not isinstance(event := await anext(events), Turn):
                 if isinstance(event, str):
+                    self.model_silent_since = self.model_silent_since and time.monotonic()
                     send(self.record("assistant", event))
-                elif isinstance(event, ToolCall):
-                    # Saved before the tool runs, so that an approval can't become a denial after a crash.
-                    await asyncio.to_thread(self.save)
                 elif isinstance(event, ToolResult):
                     await self.record_results([event], send)
         if event.text and self.transcript[-1]["kind"] == "assistant":
@@ -149,23 +176,6 @@ class Conversation:
                 self.recorded_calls.add(result.call.id)
                 await asyncio.to_thread(self.save)
                 send(entry)
-
-
-async def next_event(events: Events, timeout: float, stop: Path) -> Event:
-    """Wait for one event. Raises TimeoutError if that takes too long, or when the file `stop` appears."""
-
-    async def expire_on_stop() -> None:
-        while not stop.exists():
-            await asyncio.sleep(0.1)
-        if not deadline.expired():
-            deadline.reschedule(0)
-
-    async with asyncio.timeout(timeout) as deadline:
-        watcher = asyncio.create_task(expire_on_stop())
-        try:
-            return await anext(events)
-        finally:
-            watcher.cancel()
 
 
 def lock_folder(store: Store) -> Path:

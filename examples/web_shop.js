@@ -37,8 +37,7 @@ function addCard(parent, { name, price, description }) {
   add(card, "small", "", description);
   const row = add(card, "div", "row");
   add(row, "span", "", dollars(price));
-  const inCart = () => state.cart.items.find(item => item.name === name)?.quantity ?? 0;
-  addButton(row, "Add", () => setQuantity(name, inCart() + 1), `Add ${name}`);
+  addButton(row, "Add", () => changeCart(name, 1), `Add ${name}`);
 }
 
 function addEntry({ kind, text, ok, summary, items = [], products = [] }) {
@@ -53,14 +52,16 @@ function addEntry({ kind, text, ok, summary, items = [], products = [] }) {
   products.forEach(product => addCard(cards, product));
 }
 
-function drawApproval({ quote, either_way, waiting }, secondsToRead) {
+function drawApproval({ quote, waiting }, secondsToRead) {
   const box = add(actions, "div", "approval");
   add(box, "b", "", quote.items.length ? "Place this order?" : "There is nothing to order.");
   quote.items.forEach(item => addItem(box, item));
-  addRow(box, "Total", quote.total, "total");
-  if (either_way.length) add(box, "small", "", `Whichever you choose, we will go on with ${either_way.join(", and ")}.`);
+  quote.warnings.forEach(warning => add(box, "p", "notice", warning));
+  if (waiting.some(call => !call.ask)) add(box, "small", "", "Deny stops only the order, not changes to your cart.");
   waiting.forEach(call => add(box, "p", "call", call.text));
-  const buttons = add(box, "div", "row");
+  const decision = add(box, "div", "decision");
+  addRow(decision, "Total", quote.total, "total");
+  const buttons = add(decision, "div", "row");
   // The quote goes back with the decision, so the server can refuse if it is no longer what would be ordered.
   const decide = approved => runTurn("resume", { decisions: { [quote.call_id]: approved }, quote });
   const approve = addButton(buttons, "Approve", event => event.detail > 1 || decide(true));
@@ -97,8 +98,9 @@ function drawCart({ cart: { items, total }, quote }) {
   list.replaceChildren();
   for (const item of items) {
     const row = addItem(list, item);
-    addButton(row, "−", () => setQuantity(item.name, item.quantity - 1), `Remove one ${item.name}`);
-    addButton(row, "+", () => setQuantity(item.name, item.quantity + 1), `Add one more ${item.name}`);
+    addButton(row, "−", () => changeCart(item.name, -1), `Remove one ${item.name}`);
+    addButton(row, "+", () => changeCart(item.name, 1), `Add one more ${item.name}`);
+    addButton(row, "✕", () => changeCart(item.name, -item.quantity), `Remove ${item.name}`);
   }
 }
 
@@ -134,6 +136,7 @@ onscroll = () => {
   [isFollowing, lastY] = [isAtEnd || (isFollowing && scrollY >= lastY), scrollY];
 };
 new ResizeObserver(() => isFollowing && scrollToEnd()).observe(document.body);
+cart.ontoggle = orders.ontoggle = ({ target }) => target.open && target.scrollIntoView({ block: "nearest" });
 
 // Talking to the server. The message of every error thrown here is meant for the shopper.
 
@@ -173,9 +176,11 @@ async function refresh({ isRetry = false } = {}) {
   if (state.status === "busy") poll = setTimeout(refresh, 1000);
 }
 
-async function setQuantity(product, quantity) {
+// The server gets the quantity wanted and the one seen, so a click counts once and can't undo another tab's change.
+async function changeCart(product, change) {
+  const seen = state.cart.items.find(item => item.name === product)?.quantity ?? 0;
   problem.textContent = "";
-  await request("cart", { product, quantity }).catch(report);
+  await request("cart", { product, quantity: seen + change, seen }).catch(report);
   await refresh();
 }
 

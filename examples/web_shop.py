@@ -19,9 +19,9 @@ from typing import Annotated, Any
 import uvicorn
 from fastapi import Body, Cookie, FastAPI, HTTPException, Response
 from fastapi.responses import FileResponse, StreamingResponse
-from shop import Quote, new_chat
-from shop_store import MAX_QUANTITY, Store, set_quantity
-from web_conversation import TABLES, Conversation, Events, OutOfDate, stop_file, try_lock
+from shop import Quote
+from shop_store import MAX_QUANTITY, Store, quantity_of, set_quantity
+from web_conversation import Conversation, Events, OutOfDate, create_tables, stop_file, try_lock
 from web_wording import Entry
 
 from xmlprompt.models import LocalModel, ModelError, OpenAIModel
@@ -39,9 +39,7 @@ def with_cookie(response: Response, visitor: str) -> Response:
 
 
 def create_app(model: Any, store: Store, *, timeout: float = SERVED_TIMEOUT) -> FastAPI:
-    with store.transaction() as database:
-        for table in TABLES:
-            database.execute(table)
+    create_tables(store)
     running: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
@@ -57,7 +55,7 @@ def create_app(model: Any, store: Store, *, timeout: float = SERVED_TIMEOUT) -> 
             raise HTTPException(409, "The assistant is still busy with your last request.")
         try:
             stop_file(store, visitor).unlink(missing_ok=True)
-            conversation = await asyncio.to_thread(Conversation, store, visitor, new_chat(model))
+            conversation = await asyncio.to_thread(Conversation, store, visitor, model)
             events = await asyncio.to_thread(start, conversation)
         except BaseException:
             lock.close()
@@ -94,7 +92,7 @@ def create_app(model: Any, store: Store, *, timeout: float = SERVED_TIMEOUT) -> 
     def state(visitor: Visitor) -> Response:
         if lock := try_lock(store, visitor, 0):
             lock.close()
-        shown = Conversation(store, visitor, new_chat(model)).state() | ({} if lock else {"status": "busy"})
+        shown = Conversation(store, visitor, model).state() | ({} if lock else {"status": "busy"})
         # Each visit renews the cookie.
         return with_cookie(Response(json.dumps(shown), media_type="application/json", headers=NO_STORE), visitor)
 
@@ -120,12 +118,19 @@ def create_app(model: Any, store: Store, *, timeout: float = SERVED_TIMEOUT) -> 
         stop_file(store, visitor).touch()
 
     @app.post("/cart", status_code=204)
-    def change_cart(visitor: Visitor, product: Annotated[str, Body()], quantity: Annotated[int, Body()]) -> None:
+    def change_cart(
+        visitor: Visitor,
+        product: Annotated[str, Body()],
+        quantity: Annotated[int, Body()],
+        seen: Annotated[int | None, Body()] = None,
+    ) -> None:
         if not 0 <= quantity <= MAX_QUANTITY:
             raise HTTPException(422, f"A cart holds from 1 to {MAX_QUANTITY} of a product.")
         with store.transaction() as database:
             if not database.execute("select 1 from products where name = ?", [product]).fetchone():
                 raise HTTPException(404, "The shop does not sell that product.")
+            if seen is not None and quantity_of(database, visitor, product) not in (seen, quantity):
+                raise HTTPException(409, "Your cart had changed, so your click changed nothing. Please look again.")
             set_quantity(database, visitor, product, quantity)
 
     return app

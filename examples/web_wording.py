@@ -11,6 +11,8 @@ from xmlprompt import ToolCall, ToolResult
 Entry = dict[str, Any]  # one line of the transcript: a "kind", a "text", and for a result what the page shows of it
 
 ENDINGS = {
+    "done": "",
+    "pending": "",
     "empty": "The assistant gave no answer.",
     "cut_off": "The reply was too long, and was cut short.",
     "refused": "The assistant can't help with that.",
@@ -32,7 +34,7 @@ def describe(call: ToolCall) -> str:
 def action_of(call: ToolCall) -> str:
     product = call.arguments.get("product")
     product = f"“{product}”" if isinstance(product, str) else "a product"
-    return ACTIONS.get(call.name, "something that this shop does not offer").format(product=product)
+    return ACTIONS.get(call.name, "a request that the shop did not understand").format(product=product)
 
 
 def result_entry(result: ToolResult, store: Store, visitor: str) -> Entry:
@@ -62,7 +64,8 @@ def done(call: ToolCall, data: Any) -> Entry:
 def not_done(call: ToolCall, error: BaseException | None = None) -> Entry:
     summary = f"Not done: {action_of(call)}."
     if isinstance(error, ShopError):  # Other messages are written for the model.
-        return {"ok": False, "summary": f"{summary} {error}", "products": error.choices}
+        summary = str(error) if call.name == "search_products" else f"{summary} {error}"
+        return {"ok": False, "summary": summary, "products": error.choices}
     return {"ok": False, "summary": summary}
 
 

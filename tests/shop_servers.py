@@ -17,6 +17,8 @@ import pytest
 import web_shop
 from shop import Store
 
+from xmlprompt import Reply
+
 PATIENCE = 60  # seconds; only so that a broken test can't hang
 FAULT = object()
 
@@ -38,7 +40,7 @@ def write_released_database(path):
 
 
 class ModelServer(ThreadingHTTPServer):
-    """Streams its replies in order. A reply is FAULT, a text, or a list of texts and events to wait for."""
+    """Streams its replies in order. A reply is FAULT, a text, a Reply, or a list of texts and events to wait for."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), ModelHandler)
@@ -64,6 +66,9 @@ class ModelHandler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
         with suppress(ConnectionError):  # Workers are killed on purpose here.
+            if isinstance(reply, Reply):
+                self.send_chunk(reply.text, reply.finish)
+                return
             for piece in reply if isinstance(reply, list) else [reply]:
                 if isinstance(piece, str):
                     self.send_chunk(piece, None)

@@ -225,7 +225,11 @@ def test_converse_asks_about_what_will_be_ordered(store, monkeypatch):
     before = call("add_to_cart", product="stand mixer") + call("add_to_cart", product="coffee press")
     reply = before + call("remove_from_cart", product="whisk") + call("checkout") + call("add_to_cart", product="tent")
     shop.converse(shop.new_chat(ScriptedModel([reply, "Done."])), "Pay", {"store": store, "visitor": "you"})
-    assert asked == ["  1 x Stand mixer at $229.00\n  1 x Stapler at $8.75\nOrder this for $237.75? [y/N] "]
+    assert asked == [
+        "  1 x Stand mixer at $229.00\n  1 x Stapler at $8.75\n"
+        "  “coffee press”: Nothing was added. Did you mean Garlic press or Electric kettle?\n"
+        "Order this for $237.75? [y/N] "
+    ]
     with store.transaction() as database:
         [order] = shop_store.orders_of(database, "you")
     assert (order["total"], [item["name"] for item in order["items"]]) == (237.75, ["Stand mixer", "Stapler"])

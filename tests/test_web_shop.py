@@ -6,12 +6,17 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, aclosing, closing
+from types import SimpleNamespace
 
 import pytest
+import shop
+import web_conversation
 import web_shop
-from shop import Store, new_chat
+import web_wording
+from shop import Store
 from shop_servers import (
     ADD_MIXER,
     ADD_WHISK,
@@ -229,10 +234,9 @@ def test_an_approval_keeps_its_quote_across_a_crash(worker, model, visitor, stap
     quote = quote_after(ADD_MIXER + CHECKOUT, worker, model, visitor)
 
     async def approve_and_die_before_the_first_call():
-        conversation = web_shop.Conversation(Store(worker.database), visitor, new_chat(ScriptedModel([])))
+        conversation = web_shop.Conversation(Store(worker.database), visitor, ScriptedModel([]))
         async with aclosing(conversation.resume({quote["call_id"]: True}, quote)) as events:
             await anext(events)
-            conversation.save()
 
     asyncio.run(approve_and_die_before_the_first_call())
     worker.post("/cart", visitor, product="Stapler", quantity=staplers)
@@ -259,7 +263,7 @@ def test_an_empty_cart_is_not_put_up_for_approval(worker, model, visitor):
 @pytest.mark.parametrize(
     ("replies", "expected"),
     [
-        ([call("refund"), "Refunded."], ["Not done: something that this shop does not offer."]),
+        ([call("refund"), "Refunded."], ["Not done: a request that the shop did not understand."]),
         (
             [ADD_WHISK, "Ordered. " + CHECKOUT, "Ordered."],
             ["Added 1 x Balloon whisk.", "Not done: placing your order."],
@@ -310,14 +314,60 @@ def test_any_worker_can_stop_a_reply_and_it_can_be_continued(worker, other_worke
     assert worker.state(visitor)["cart"]["total"] == 7.5
 
 
-def test_a_stalled_model_times_out(start_worker, model, visitor):
-    hasty, go_on = start_worker("--timeout", "0.5"), threading.Event()
-    model.replies += [[go_on, "Too late."]]
-    assert hasty.post("/send", visitor, message="Hi") == [
-        {"kind": "notice", "text": "The assistant took too long to reply."}
-    ]
-    go_on.set()
-    assert hasty.state(visitor)["status"] == "interrupted"
+def test_only_the_model_is_stopped_or_timed_out_and_never_an_order(worker, model, visitor, monkeypatch):
+    quote, store = quote_after(CHECKOUT, worker, model, visitor), Store(worker.database)
+    place_order, entries = shop.place_order, []
+
+    def stop_and_order_slowly(*arguments):
+        web_shop.stop_file(store, visitor).touch()
+        time.sleep(0.5)  # Several times as long as it takes to notice a stop.
+        return place_order(*arguments)
+
+    async def stalled(_messages):
+        await asyncio.sleep(PATIENCE)
+
+    monkeypatch.setattr(shop, "place_order", stop_and_order_slowly)
+    conversation = web_shop.Conversation(store, visitor, stalled)
+    monkeypatch.setattr(web_wording, "earlier_result", lambda *_: None)  # The chat itself must know the outcome.
+    asyncio.run(conversation.run(conversation.resume({quote["call_id"]: True}, quote), entries.append, 0.01))
+    assert "was placed, for $8.75" in summaries(entries)[0]
+    assert texts(entries, "notice") == ["You stopped this reply."]
+
+
+def test_the_timeout_counts_from_the_latest_words(worker, visitor, monkeypatch):
+    clock, entries = SimpleNamespace(now=1, monotonic=lambda: clock.now), []
+
+    class Slow(ScriptedModel):
+        async def arespond(self, request):
+            for seconds in (40, 40, 40, 61):
+                clock.now += seconds
+                await asyncio.sleep(0.25 if seconds < 60 else PATIENCE)
+                yield "Word. "
+
+    monkeypatch.setattr(web_conversation, "time", clock)
+    conversation = web_shop.Conversation(Store(worker.database), visitor, Slow([]))
+    asyncio.run(conversation.run(conversation.send("Hi"), entries.append, 60))
+    assert "".join(texts(entries, "assistant")).split() == ["Word."] * 3
+    assert texts(entries, "notice") == ["The assistant took too long to reply."]
+
+
+def test_a_change_to_the_cart_counts_once_and_only_on_the_cart_that_was_seen(worker, visitor):
+    for _ in range(2):
+        assert worker.post("/cart", visitor, product="Stapler", quantity=2, seen=0) == 204
+    assert worker.post("/cart", visitor, product="Stapler", quantity=1, seen=0) == 409
+    assert worker.state(visitor)["cart"]["total"] == 17.5
+
+
+@pytest.mark.parametrize(("staplers", "totals"), [(1, [8.75]), (2, [])], ids=["the same cart", "a changed cart"])
+def test_a_client_of_the_first_release_can_approve_the_cart_that_it_saw(worker, model, visitor, staplers, totals):
+    quote, store = quote_after(CHECKOUT, worker, model, visitor), Store(worker.database)
+    with store.transaction() as database:
+        database.execute("delete from quotes where visitor = ?", [visitor])
+    web_shop.create_tables(store)
+    worker.post("/cart", visitor, product="Stapler", quantity=staplers)
+    model.replies += ["Ordered."]
+    worker.post("/resume", visitor, decisions={quote["call_id"]: True})
+    assert worker.order_totals(visitor) == totals
 
 
 def test_a_database_of_the_first_release_opens_whole_and_orders_no_unseen_sum(start_worker, model, tmp_path):

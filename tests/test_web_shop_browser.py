@@ -5,7 +5,21 @@ import threading
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from shop_servers import ADD_MIXER, ADD_STAPLER, ADD_WHISK, CHECKOUT, FAULT, PATIENCE, ModelServer, Worker, call
+from shop_servers import (
+    ADD_MIXER,
+    ADD_STAPLER,
+    ADD_WHISK,
+    CHECKOUT,
+    FAULT,
+    PATIENCE,
+    RELEASED_VISITOR,
+    ModelServer,
+    Worker,
+    call,
+    write_released_database,
+)
+
+from xmlprompt import Reply
 
 CHROMIUM = shutil.which("chromium")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
@@ -22,7 +36,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def worker(model, tmp_path_factory):
-    worker = Worker(model, tmp_path_factory.mktemp("browser") / "shop.db")
+    worker = Worker(model, write_released_database(tmp_path_factory.mktemp("browser") / "shop.db"))
     try:
         yield worker.wait_until_listening()
     finally:
@@ -44,6 +58,7 @@ def page(browser, worker, model):
         context.on("weberror", lambda event: errors.append(event.error))
         page = context.new_page()
         page.goto(f"http://127.0.0.1:{worker.port}/")
+        expect(button(page, "Send")).to_be_enabled()  # By now no request is under way that could set the cookie.
         yield page
     assert errors == []
 
@@ -60,7 +75,7 @@ def start(page, message):
 def say(page, model, message, *replies):
     model.replies += replies
     start(page, message)
-    expect(page.locator(".user").last).to_have_text(message)
+    expect(page.get_by_label("Message")).to_be_empty()
     expect(button(page, "Send")).to_be_enabled()
 
 
@@ -78,6 +93,33 @@ def test_the_sum_approved_is_the_sum_ordered(page, model, worker):
     expect(page.get_by_text("could not finish")).to_be_in_viewport()
     expect(page.get_by_text("was placed, for $237.75.")).to_be_in_viewport()
     assert order_totals(page, worker) == [237.75]
+    page.reload()
+    page.get_by_text("Your orders").click()
+    expect(page.locator("#orders small")).to_have_text("1 × Stand mixer, 1 × Stapler")
+    expect(page.locator("#cart summary")).to_have_text("Your cart is empty.")
+
+
+def test_a_double_click_in_an_old_tab_is_refused_and_a_double_click_on_a_fresh_order_places_one(page, model, worker):
+    say(page, model, "Buy a stapler", ADD_STAPLER + CHECKOUT)
+    other = page.context.new_page()
+    other.goto(page.url)
+    say(other, model, "And a mixer", ADD_STAPLER + ADD_MIXER + CHECKOUT, "Ordered.")
+    button(page, "Approve").dblclick(delay=100)
+    expect(page.locator(".approval .total")).to_contain_text("$237.75")
+    expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
+    assert order_totals(page, worker) == []
+    button(page, "Approve").dblclick()
+    expect(page.locator(".assistant")).to_have_text("Ordered.")
+    assert order_totals(page, worker) == [237.75]
+
+
+def test_a_long_order_keeps_its_total_and_buttons_in_view_and_warns_of_what_it_lacks(page, model):
+    products = ["whisk", "stapler", "tent", "kettle", "skillet", "rake", "hose", "mouse", "mat", "rope", "coffee press"]
+    say(page, model, "All these", "".join(call("add_to_cart", product=name) for name in products) + CHECKOUT)
+    expect(page.locator(".approval .total")).to_have_text("Total$303.15")
+    expect(page.locator(".approval .total")).to_be_in_viewport(ratio=1)
+    expect(button(page, "Approve")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".approval .notice")).to_contain_text("“coffee press”: Nothing was added. Did you mean")
 
 
 def test_a_second_click_in_an_old_tab_does_not_approve_the_new_order(page, model, worker):
@@ -116,8 +158,85 @@ def test_an_unsure_match_is_put_to_the_shopper_who_can_change_the_cart(page, mod
     cart.click()
     button(page, "Add one more Electric kettle").click()
     expect(cart).to_have_text("Cart: 2 items, $54.00")
-    button(page, "Remove one Electric kettle").click()
-    expect(cart).to_have_text("Cart: 1 item, $27.00")
+    button(page, "Add Garlic press").click()
+    expect(cart).to_have_text("Cart: 3 items, $66.00")
+    button(page, "Remove one Garlic press").click()
+    expect(cart).to_have_text("Cart: 2 items, $54.00")
+    button(page, "Remove Electric kettle").click()
+    expect(cart).to_have_text("Your cart is empty.")
+
+
+def test_add_in_an_old_tab_does_not_lower_the_quantity(page, model, worker):
+    say(page, model, "Whisks?", call("search_products", query="whisk"), "One.")
+    worker.post("/cart", page.context.cookies()[0]["value"], product="Balloon whisk", quantity=5)
+    button(page, "Add Balloon whisk").click()
+    expect(page.get_by_role("alert")).to_contain_text("Your cart had changed")
+    expect(page.locator("#cart summary")).to_have_text("Cart: 5 items, $37.50")
+
+
+def test_an_empty_cart_can_not_check_out_whatever_the_model_claims(page, model, worker):
+    say(page, model, "Check out", CHECKOUT, "It is on its way!")
+    expect(page.locator(".failed p")).to_have_text(
+        "Not done: placing your order. Nothing was ordered. The cart is empty."
+    )
+    assert (button(page, "Approve").count(), order_totals(page, worker)) == (0, [])
+
+
+def test_calls_that_a_new_message_drops_are_shown_as_not_done(page, model, worker):
+    say(page, model, "Buy a whisk", ADD_WHISK + CHECKOUT)
+    say(page, model, "Yes, please", "I have ordered it.")
+    page.reload()
+    expect(page.locator(".failed p")).to_have_text(
+        ["Not done: adding “whisk” to your cart.", "Not done: placing your order."]
+    )
+    assert (button(page, "Approve").count(), order_totals(page, worker)) == (0, [])
+
+
+def test_a_reply_that_is_cut_off_and_a_search_that_finds_nothing_are_told_in_plain_words(page, model):
+    say(page, model, "Submarines?", call("search_products", query="submarine"), Reply("We have", "length"))
+    expect(page.locator(".result p")).to_have_text("No product matches.")
+    expect(page.locator("#transcript .notice")).to_have_text("The reply was too long, and was cut short.")
+
+
+def test_the_cart_is_there_after_the_browser_was_closed(browser, worker, model, tmp_path):
+    for is_first_visit in (True, False):
+        with browser.browser_type.launch_persistent_context(
+            tmp_path, executable_path=CHROMIUM, timeout=PATIENCE * 1000
+        ) as context:
+            context.set_default_timeout(PATIENCE * 1000)
+            page = context.new_page()
+            page.goto(f"http://127.0.0.1:{worker.port}/")
+            if is_first_visit:
+                model.replies.clear()
+                say(page, model, "A whisk", ADD_WHISK, "Added.")
+            expect(page.locator("#cart summary")).to_have_text("Cart: 1 item, $7.50")
+
+
+def test_a_chat_of_the_first_release_reads_plainly_and_its_approval_can_be_given(page, model, worker):
+    page.context.add_cookies([{"name": "visitor", "value": RELEASED_VISITOR, "url": page.url}])
+    page.reload()
+    expect(page.get_by_text("Order 1 was placed, for $7.50.")).to_be_visible()
+    expect(page.locator(".approval .total")).to_have_text("Total$237.75")
+    assert "{" not in page.inner_text("body")
+    model.replies += ["Thank you."]
+    button(page, "Approve").click()
+    expect(page.locator(".assistant").last).to_have_text("Thank you.")
+    assert worker.order_totals(RELEASED_VISITOR) == [7.5, 237.75]
+
+
+def test_a_stalled_model_times_out(page, tmp_path):
+    # A model of its own, since a request that is given up may still arrive late and take another test's reply.
+    with ModelServer() as stalled:
+        stalled.replies += [[go_on := threading.Event()]]
+        hasty = Worker(stalled, tmp_path / "shop.db", "--timeout", "0.5")
+        try:
+            page.goto(f"http://127.0.0.1:{hasty.wait_until_listening().port}/")
+            say(page, stalled, "Hi")
+            expect(page.get_by_text("The assistant took too long to reply.")).to_be_in_viewport()
+            expect(button(page, "Continue")).to_be_enabled()
+        finally:
+            go_on.set()
+            hasty.kill()
 
 
 def test_the_approval_follows_the_cart(page, model):
@@ -148,7 +267,7 @@ def test_buttons_suit_a_thumb_and_nothing_is_wider_than_the_screen(page, model):
     say(page, model, "Check out", CHECKOUT)
     page.locator("#cart summary").click()
     boxes = [each.bounding_box() for each in page.locator(":is(button, summary, label):visible").all()]
-    assert len(boxes) == 8
+    assert len(boxes) == 9
     assert min(min(box["width"], box["height"]) for box in boxes) >= 44
     assert page.evaluate("document.documentElement.scrollWidth") == 375
 
@@ -193,6 +312,7 @@ def test_a_reply_can_be_stopped_even_after_a_reload_and_then_continued(page, mod
     start(page, "Hi")
     expect(page.locator(".assistant")).to_contain_text("Let me")
     page.reload()
+    expect(page.locator(".user")).to_have_text("Hi")
     button(page, "Stop").click()
     expect(page.get_by_text("You stopped this reply.")).to_be_visible()
     go_on.set()
