@@ -17,7 +17,7 @@ def on_first_use(package: str, **module_of: str) -> Callable[[str], Any]:
     return load
 
 
-_PACKAGES = {"local": "torch transformers"}  # Every other extra is named after its one package.
+_PACKAGES = {"local": "torch transformers", "otel": "opentelemetry-api"}  # Every other extra is named after its one package.
 
 
 def import_extra(module: str, *, extra: str) -> Any:
