@@ -2,19 +2,31 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 
 from ..messages import Message
 from ..schema import Shape, one_line, outline
+from ..steps import settled
 from ..tools import Tool
 from ._bridge import Ranking
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[\u2e80-\u9fff\uac00-\ud7af]|[^\W\d_A-Za-z\u2e80-\u9fff]+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ies|ing|ed|es|e|y|(?<!s)s)$")
+_ACCENTS = re.compile("[\u0300-\u036f]")
+# Questions are full of these and descriptions are not, so BM25 alone would take them for rare and telling words.
+_FUNCTION_WORD = re.compile(
+    "a|about|after|also|am|an|and|another|any|are|as|at|be|been|before|both|but|by|can|could|d|did|do|does|each|for"
+    "|from|had|has|have|he|her|here|him|his|how|i|if|in|into|is|it|its|just|let|like|ll|m|many|may|me|might|much|must"
+    "|my|need|of|once|or|other|our|please|re|s|she|should|so|some|t|tell|than|thanks|that|the|their|them|then|there"
+    "|these|they|this|those|to|too|us|ve|want|was|we|were|what|when|where|which|while|who|why|will|with|would|you|your"
+)
 _MAX_QUERY_CHARS = 4000
+_PREFIX_LETTERS, _PAIR_WEIGHT, _NESTING = 5, 0.3, 3
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75  # BM25's usual k1 and b
 
 
@@ -28,7 +40,7 @@ def choose(
     """
     said = [message.text for message in conversation if message.role == "user"]
     chosen = {call.name for message in conversation for call in message.calls if call.name in tools}
-    for query in _searches_in_this_turn(conversation, search_name)[-2:]:
+    for query in _recent_searches(conversation, search_name):
         chosen.update(_best(query, tools, rank, _half(count)))
     latest = _best(said[-1], tools, rank, count) if said else []
     # "Yes, do that" names no tool, so the message before it keeps a few places.
@@ -41,36 +53,48 @@ def choose(
 
 
 def search_tool(name: str, tools: Mapping[str, Tool], count: int, rank: Ranking | None) -> Tool:
-    def search(query: str) -> list[dict[str, object]] | str:
+    return _compiled(name, _Search(tuple(tools.values()), _half(count), id(rank), rank))
+
+
+@dataclass(frozen=True)
+class _Search:
+    tools: tuple[Tool, ...]
+    count: int
+    rank_id: int  # an app's ranking may be an object that can't be hashed or compared
+    rank: Ranking | None = field(compare=False)
+
+    def search(self, query: str) -> list[dict[str, object]] | str:
         """Find more tools. Only some are listed, so search before you say that something can't be done.
 
         Args:
             query: A few words for what the tool should do.
         """
-        found = [tools[each] for each in _best(query, tools, rank, _half(count))]
+        tools = {tool.name: tool for tool in self.tools}
+        found = [tools[name] for name in _best(query, tools, self.rank, self.count)]
         return [
             {"name": tool.name, "description": one_line(tool.description), "arguments": outline(tool._shape.options)}
             for tool in found
         ] or "No tool matches. Try other words."
 
-    return Tool(search, name=name)
+
+@lru_cache(maxsize=16)
+def _compiled(name: str, search: _Search) -> Tool:
+    return Tool(search.search, name=name)
 
 
 def _half(count: int) -> int:
     return (count + 1) // 2
 
 
-def _searches_in_this_turn(conversation: Sequence[Message], search_name: str) -> list[str]:
-    queries: list[str] = []
-    for message in conversation:
-        if message.role == "user":
-            queries.clear()
-        queries += [str(call.arguments.get("query", "")) for call in message.calls if call.name == search_name]
-    return queries
+def _recent_searches(conversation: Sequence[Message], search_name: str) -> list[str]:
+    """The queries of this turn and of the one before, where a model may have found a tool and asked for its values."""
+    starts = [0, 0, *(place for place, message in enumerate(conversation) if message.role == "user")]
+    calls = (call for message in conversation[starts[-2] :] for call in message.calls if call.name == search_name)
+    return list(dict.fromkeys(query for call in calls if isinstance(query := call.arguments.get("query"), str)))
 
 
 def _best(query: str, tools: Mapping[str, Tool], rank: Ranking | None, count: int) -> list[str]:
-    ranked = (rank or _by_shared_words)(query, list(tools.values()))
+    ranked = settled((rank or _by_shared_words)(query, list(tools.values())))
     names = (each if isinstance(each, str) else each.name for each in ranked)
     return list(islice((name for name in names if name in tools), count))
 
@@ -80,7 +104,7 @@ def _by_shared_words(query: str, tools: list[Tool]) -> list[Tool]:
     if len(query) > _MAX_QUERY_CHARS:  # a question stands before or after the documents that it is about
         query = f"{query[: _MAX_QUERY_CHARS // 2]} {query[-_MAX_QUERY_CHARS // 2 :]}"
     index, scores = _index(tuple(tools)), defaultdict[int, float](float)
-    for word in dict.fromkeys(_words(query)):
+    for word in dict.fromkeys(_terms(query)):
         for place, weight in index.get(word, ()):
             scores[place] += weight
     return [tools[place] for place in sorted(scores, key=scores.__getitem__, reverse=True)]
@@ -97,22 +121,32 @@ def _index(tools: tuple[Tool, ...]) -> dict[str, list[tuple[int, float]]]:
         damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * counts.total() / usual_length)
         for word, times in counts.items():
             rarity = math.log(1 + (len(documents) - holders[word] + 0.5) / (holders[word] + 0.5))
-            index[word].append((place, rarity * times / (times + damping)))
+            index[word].append((place, (_PAIR_WEIGHT if " " in word else 1) * rarity * times / (times + damping)))
     return index
 
 
 @lru_cache(maxsize=4096)
 def _word_counts(tool: Tool) -> Counter[str]:
-    return Counter(_words(" ".join([tool.name, tool.description, *_parameter_texts(tool._shape)])))
+    """The name counts twice, as it says most exactly what a tool does."""
+    texts = [tool.name, tool.name, tool.description, *_schema_texts(tool._shape, _NESTING)]
+    return Counter(term for text in texts for term in _terms(text))
 
 
-def _parameter_texts(shape: Shape) -> Iterator[str]:
-    for name, field in shape.fields.items():
-        yield name
-        for option in field.options:
-            yield from map(str, [option.schema.get("description", ""), *(option.values or ())])
+def _schema_texts(shape: Shape, levels: int) -> Iterator[str]:
+    """The names, descriptions and listed values of the parameters and of their parts."""
+    for option in shape.options:
+        yield from map(str, [option.schema.get("description", ""), *(option.values or ()), *option.properties])
+        for inner in [*option.properties.values(), option.type == "array" and option.child(0)] if levels else ():
+            yield from _schema_texts(inner, levels - 1) if inner else ()
 
 
-def _words(text: str) -> list[str]:
-    """The words in lower case, split at the humps of a name, and without the commonest English endings."""
-    return [_ENDING.sub("", word.lower()) for word in _WORD.findall(text)]
+def _terms(text: str) -> list[str]:
+    """What is matched: the words, their beginnings ("probable" and "probability" share one), and pairs of them.
+
+    A name is split at its humps. Case, accents and the commonest English endings make no difference.
+    """
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+    words = map(str.casefold, _WORD.findall(text))
+    stems = [_ENDING.sub("", word) for word in words if not _FUNCTION_WORD.fullmatch(word)]
+    return [*stems, *(stem[:_PREFIX_LETTERS] + "*" for stem in stems), *map(" ".join, pairwise(stems))]
