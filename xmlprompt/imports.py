@@ -17,7 +17,8 @@ def on_first_use(package: str, **module_of: str) -> Callable[[str], Any]:
     return load
 
 
-_PACKAGES = {"local": "torch transformers", "otel": "opentelemetry-api"}  # Every other extra is named after its one package.
+# Every other extra is named after its one package.
+_PACKAGES = {"local": "torch transformers", "otel": "opentelemetry-api"}
 
 
 def import_extra(module: str, *, extra: str) -> Any:
