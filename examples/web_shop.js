@@ -55,8 +55,8 @@ function addEntry({ kind, text, ok, summary, items = [], products = [] }) {
 function drawApproval({ quote, waiting }, secondsToRead) {
   const box = add(actions, "div", "approval");
   add(box, "b", "", quote.items.length ? "Place this order?" : "There is nothing to order.");
-  quote.items.forEach(item => addItem(box, item));
   quote.warnings.forEach(warning => add(box, "p", "notice", warning));
+  quote.items.forEach(item => addItem(box, item));
   if (waiting.some(call => !call.ask)) add(box, "small", "", "Deny stops only the order, not changes to your cart.");
   waiting.forEach(call => add(box, "p", "call", call.text));
   const decision = add(box, "div", "decision");

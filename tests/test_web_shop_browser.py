@@ -120,6 +120,7 @@ def test_a_long_order_keeps_its_total_and_buttons_in_view_and_warns_of_what_it_l
     expect(page.locator(".approval .total")).to_be_in_viewport(ratio=1)
     expect(button(page, "Approve")).to_be_in_viewport(ratio=1)
     expect(page.locator(".approval .notice")).to_contain_text("“coffee press”: Nothing was added. Did you mean")
+    expect(page.locator(".approval .notice")).to_be_in_viewport(ratio=1)
 
 
 def test_a_second_click_in_an_old_tab_does_not_approve_the_new_order(page, model, worker):
