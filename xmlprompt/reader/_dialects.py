@@ -2,6 +2,7 @@
 
 A marker is written as the model writes it. A space in it stands for any spacing or none, `{name}` for a tool's name,
 `{json}` for the JSON that must follow, and `{sentence}` for following text that does not start in lower case.
+Spacing is always allowed beside a `<|token|>`.
 """
 
 # ruff: noqa: RUF001
@@ -23,7 +24,7 @@ class Dialect(NamedTuple):
         calls: What opens a call, or a list of calls.
         separators: What may stand between a tool's name and its arguments.
         call_ends: What closes a call.
-        reasoning: What opens reasoning, then each marker that closes it. After plain words, so do calls and the answer.
+        reasoning: What opens reasoning, then each marker that closes it. With no closer, a call or the answer ends it.
         answer: What opens the words for the user, then what closes them, if anything does.
         results: What opens a tool's result or another speaker's turn, which the model can only have made up.
         endings: What ends a turn or parts its messages, and is left out.
@@ -140,7 +141,7 @@ DIALECTS = (
             "commentary to=functions.{name} json{json}",
             "to=functions.{name}commentary json{json}",
         ),
-        reasoning=("analysis", "assistantcommentary"),
+        reasoning=("analysis", "assistantcommentary", "assistant to=", "assistantfinal"),
         answer=("assistantfinal",),
     ),
     Dialect(
@@ -179,7 +180,7 @@ DIALECTS = (
     Dialect(
         "Mistral",
         calls=("[TOOL_CALLS]",),
-        separators=("[CALL_ID]{name}", "[ARGS]"),
+        separators=("[CALL_ID] {name}", "[ARGS]"),
         reasoning=("[THINK]", "[/THINK]"),
         results=("[TOOL_RESULTS]",),
         endings=("</s>",),

@@ -1,5 +1,6 @@
 """Reading a call where one starts, in its three shapes: JSON, a Python call, and tags."""
 
+import builtins
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +9,7 @@ from ..limits import Limits
 from ..tools import NAME, Tool
 from ._dialects import DIALECTS, OLD_MARKER
 from ._literals import SPACE, Broken, Literals, Text, Unfit, cut_off, put, skip, too_many_items
-from ._markers import BAR, FRAMES, RESULT_JSON, any_of, pattern_of, worded_call_at
+from ._markers import BAR, ENDING, FRAMES, RESULT_JSON, any_of, pattern_of, worded_call_at
 from ._objects import (
     ARGUMENT_KEYS,
     BOOKKEEPING_KEYS,
@@ -31,12 +32,12 @@ _MAX_WRAPPERS = 4
 _EXACT_VALUES = tuple(sign for dialect in DIALECTS for sign in dialect.exact_values)
 
 _LISTED_SEPARATOR = any_of(separator for dialect in DIALECTS for separator in dialect.separators)
-_SEPARATOR = rf"(?:{_LISTED_SEPARATOR}|<{BAR}[\w\u2581]{{0,30}}sep{BAR}>)"
+_SEPARATOR = rf"(?:{_LISTED_SEPARATOR}|(?!{ENDING})<{BAR}[\w\u2581]{{0,30}}sep{BAR}>)"
 # Between calls: separators, brackets around Python calls, a brace too many, and code fences.
 _FILLER = re.compile(rf"(?:[\s,;\]}}]|`{{3,}}+[\w-]*+(?=\s)|`++|\[(?=\s*+[\w.]++\()|{_SEPARATOR})*+")
-_NAMED = re.compile(rf"(?:function{_SEPARATOR})?({NAME})(?=\s*+(?:[{{<]|```|{_SEPARATOR}|\Z))")
+_NAMED = re.compile(rf"(?:function\s*+{_SEPARATOR}\s*+)?({NAME})(?=\s*+(?:[{{<]|```|{_SEPARATOR}|\Z))")
 _PYTHON_CALL = re.compile(rf"({NAME})\(")
-_NAME_THEN_JSON = re.compile(rf"""({NAME})(?: *+\n)?(?=\{{\s*+(?:["}}]|\Z))""")
+_NAME_THEN_JSON = re.compile(rf"""({NAME})\s*+(?=\{{\s*+(?:["}}]|\Z))""")
 _RESULT_JSON = re.compile(pattern_of(RESULT_JSON))
 _JSON = re.compile(r"\{|\[\s*+(?:[{\]\"]|\Z)")
 _NAME_IN_JSON = re.compile(rf"""["'](?:{"|".join(NAME_KEYS)})["']\s*:\s*["']({NAME})["']""")
@@ -86,6 +87,7 @@ class Frames:
     def literal_calls(self, at: int, *, marked: bool) -> Found | None:
         """A run of JSON or Python calls. It stops at the first call past the limit."""
         attempts: list[Attempt] = []
+        found: list[Attempt] | None
         has_read = in_list = is_python = False
         while len(attempts) <= self._limits.calls:
             start = skip(_FILLER, self.text, at)
@@ -101,7 +103,8 @@ class Frames:
             elif (python := _PYTHON_CALL.match(self.text, start)) and (is_python or not attempts):
                 is_python, reader = True, self._literals(python.end(), 2)
                 (values, keywords), self.reached = reader.call_arguments(), reader.at
-                is_call = marked or attempts or (in_list and not values) or self.tool_name(python[1])
+                follows_call = attempts and not hasattr(builtins, python[1])  # with print(), it is a program
+                is_call = marked or follows_call or (in_list and not values) or self.tool_name(python[1])
                 found = self._objects.from_python(python[1], values, keywords, marked) if is_call else None
             elif in_list and not self.text.startswith("</", start):
                 raise cut_off(self.text) if self.text.find("]", start) < 0 else Broken("it is not a list of calls", at)
@@ -126,6 +129,7 @@ class Frames:
 
     def _named_call(self, name: str, at: int) -> list[Attempt]:
         reader = self._literals(at, 1)
+        reader.may_have_lost_quotes = True
         members, self.reached = reader.value(), reader.at
         if not isinstance(members, dict):
             return [Attempt(name, {}, NOT_AN_OBJECT)]

@@ -47,6 +47,8 @@ _STRINGS = {
 }
 _RAW_QUOTES = tuple(quote for dialect in DIALECTS for quote in dialect.quotes)
 _BARE = re.compile(r"""(?:[^\s,:=()\[\]{}"'<#/]|/(?!/)| ++(?=[\w*/+-]))++(?:\([^()"'\n]{0,80}\))?""")
+# As in {city:New York,days:2}. With any spacing or punctuation at its edges, where it ends would be a guess.
+_UNQUOTED_TEXT = re.compile(r"""(?<=\w:)[\w/][^\n,:\[\]{}"<]*+(?<!\s)(?=,\w++:|\})""")
 _SET = re.compile(r"\{\s*+(?:" + "|".join(_STRINGS[quote].pattern for quote in "\"'") + r"|[\w.+-]++)\s*+[,}]")
 _KEYWORD = re.compile(r"(\w+)\s*=")
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U000[0-9a-fA-F]{5}|.)", re.DOTALL)
@@ -69,6 +71,7 @@ class Literals:
 
     def __init__(self, text: str, at: int, max_depth: int, max_items: float = math.inf) -> None:
         self.text, self.at, self._max_depth, self._max_items = text, at, max_depth, max_items
+        self.may_have_lost_quotes = False  # where they are special tokens, which a server strips
         self._is_python = False
 
     def value(self, depth: int = 0) -> Any:
@@ -117,8 +120,15 @@ class Literals:
             if self._peek() != ":" or isinstance(key, Unfit):
                 raise self._unexpected("a name and a colon")
             self.at += 1
-            put(members, key, self.value(depth + 1))
+            put(members, key, self._unquoted_text() or self.value(depth + 1))
         return members
+
+    def _unquoted_text(self) -> Text | None:
+        found = self.may_have_lost_quotes and _UNQUOTED_TEXT.match(self.text, self.at)
+        if not found or not isinstance(_scalar(found[0]), Unfit):
+            return None
+        self.at = found.end()
+        return Text(found[0])
 
     def _append(self, items: list[Any], item: Any) -> None:
         if len(items) >= self._max_items:

@@ -62,11 +62,12 @@ _PLACEHOLDERS = {
     "{json}": [r"\[?", r"\s{0,40}+", r"\{"],
     "{sentence}": [r"[^a-z\s]"],
 }
+_BESIDE_TOKEN = re.compile(r"(?<=\|>)(?=\S)|(?<=\S)(?=<\|)")  # some servers decode special tokens with spaces around
 
 
 def _pieces(marker: str) -> list[tuple[str, list[str]]]:
     """Each character or placeholder of a marker, with the steps of its pattern."""
-    pieces = re.findall(r"(?s)\{\w+\}|.", marker)
+    pieces = re.findall(r"(?s)\{\w+\}|.", _BESIDE_TOKEN.sub(" ", marker))
     return [(piece, _PLACEHOLDERS.get(piece) or [re.escape(piece)]) for piece in pieces]
 
 
@@ -111,6 +112,7 @@ def _table() -> dict[str, Landmark]:
 
 TABLE = _table()
 _ROLES = tuple(TABLE.values())
+ENDING = any_of(ending for dialect in DIALECTS for ending in dialect.endings)
 WORDED_CALLS = [each.marker for each in _ROLES if each.kind == "frame" and each.is_worded]
 
 
@@ -146,7 +148,7 @@ def _parts(word: str) -> list[str]:
 
 def core_of(word: str) -> str:
     """A tag's name without its prefix, and without the parts that only say which end this is."""
-    return "_".join(part for part in _parts(word) if part not in ("begin", "start", "end", "section"))
+    return "_".join(part for part in _parts(word) if part not in ("begin", "start", "end", "of", "section"))
 
 
 @lru_cache(maxsize=256)
@@ -160,6 +162,7 @@ def classify(word: str, *, is_token: bool = False) -> tuple[Kind | None, bool]:
 
 def classify_tag(found: re.Match[str]) -> tuple[Kind | None, bool]:
     """For a match that holds TAG_START."""
+    kind: Kind | None
     if (listed := TABLE.get(found[0])) and listed.kind != "answer":
         kind, closing = listed.kind, listed.closing
     else:

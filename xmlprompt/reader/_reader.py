@@ -20,6 +20,11 @@ _FENCES = re.compile(FENCES)
 _EMPTY_LIST = re.compile(r"(?:`++\w*+\s*+)?(?:<(\w++)>\s*+)?\[\s*+\]\s*+(?:</\w++>\s*+)?`*+")
 _WORD = re.compile(r"[\w.]{0,200}\w")
 _SENTENCE_END = re.compile(r"[.!?:]\s|\n")
+_FOR_EXAMPLE = re.compile(r"(?i)\b(?:example|for instance|e\.g\.|like this|like so)[:,]? \Z")
+_INDENTED_CODE = re.compile(r"\n\n(?: {4}|\t)\Z")
+_NEXT_PARAGRAPH = re.compile(r" *+\n\n++[^\W\d]")
+_WORDS_AFTER_FENCE = re.compile(r"\n```++ *+\n\s*+\w")
+_IDEOGRAPH = re.compile(r"[\u3040-\u9fff]")  # Chinese and Japanese set no spaces around a word
 _LINK_BETWEEN_CALLS = re.compile(r"[ ,]*+(?:[a-z]++[ ,]++){0,2}")  # as in "and then"
 
 
@@ -185,22 +190,31 @@ class _Reader(Scanner):
         if call is not None and _LINK_BETWEEN_CALLS.fullmatch(self.text, call, self.at):
             return False
         shares_sentence = example is not None and not _SENTENCE_END.search(self.text, example, self.at)
-        if not (shares_sentence or (self.has_prose and self._is_mention(self.at, end))):
+        if not (shares_sentence or self._is_example(end)):
             return False
         self._end_of_example = end
         self._keep(end, is_quoted=True)
         return True
 
+    def _is_example(self, end: int) -> bool:
+        if not self.has_prose:
+            return self._is_subject(end)
+        before = self.text[max(self.at - 20, 0) : self.at]
+        if _INDENTED_CODE.search(before):
+            return bool(_NEXT_PARAGRAPH.match(self.text, end))
+        return self._is_mention(self.at, end) or (bool(_FOR_EXAMPLE.search(before)) and self._sentence_goes_on(end))
+
     def _kept_as_talk(self, landmark: Landmark, tag: Tag | None, error: Broken) -> bool:
         """Keep what can't be read as a call, if it stands in a sentence that only speaks of the form."""
         self._failures += 1  # each may have read to the end, so their number is bounded
-        if not self.has_prose or not self._is_in_sentence(self.at) or self._failures > _MAX_FAILURES:
+        is_in_sentence = self._is_in_sentence(self.at) or _IDEOGRAPH.match(self.text, self.at - 1)
+        if not self.has_prose or not is_in_sentence or self._failures > _MAX_FAILURES:
             return False
         if (closer := tag and self._tags.closer(tag)) and self._kept_as_example(closer.end):
             return True
         end = tag.end if tag else landmark.end
-        is_broken_call = error.cut and not self._sentence_goes_on(skip(_WORD, self.text, end))
-        if is_broken_call or self._tool_name(self._frames.name_near(self.at)):
+        goes_on = self._sentence_goes_on(skip(_WORD, self.text, end)) or _IDEOGRAPH.match(self.text, end)
+        if (error.cut and not goes_on) or self._tool_name(self._frames.name_near(self.at)):
             return False
         self._keep(end)
         return True
@@ -237,7 +251,8 @@ class _Reader(Scanner):
             return False
         if self.has_prose and (self._quotes.is_open or not all(self._tool_name(each.name) for each in found[0])):
             return False
-        self._take(*found)
+        if start != self.at or not self._kept_as_example(self._tags.end_of_closers(found[1])):
+            self._take(*found)
         return True
 
     def _keep_data(self) -> None:
@@ -287,6 +302,9 @@ class _Reader(Scanner):
             except Echo:
                 break
             except Broken as error:
+                if _WORDS_AFTER_FENCE.search(self.text, start):
+                    at = len(self.text)  # the search must not be repeated
+                    break
                 self._refuse(error, start)
                 return True
             if not found:
@@ -303,9 +321,9 @@ class _Reader(Scanner):
         if not dialect or not is_first:
             self._keep(opener.end)
             return
-        closers = any_of([*dialect.answer[:1], *dialect.reasoning[1:]])
+        closers = any_of(dialect.reasoning[1:] or (*dialect.calls, *dialect.answer[:1]))
         results = any_of("\n" + marker for marker in (*dialect.results, RESULT_LEAD + "{name}: {"))
-        ends = re.compile(f"(?P<call>{any_of(dialect.calls)})|(?P<closer>{closers})|{results}")
+        ends = re.compile(f"(?={closers})(?:(?P<call>{any_of(dialect.calls)})|(?P<closer>{closers}))|{results}")
         unread_call = None
         for found in ends.finditer(self.text, opener.end):
             if found["closer"] or (found["call"] and not self.reads_calls):

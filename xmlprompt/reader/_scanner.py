@@ -7,16 +7,19 @@ from functools import partial
 from typing import ClassVar
 
 from ._literals import SPACE, skip
-from ._markers import FRAMES, Landmark, core_of, find_landmark, find_unfinished, landmark_at, reasoning_markers
+from ._markers import ENDING, FRAMES, Landmark, core_of, find_landmark, find_unfinished, landmark_at, reasoning_markers
 from ._objects import Names
 
 LOOKBEHIND = 200  # no rule looks further back
 _LOOKAHEAD = 300
 
 FENCES = r"(?:\s|`{3,}+[\w-]*+(?=\s|\Z)|`)*+"
-_FIRST_WORD = re.compile(rf"(?P<fence>{FENCES})(?P<list>\[\s*+)?(?P<word>[\w.:/-]*+)(?P<gap> *+\n?)")
+_FIRST_WORD = re.compile(rf"(?P<fence>{FENCES})(?P<list>\[\s*+)?(?P<word>[\w.:/-]*+)\s*+")
 _SENTENCE_SO_FAR = re.compile(r"""[\w,*-] |\s["'(\u201c\u2018]|\*\*""")
 AFTER_MENTION = tuple(" ,.;:?!)*\"'\u201d\u2019")
+_SPOKEN_OF = re.compile(r" (?:is|are|was|would|means|marks|opens|closes|starts|ends|tags?|tokens?|markers?)[ .,]")
+_AFTER_PUNCTUATION = re.compile(r"(?<=[:.|] )")
+_LAST_ENDINGS = re.compile(rf"(?:{ENDING}\s*+){{1,4}}\Z")
 _LINE_END = re.compile(r"\n")
 
 
@@ -101,8 +104,11 @@ class Scanner(ABC):
         return at >= 2 and bool(_SENTENCE_SO_FAR.match(self.text, at - 2, at))
 
     def _is_mention(self, start: int, end: int) -> bool:
-        """Whether a sentence runs up to this stretch, and on after it."""
-        return self._is_in_sentence(start) and self._sentence_goes_on(end)
+        """Whether a sentence runs up to this stretch and on after it, or has it as its subject."""
+        return (self._is_in_sentence(start) and self._sentence_goes_on(end)) or self._is_subject(end)
+
+    def _is_subject(self, end: int) -> bool:
+        return self._peek(end, 1) == " " and bool(_SPOKEN_OF.match(self._peek(end, 9)))
 
     def _sentence_goes_on(self, at: int) -> bool:
         following = self._peek(at, 2)
@@ -152,7 +158,11 @@ class Scanner(ABC):
 
     def _quotation(self, closer: re.Pattern[str]) -> None:
         """Inside a fence or a block quote."""
-        certain = len(self.text) if self.is_whole else max(len(self.text.rstrip(" `~")), len(self.text) - 100, self.at)
+        certain = self._certain_up_to(self.at)
+        if last_endings := _LAST_ENDINGS.search(self.text, max(self.at, certain - LOOKBEHIND), certain):
+            certain = last_endings.start()  # the turn may end inside a quotation
+        if not self.is_whole:
+            certain = min(certain, max(len(self.text.rstrip(" `~")), len(self.text) - 100, self.at))
         found = closer.search(self.text, self.at)
         if not found or found.start() >= certain:
             found = None
@@ -219,12 +229,20 @@ class Scanner(ABC):
 
     def _ending(self, landmark: Landmark) -> None:
         closes_html = self.text.startswith("</", landmark.start) and landmark.word in self._tags_in_prose  # <s>old</s>
-        if closes_html or (self.has_prose and self._is_mention(landmark.start, landmark.end)):
+        if closes_html or self._is_mentioned_ending(landmark):
             self._keep(landmark.end)
         elif self.has_calls:
             self.at = landmark.end
         else:
             self._leave_out(landmark.end)  # a token that has no row may have announced a call
+
+    def _is_mentioned_ending(self, ending: Landmark) -> bool:
+        """A real one follows the last word directly, or has nothing after it on its line but more markup."""
+        if self.has_prose and not self._starts_line(ending.start):
+            is_set_off = self._is_in_sentence(ending.start) or _AFTER_PUNCTUATION.match(self.text, ending.start)
+            if is_set_off and self._peek(ending.end, 2).lstrip(" ")[:1] not in ("", "\n", "<"):
+                return True
+        return self._is_subject(ending.end)
 
     def _is_in_use(self, landmark: Landmark) -> bool:
         """Whether an opener that could be ordinary text stands where its family puts it."""
@@ -247,26 +265,31 @@ class Scanner(ABC):
         return has_attributes or self._peek(landmark.end, 12).lstrip().startswith(("<", "{"))
 
     def _reasoning_marker(self, landmark: Landmark) -> None:
-        start, end = landmark.start, landmark.end
+        end = landmark.end
         if landmark.is_worded:
             if self._is_in_use(landmark) and not landmark.closing:
                 self._read_markup(landmark)  # only what follows can show that it is reasoning
             else:
                 self._keep(end)
         elif landmark.closing:
-            if self.has_prose and self._is_mentioned_closer(landmark):
+            if self._is_mentioned_closer(landmark) if self.has_prose else self._is_subject(end):
                 self._mentioned_closer(landmark)
             else:
                 self._start_over(end)
-        elif not self._starts_line(start) and (self._is_in_sentence(start) or self._peek(end, 1) in AFTER_MENTION):
-            self._opener_in_mid_line(landmark)
+        elif self._may_be_mentioned_opener(landmark):
+            self._doubtful_opener(landmark)
         else:
             self.at, self._step = end, partial(self._reasoning, landmark)
+
+    def _may_be_mentioned_opener(self, opener: Landmark) -> bool:
+        if self._starts_line(opener.start):
+            return self._is_subject(opener.end)
+        return self._is_in_sentence(opener.start) or self._peek(opener.end, 1) in AFTER_MENTION
 
     def _is_mentioned_closer(self, closer: Landmark) -> bool:
         """A real closer follows the last word of reasoning directly, or is followed by the start of an answer."""
         before = self.text[max(closer.start - 2, 0) : closer.start]
-        if before in ("- ", "* ", "| "):  # in a list or a table
+        if before in ("- ", "* ", "| ") or self._is_subject(closer.end):  # in a list, a table or a sentence
             return True
         if before != ": " and not self._is_in_sentence(closer.start):
             return False
@@ -275,7 +298,8 @@ class Scanner(ABC):
     def _mentioned_closer(self, closer: Landmark) -> None:
         self._keep(closer.end)
 
-    def _opener_in_mid_line(self, opener: Landmark) -> None:
+    def _doubtful_opener(self, opener: Landmark) -> None:
+        """It starts reasoning unless its closer is mentioned too, or it has none and its sentence goes on."""
         self._wait_for_end()
         closer = self._end_of_reasoning(opener, opener.end)
         if closer and (self._is_mentioned_closer(closer) or self._is_mention(opener.start, closer.end)):

@@ -11,6 +11,8 @@ from ._markers import BAR, TAG_START, Kind, classify_tag
 _TAG = re.compile(rf"""{TAG_START}{BAR}?(?P<rest>(?:=\s*+"[^"]*+"|=\s*+'[^']*+'|[^<>"'])*+)>""")
 _UNQUOTED = r"""[^\s"']++(?: ++(?![\w.:-]++\s*+=)[^\s"'=]++)*+"""
 _ATTRIBUTE = re.compile(rf"""(?:^|(?<![\w.:-])([\w.:-]++))\s*+=\s*+(?:"([^"]*)"|'([^']*)'|({_UNQUOTED}))""")
+_CDATA = ("<![CDATA[", "]]>")
+_VALUE_TAG = ("<value>", "</value>")  # no family that writes <parameter=name> wraps a value in it
 
 
 class Repeated(list[Any]):
@@ -88,7 +90,7 @@ class Tags:
         if line_end and not last.strip() and (is_set_apart or is_open or last):
             body = rest
         trimmed = body.strip()
-        for opening, closing in (("<![CDATA[", "]]>"), ("<value>", "</value>")):
+        for opening, closing in [_CDATA] if opener.rest.startswith("=") else [_CDATA, _VALUE_TAG]:
             if trimmed.startswith(opening) and trimmed.find(closing) == len(trimmed) - len(closing):
                 return Text(trimmed[len(opening) : -len(closing)])
         return Text(body)
