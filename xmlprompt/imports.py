@@ -18,16 +18,20 @@ def on_first_use(package: str, **module_of: str) -> Callable[[str], Any]:
 
 
 # Every other extra is named after its one package.
-_PACKAGES = {"local": "torch transformers", "otel": "opentelemetry-api"}
+_PACKAGES = {
+    "local": "torch transformers",
+    "local-cpu": 'onnxruntime onnx "tokenizers<1" huggingface-hub jinja2',
+    "otel": "opentelemetry-api",
+}
 
 
-def import_extra(module: str, *, extra: str) -> Any:
+def import_extra(module: str, *, extra: str, note: str = "") -> Any:
     """Import `module`, or raise an ImportError that says what to install."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise ImportError(
             f"This needs xmlprompt's '{extra}' extra, but {module} could not be imported ({error}). "
-            f"Install it with: pip install {_PACKAGES.get(extra, extra)}",
+            f"Install it with: pip install {_PACKAGES.get(extra, extra)}{note}",
             name=module,
         ) from error
