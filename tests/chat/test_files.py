@@ -308,7 +308,7 @@ def test_a_text_only_model_takes_no_file_in_its_system_prompt():
         Chat(TextOnly(), system=lambda context: Check(PNG, [])).send("Hi")
 
 
-def test_a_text_only_model_is_told_of_files_in_results_and_history():
+def test_a_text_only_model_is_told_of_files_in_results_and_history(caplog):
     seen = Chat(ScriptedModel(["A bill."]))
     seen.send(PDF)
     chat = Chat(model := TextOnly(call("look"), "I can't see it."), bridge)
@@ -317,12 +317,12 @@ def test_a_text_only_model_is_told_of_files_in_results_and_history():
     sent = "".join(message["content"] for message in model.requests[-1])
     assert all(f"{file} (not shown: this model takes only text)" in sent for file in (PDF, PNG))
     assert PNG.base64() in chat.save()
+    assert "takes only text" in caplog.text
 
 
 def test_a_served_model_can_be_marked_as_text_only(api, server):
     service = api("Hello.")
-    model = service.model(server)
-    model.takes_files = False
+    model = service.model(server, takes_files=False)
     with pytest.raises(ValueError, match="takes only text"):
         Chat(model).send(PNG)
     assert service.bodies == []

@@ -6,7 +6,7 @@ from functools import lru_cache
 from hashlib import sha256
 from itertools import groupby
 
-from ..bridge import instructions
+from ..bridge import instructions, log
 from ..files import File
 from ..messages import Message, Part, Request, ResultPart, ToolCall, ToolDefinition
 from ..models import legal_name
@@ -89,6 +89,7 @@ def without_files(request: Request) -> Request:
 
     if not any(message.has_files for message in request.messages):
         return request
+    log.warning("The model takes only text, so it gets a note in place of each file in the chat.")
     return replace(request, messages=tuple(Message(m.role, tuple(map(text_only, m.parts))) for m in request.messages))
 
 

@@ -105,6 +105,7 @@ class OpenAIModel(OpenAISdkModel):
         client: Your own `OpenAI` or `AsyncOpenAI`, in place of the three above. An async one serves only async calls.
         system_role: False sends system text as part of the first user turn.
         native: True uses the server's own tool calling. By default calls are text, since servers differ.
+        takes_files: False for a model that takes only text, so that a `File` is refused before any request.
         **options: Sent with each request, such as `temperature=0`.
     """
 

@@ -40,8 +40,6 @@ class Quirks(NamedTuple):
 
 
 class RemoteModel(Model):
-    takes_files = True
-
     _client_class: ClassVar[str]
     _endpoint: ClassVar[str]
     _key_variable: ClassVar[str]
@@ -58,6 +56,7 @@ class RemoteModel(Model):
         client: Any = None,
         system_role: bool = True,
         native: bool | None = None,
+        takes_files: bool = True,
         **options: Any,
     ) -> None:
         settings = _without_none({"base_url": base_url, "api_key": api_key, "max_retries": max_retries})
@@ -67,6 +66,7 @@ class RemoteModel(Model):
             raise TypeError(f"{reserved[0]}= is not an option: call model(messages) or model.stream(messages).")
         self._sdk = import_extra(self.provider, extra=self.provider)
         self.name, self.native = model, self._native_by_default if native is None else native
+        self.takes_files = takes_files
         self._options, self._quirks = options, Quirks(system_role)
         host = urlsplit(str(getattr(client, "base_url", base_url) or "")).hostname or ""
         # Many providers speak one API, and one server may stand before several, so all three must match.
