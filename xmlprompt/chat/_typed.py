@@ -8,13 +8,15 @@ from typing import Any
 from ..bridge import Ask, GaveUp, Interview, Signal, bare_value, coerce, signal_or_value, validate
 from ..limits import Limits
 from ..messages import Reply
-from ..reader import Broken, Literals, Text, Unfit, escape_markup, read
+from ..reader import Broken, Literals, Text, Unfit, escape_markup, read, whole_value
 from ..schema import Fault, Path, Schema, Shape, as_text, heading, outline
 from ..steps import Steps
 from ..tools import Tool
 
 _MAX_FAULTS_ASKED = 2  # with more, one request for the whole answer is cheaper than a question for each
 _MAX_FAULTS_TOLD = 10
+# How pydantic words a validator's refusal. It reports one on a single field even if the rule spans several.
+_FROM_A_VALIDATOR = ("Value error,", "Assertion failed,")
 
 
 class NoValue(Exception):
@@ -36,13 +38,15 @@ class TypedAnswer:
         self._tool, self._limits = Tool(returns_, name="returns"), limits
         self._options = self._tool._shape.fields["answer"].options
         self._is_text = returns is str
-        self._is_record = len(self._options) == 1 and bool(self._options[0].properties)
+        self._is_object = [option.type for option in self._options] == ["object"]
+        # If the key "answer" may be the value's own, a wrapper around the value could not be told from it.
+        self._may_be_wrapped = not any(o.type in ("object", None) and o.child("answer") for o in self._options)
 
     @property
     def schema(self) -> Schema | None:
         """What a server may hold the model to. Servers want an object, so any other answer is put in one."""
-        if not self._is_record:
-            return None if self._is_text else self._tool.schema
+        if not self._is_object:
+            return self._tool.schema if self._may_be_wrapped and not self._is_text else None
         definitions = self._tool.schema.get("$defs")
         return self._options[0].schema | ({"$defs": definitions} if definitions else {})
 
@@ -57,7 +61,7 @@ class TypedAnswer:
 
     def partial_value(self, value: Any) -> Any:
         """The beginning of an answer, or None if the value is something else, such as a call."""
-        if not self._is_record and isinstance(value, dict) and list(value) == ["answer"]:
+        if self._is_wrapper(value):
             value = value["answer"]
         return value if not self._is_text and _may_become(value, self._options) else None
 
@@ -71,16 +75,43 @@ class TypedAnswer:
         if not faults:
             return text, self._tool._decode(arguments)["answer"]
         try:
-            if not _concern_the_whole(faults, arguments, text):
+            if not self._concern_the_whole(faults, arguments, text):
                 yield from Interview(self._tool, draft, "The final answer", ask, self._limits).run()
                 arguments, faults = validate(self._tool, draft)
             if faults:
                 arguments, faults = self._corrected((yield from correct(_complaint(faults))), faults)
         except GaveUp as reason:
-            raise NoValue([*faults, Fault(("answer",), str(reason))], is_unfinished=True) from None
+            last = Fault(("answer",), str(reason).removeprefix("answer: "))
+            raise NoValue([*faults, last], is_unfinished=True) from None
         if faults:
             raise NoValue(faults)
         return as_text(arguments["answer"]), self._tool._decode(arguments)["answer"]
+
+    def _concern_the_whole(self, faults: list[Fault], arguments: Any, text: str) -> bool:
+        """Whether no few questions would do.
+
+        So it is with a stray key, a rule over several values, broken JSON, or JSON that lacks a whole list or object.
+        """
+
+        def holds_others(path: Path) -> bool:
+            value, options = arguments, self._tool._shape.options
+            for step in path:
+                options = [each for option in options if (child := option.child(step)) for each in child.options]
+            if _looks_like_json(text) and (len(path) == 1 or any(o.type in ("array", "object") for o in options)):
+                return True
+            with suppress(LookupError, TypeError):
+                for step in path:
+                    value = value[step]
+                return isinstance(value, dict | list)
+            return False
+
+        return len(faults) > _MAX_FAULTS_ASKED or any(
+            fault.kind == "unknown" or fault.message.startswith(_FROM_A_VALIDATOR) or holds_others(fault.path)
+            for fault in faults
+        )
+
+    def _is_wrapper(self, value: Any) -> bool:
+        return self._may_be_wrapped and isinstance(value, dict) and list(value) == ["answer"]
 
     def _corrected(self, reply: Reply, faults: list[Fault]) -> tuple[Any, list[Fault]]:
         if reply.finish != "stop":
@@ -102,6 +133,8 @@ class TypedAnswer:
             return None
         if not isinstance(value, Text):
             return value
+        if self._is_wrapper(whole := whole_value(value, limits.depth)):
+            return whole["answer"]
         if types <= {"object", "array", "null"} and not value.startswith(("{", "[", "<")):
             return _announced_json(value, limits)
         is_free_text = any(each.schema.keys() == {"type"} and each.type == "string" for each in self._options)
@@ -110,23 +143,6 @@ class TypedAnswer:
 
 def _looks_like_json(text: str) -> bool:
     return text.lstrip("`json \n").startswith(("{", "["))
-
-
-def _concern_the_whole(faults: list[Fault], arguments: Any, text: str) -> bool:
-    """Whether no few questions would do: there is a stray key, a rule over several values, or broken JSON."""
-
-    def holds_others(path: Path) -> bool:
-        value = arguments
-        with suppress(LookupError, TypeError):
-            for step in path:
-                value = value[step]
-            return isinstance(value, dict | list)
-        return False
-
-    return len(faults) > _MAX_FAULTS_ASKED or any(
-        fault.kind == "unknown" or holds_others(fault.path) or (len(fault.path) == 1 and _looks_like_json(text))
-        for fault in faults
-    )
 
 
 def _complaint(faults: list[Fault]) -> str:

@@ -1,0 +1,247 @@
+import json
+import random
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Literal
+
+import pydantic
+import pytest
+from chat_ways import both_formats, events_of, moved, resume, send
+from services import SERVICES, Call
+
+from xmlprompt import Bridge, Chat, Partial, Registry, Reply, RequestEvent, ToolCall
+from xmlprompt.chat import _partial
+from xmlprompt.models import ModelError, ScriptedModel
+
+
+@dataclass
+class Row:
+    sku: str
+    count: int
+
+
+@dataclass
+class Order:
+    customer: str
+    rows: list[Row]
+
+
+@dataclass
+class Stay:
+    start: date
+    end: date
+
+    def __post_init__(self):
+        if self.start > self.end:
+            raise ValueError("the stay ends before it starts")
+
+
+class StayWithModelRule(pydantic.BaseModel):
+    start: date
+    end: date
+
+    @pydantic.model_validator(mode="after")
+    def in_order(self):
+        Stay(self.start, self.end)
+        return self
+
+
+class StayWithFieldRule(pydantic.BaseModel):
+    start: date
+    end: date
+
+    @pydantic.field_validator("end")
+    @classmethod
+    def in_order(cls, end, info):
+        return Stay(info.data["start"], end).end
+
+
+ROWS = [{"sku": f"A{n}", "count": n} for n in range(50)]
+BACKWARDS, FORWARDS = '{"start": "2027-05-09", "end": "2027-05-02"}', '{"start": "2027-05-02", "end": "2027-05-09"}'
+
+tools = Registry()
+
+
+@tools.tool(approval=True)
+def stock(sku: str):
+    return 3
+
+
+def with_row(place, **changes):
+    return json.dumps([*ROWS[:place], ROWS[place] | changes, *ROWS[place + 1 :]])
+
+
+def requests_of(*replies, returns, native=False, bridge=None):
+    heard = []
+    turn = Chat(ScriptedModel(replies, native=native), bridge, on_event=heard.append).send("?", returns=returns)
+    return turn, [event for event in heard if isinstance(event, RequestEvent)]
+
+
+@both_formats
+def test_a_stray_key_costs_one_more_request(way, native):
+    model = ScriptedModel([with_row(7, colour="red"), json.dumps(ROWS), "Bye."], native=native, chunk_size=50)
+    chat = Chat(model)
+    turn = send(way, chat, "List them.", returns=list[Row])
+    assert (turn.status, turn.value, turn.faults) == ("done", [Row(**row) for row in ROWS], [])
+    assert len(model.requests) == 2
+    assert "answer[7].colour" in model.requests[1][-1]["content"]
+    send(way, chat, "Thanks.")
+    assert "colour" not in str(model.requests[2])
+
+
+@both_formats
+@pytest.mark.parametrize("returns", [Stay, StayWithModelRule, StayWithFieldRule])
+def test_a_rule_over_two_fields_costs_one_more_request(way, native, returns):
+    model = ScriptedModel([BACKWARDS, FORWARDS], native=native)
+    stay = send(way, Chat(model), "When?", returns=returns).value
+    assert (stay.start.day, stay.end.day) == (2, 9)
+    assert "the stay ends before it starts" in model.requests[1][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    "first", ['{"customer": "Oak"}', '{"customer": "Oak", "rows": "many"}', '{"customer": "Oak", "rows": [{"sku": "A']
+)
+def test_a_lost_list_is_not_asked_for_value_by_value(first):
+    turn, requests = requests_of(first, json.dumps({"customer": "Oak", "rows": ROWS}), returns=Order)
+    assert (len(turn.value.rows), [each.purpose for each in requests]) == (50, ["reply", "correction"])
+
+
+def test_one_bad_value_costs_one_short_question():
+    turn, requests = requests_of(with_row(7, count="several"), "70", returns=list[Row])
+    assert (turn.value[7], len(turn.value), requests[1].purpose) == (Row("A7", 70), 50, "question")
+    assert json.loads(turn.text)[7]["count"] == 70
+
+
+def test_many_bad_values_cost_one_short_complaint():
+    turn, requests = requests_of(json.dumps([r | {"count": "x"} for r in ROWS]), json.dumps(ROWS), returns=list[Row])
+    assert turn.status == "done"
+    assert "40 more" in requests[1].request.messages[-1].text
+
+
+@both_formats
+def test_faults_say_why_there_is_no_value(way, native):
+    chat = Chat(ScriptedModel([BACKWARDS, BACKWARDS], native=native))
+    turn = send(way, chat, "When?", returns=Stay)
+    assert (turn.status, turn.value, turn.text) == ("no_value", None, BACKWARDS)
+    assert [str(fault) for fault in turn.faults] == ["answer: the stay ends before it starts"]
+    assert moved(chat, Chat(ScriptedModel([]))).turn.faults == turn.faults
+
+
+@pytest.mark.parametrize("second", [Reply(FORWARDS, "length"), "I can't.", "", ToolCall("stock", {"sku": "A"})])
+def test_a_failed_correction_keeps_the_first_reason(second):
+    turn, _ = requests_of(BACKWARDS, second, returns=Stay, native=True, bridge=Bridge(tools))
+    assert (turn.status, turn.faults[0].message) == ("no_value", "the stay ends before it starts")
+
+
+@both_formats
+def test_a_typed_turn_goes_on_after_load(way, native):
+    chat = Chat(ScriptedModel(ToolCall("stock", {"sku": "A"}), native=native), Bridge(tools))
+    (call,) = send(way, chat, "When?", returns=Stay).pending
+    later = moved(chat, Chat(ScriptedModel([BACKWARDS, FORWARDS], native=native), Bridge(tools)))
+    with pytest.raises(TypeError, match="returns"):
+        resume(way, later, {call.id: True})
+    assert resume(way, later, {call.id: True}, returns=Stay).value == Stay(date(2027, 5, 2), date(2027, 5, 9))
+
+
+def test_a_type_that_resume_brings_is_asked_for_after_load():
+    chat = Chat(ScriptedModel([ModelError("down")] * 2))
+    for go in (lambda: chat.send("When?"), lambda: chat.resume(returns=Stay)):
+        with pytest.raises(ModelError):
+            go()
+    with pytest.raises(TypeError, match="returns"):
+        moved(chat, Chat(ScriptedModel(FORWARDS))).resume()
+
+
+@pytest.mark.parametrize("api", SERVICES)
+@both_formats
+def test_the_services_take_a_correction_and_the_turn_after_it(api, server, way, native):
+    service = api(BACKWARDS, FORWARDS, "Bye.")
+    chat = Chat(service.model(server, native=native))
+    assert send(way, chat, "When?", returns=Stay).value.end.day == 9
+    assert send(way, chat, "Thanks.").text == "Bye."
+    assert ["json_schema" in json.dumps(body) for body in service.bodies] == [True, True, False]
+
+
+@pytest.mark.parametrize("api", SERVICES)
+def test_the_services_take_calls_before_a_typed_answer(api, server):
+    chat = Chat(api(Call("stock", {"sku": "A"}), BACKWARDS, FORWARDS).model(server), Bridge(tools))
+    (call,) = chat.send("When?", returns=Stay).pending
+    assert chat.resume({call.id: True}).value.end.day == 9
+
+
+@pytest.mark.parametrize(
+    ("returns", "written", "value"),
+    [
+        (Row | None, None, None),
+        (Row | None, ROWS[1], Row("A1", 1)),
+        (Row | Order, ROWS[1], Row("A1", 1)),
+        (list[Row] | None, ROWS[:1], [Row("A0", 0)]),
+        (str | None, "Oak", "Oak"),
+        (Literal["low", "high"], "low", "low"),
+        (dict[str, Any], {"answer": 1}, {"answer": 1}),
+        (dict[str, Any], {"a": 1}, {"a": 1}),
+        (dict[str, Any] | None, {"a": 1}, {"a": 1}),
+        (Any, [1], [1]),
+    ],
+)
+def test_what_the_constraint_makes_a_model_write_is_read_as_the_value(returns, written, value):
+    schema = requests_of("", returns=returns)[1][0].request.answer_schema or {}
+    reply = json.dumps({"answer": written} if "answer" in schema.get("properties", {}) else written)
+    turn, _ = requests_of(reply, returns=returns)
+    assert (turn.status, turn.value) == ("done", value)
+
+
+def test_no_constraint_rules_out_calls_that_are_text():
+    _, requests = requests_of(BACKWARDS, FORWARDS, returns=Stay, bridge=Bridge(tools))
+    assert [bool(each.request.answer_schema) for each in requests] == [False, True]
+
+
+def partials(*replies, returns, chunk_size=1, method="stream", native=False, bridge=None):
+    chat = Chat(ScriptedModel(replies, chunk_size=chunk_size, native=native), bridge)
+    return [event.value for event in events_of(getattr(chat, method)("?", returns=returns)) if type(event) is Partial]
+
+
+@both_formats
+@pytest.mark.parametrize("method", ["stream", "astream"])
+@pytest.mark.parametrize("frame", ["{}", "```json\n{}\n```", "Here:\r\n```JSON\r\n{}\r\n```", "<think>[1]</think>{}"])
+def test_streams_give_the_value_as_it_grows(method, native, frame):
+    sizes = [*map(len, partials(frame.format(json.dumps(ROWS)), returns=list[Row], method=method, native=native))]
+    assert sizes == sorted(sizes)
+    assert sizes[0] == 1 and sizes[-1] > 40 and len(set(sizes)) > 10
+
+
+def test_a_partial_has_no_wrapper_and_is_no_call():
+    assert partials('{"answer": [1, 2, 3]}', returns=list[int])[0] == [1]
+    assert partials('{"name": "stock", "arguments": {"sku": "A"}}', returns=Row, bridge=Bridge(tools)) == []
+
+
+def begins(part, whole):
+    if isinstance(part, dict):
+        return all(begins(value, whole[key]) for key, value in part.items())
+    if isinstance(part, list):
+        return len(part) <= len(whole) and all(map(begins, part, whole))
+    return whole.startswith(part) if isinstance(part, str) else part == whole
+
+
+def test_a_partial_never_shows_half_a_number_a_key_or_a_character():
+    rng = random.Random(0)
+
+    def value(depth):
+        leaves = [1234, -1.5e20, True, None, 'a"\\\n]}😀é', ""]
+        if depth and rng.random() < 0.8:
+            items = [value(depth - 1) for _ in range(rng.randrange(4))]
+            return rng.choice([items, {f'k"{n}:': item for n, item in enumerate(items)}])
+        return rng.choice(leaves)
+
+    for _ in range(60):
+        whole = [value(3), value(2)]
+        text = json.dumps(whole, ensure_ascii=rng.random() < 0.5, indent=rng.choice([None, 1]))
+        for end in range(1, len(text) + 1):
+            assert begins(json.loads(_partial._closed(text[:end])), whole)
+
+
+def test_partials_read_each_character_a_bounded_number_of_times(monkeypatch):
+    read, closed, text = [], _partial._closed, json.dumps(ROWS * 10)
+    monkeypatch.setattr(_partial, "_closed", lambda so_far: read.append(len(so_far)) or closed(so_far))
+    assert partials(text, returns=list[Row], chunk_size=4)
+    assert len(text) < sum(read) < 10 * len(text)
