@@ -1,6 +1,8 @@
 """A chat's events as OpenTelemetry spans, by the GenAI semantic conventions."""
 
 import json
+import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +11,7 @@ from .bridge import for_model
 from .events import Event, Listener, ReplyEvent, RequestEvent
 from .imports import import_extra
 from .messages import Part, ProviderData, ResultPart, ToolCall, ToolResult
+from .tools import NAME
 
 __all__ = ["Tracing"]
 
@@ -65,6 +68,7 @@ class _TurnSpans(Listener):
         self._api, self._tracer, self._content = tracing._api, tracing._tracer, tracing._content
         self._provider, self._model_name = provider or "unknown", model_name
         self._open: dict[str | None, Any] = {}  # by call id; the request's is under None
+        self._stopped_at: dict[str | None, int] = {}
         self._provider_ids: tuple[str, ...] = ()
         self._inside_turn = None
         # Usage is on the requests' spans alone, so that a sum over all spans is right.
@@ -83,13 +87,19 @@ class _TurnSpans(Listener):
                 self._end_call(event)
         return super().__call__(event)
 
-    def around(self, subject: RequestEvent | ToolCall) -> Any:
-        span = self._open[subject.id if isinstance(subject, ToolCall) else None]
-        return self._api.use_span(span, record_exception=False, set_status_on_exception=False)
+    @contextmanager
+    def around(self, subject: RequestEvent | ToolCall) -> Iterator[None]:
+        key = subject.id if isinstance(subject, ToolCall) else None
+        with self._api.use_span(self._open[key], record_exception=False, set_status_on_exception=False):
+            yield
+        if key:  # the results of calls that run together are told only when the slowest has stopped
+            self._stopped_at[key] = time.time_ns()
 
     def close(self, error: BaseException | None) -> None:
-        for span in [*self._open.values(), self._turn]:
-            self._end(span, {}, _error_type(error))
+        for key, span in self._open.items():
+            stopped_at = self._stopped_at.get(key)
+            self._end(span, {}, None if stopped_at else _error_type(error), stopped_at)
+        self._end(self._turn, {}, _error_type(error))
 
     def _start_request(self, event: RequestEvent) -> None:
         attributes = {"provider.name": self._provider}
@@ -97,6 +107,7 @@ class _TurnSpans(Listener):
             messages = [_message(each.role, each.parts) for each in event.request.messages]
             attributes["input.messages"] = _json(messages)
         self._open[None] = self._start("chat", "request.model", self._model_name, attributes)
+        self._open[None].set_attribute("xmlprompt.purpose", event.purpose)
 
     def _end_request(self, event: ReplyEvent) -> None:
         attributes: dict[str, Any] = {}
@@ -120,14 +131,17 @@ class _TurnSpans(Listener):
             attributes["tool.call.arguments"] = _json(call.arguments)
         if call.id in self._provider_ids:  # the conventions want no id that a library made up
             attributes["tool.call.id"] = call.id
-        self._open[call.id] = self._start("execute_tool", "tool.name", call.name, attributes)
+        name = call.name if re.fullmatch(NAME, call.name) else None  # a model may write anything there
+        self._open[call.id] = self._start("execute_tool", "tool.name", name, attributes)
 
     def _end_call(self, result: ToolResult) -> None:
         if span := self._open.pop(result.call.id, None):  # a dropped call never started
-            message, output = for_model(result)
-            attributes = {"tool.call.result": _json(message if output.data is None else output.data)}
+            attributes = {}
+            if self._content:
+                message, output = for_model(result)
+                attributes["tool.call.result"] = _json(message if output.data is None else output.data)
             failure = None if result.ok else _error_type(result.error) or "call_failed"
-            self._end(span, attributes if self._content else {}, failure)
+            self._end(span, attributes, failure, self._stopped_at.get(result.call.id))
 
     def _start(self, operation: str, subject_key: str, subject: str | None, attributes: dict[str, Any]) -> Any:
         attributes = {"operation.name": operation, **attributes, **({subject_key: subject} if subject else {})}
@@ -136,12 +150,12 @@ class _TurnSpans(Listener):
             f"{operation} {subject or ''}".strip(), self._inside_turn, kind, _prefixed(attributes)
         )
 
-    def _end(self, span: Any, attributes: dict[str, Any], error_type: str | None) -> None:
+    def _end(self, span: Any, attributes: dict[str, Any], error_type: str | None, at: int | None = None) -> None:
         span.set_attributes(_prefixed(attributes))
         if error_type:  # an error's message may quote content, so only its type is kept
             span.set_attribute("error.type", error_type)
             span.set_status(self._api.StatusCode.ERROR)
-        span.end()
+        span.end(at)
 
 
 def _prefixed(attributes: dict[str, Any]) -> dict[str, Any]:
@@ -149,7 +163,7 @@ def _prefixed(attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _error_type(error: BaseException | None) -> str | None:
-    return None if error is None else type(error).__name__
+    return None if error is None else type(error).__name__.lstrip("_")
 
 
 def _message(role: str, parts: tuple[Part, ...]) -> dict[str, Any]:
