@@ -62,7 +62,7 @@ class Listener:
         self._on_event = on_event
 
     def __call__(self, event: Event) -> object:
-        return self._on_event(event) if self._on_event else None
+        return None if self._on_event is None else self._on_event(event)
 
     @contextmanager
     def for_turn(self, provider: str, model_name: str) -> Iterator["Listener"]:

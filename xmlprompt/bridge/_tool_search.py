@@ -26,7 +26,7 @@ _FUNCTION_WORD = re.compile(
     "|these|they|this|those|to|too|us|ve|want|was|we|were|what|when|where|which|while|who|why|will|with|would|you|your"
 )
 _MAX_QUERY_CHARS = 4000
-_PREFIX_LETTERS, _PAIR_WEIGHT, _NESTING = 5, 0.3, 3
+_PREFIX_LETTERS, _MINOR_WEIGHT, _NESTING = 5, 0.3, 3
 _SATURATION, _LENGTH_WEIGHT = 1.2, 0.75  # BM25's usual k1 and b
 
 
@@ -94,7 +94,7 @@ def _recent_searches(conversation: Sequence[Message], search_name: str) -> list[
 
 
 def _best(query: str, tools: Mapping[str, Tool], rank: Ranking | None, count: int) -> list[str]:
-    ranked = settled((rank or _by_shared_words)(query, list(tools.values())))
+    ranked = settled((_by_shared_words if rank is None else rank)(query, list(tools.values())))
     names = (each if isinstance(each, str) else each.name for each in ranked)
     return list(islice((name for name in names if name in tools), count))
 
@@ -121,7 +121,9 @@ def _index(tools: tuple[Tool, ...]) -> dict[str, list[tuple[int, float]]]:
         damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * counts.total() / usual_length)
         for word, times in counts.items():
             rarity = math.log(1 + (len(documents) - holders[word] + 0.5) / (holders[word] + 0.5))
-            index[word].append((place, (_PAIR_WEIGHT if " " in word else 1) * rarity * times / (times + damping)))
+            # A pair's words have counted already, and a number in a question is most often a value.
+            weight = _MINOR_WEIGHT if " " in word or word[0].isdigit() else 1
+            index[word].append((place, weight * rarity * times / (times + damping)))
     return index
 
 

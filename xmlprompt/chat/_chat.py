@@ -64,10 +64,13 @@ class Chat:
             raise TypeError(f"Chat takes a Bridge, not {bridge!r}. For a registry, pass Bridge(registry).")
         if any(n is not None and n < 1 for n in (max_rounds, max_messages, max_history_tokens, max_total_tokens)):
             raise ValueError("max_rounds, max_messages, max_history_tokens and max_total_tokens must be at least 1.")
+        for name, function in (("count", count), ("on_event", on_event)):
+            if not (function is None or callable(function)):
+                raise TypeError(f"{name} takes a function, not {function!r}.")
         self._options = (bridge or Bridge(Registry()))._options
         self._max_rounds, self._max_messages = max_rounds, max_messages
         self._max_history_tokens, self._max_total_tokens = max_history_tokens, max_total_tokens
-        self._count: Count = count or estimate_tokens
+        self._count: Count = estimate_tokens if count is None else count
         self._listener = on_event if isinstance(on_event, Listener) else Listener(on_event)
         self._more_system, turns = starting_turns(messages, self._count)
         self._make_system: Any = system if is_function(system) else None
@@ -206,6 +209,7 @@ class Chat:
             raise TypeError("This turn was sent with returns=..., which can't be saved. Pass it to resume() again.")
         system = [] if progress.ending else (yield from self._system_for(context))
         progress.all_calls.decide(decisions or {}, self._options)
+        progress.is_typed |= self._typed is not None and not progress.ending
         return (yield from self._run(progress, system, context, streaming, []))
 
     def _run(

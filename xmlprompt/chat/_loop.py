@@ -20,7 +20,7 @@ from ..bridge import (
 from ..events import Partial
 from ..messages import Message, ModelError, Part, Reply, Request, ToolCall, ToolResult
 from ..reader import Reading, StreamFilter
-from ..steps import Steps
+from ..steps import Steps, Work
 from ..tools import Context, Tool
 from ._formats import NativeFormat, TextFormat, joined
 from ._history import History
@@ -80,7 +80,9 @@ class Loop:
         callable_tools = options.callable_tools(self.context)
         tools = self._format.names(callable_tools) if options.registry.tools else None
         may_call = not progress.is_withholding and progress.rounds_used < self.max_rounds
-        request = self._request(options.listed_tools(callable_tools, self._messages), may_call)
+        list_tools = partial(options.listed_tools, callable_tools, self._messages)
+        # An app's own ranking may wait for a server, which must not hold up an event loop.
+        request = self._request(list_tools() if options.rank is None else (yield Work(list_tools)), may_call)
         shown, partial_json = StreamFilter(tools), self.typed and PartialJson(self.typed.partial_value)
 
         def on_piece(piece: str) -> Iterator[str | Partial]:
