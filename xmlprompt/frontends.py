@@ -4,12 +4,12 @@ from contextlib import suppress
 from inspect import Parameter, Signature
 from typing import Annotated, Any
 
-from .bridge import coerce, validate
+from .bridge import coerce, for_model, validate
 from .hints import Scope, own_annotations
 from .limits import Limits
 from .messages import ToolResult
 from .prompts import render
-from .schema import ArgumentError, as_text, to_json
+from .schema import ArgumentError, as_text
 from .tools import Compiler, Tool, class_summary, signature_of
 
 
@@ -44,5 +44,5 @@ def renderer(cls: type) -> Tool:
 
 def result_text(result: ToolResult) -> str:
     """The message, then the data: text as it is, and anything else as JSON."""
-    data = "" if result.error or result.data is None else as_text(to_json(result.data))
-    return "\n".join(filter(None, [result.message, data]))
+    _, (data, _) = for_model(result)  # the bridge may have used up a generator in the data
+    return "\n".join(filter(None, [result.message, "" if data is None else as_text(data)]))

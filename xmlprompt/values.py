@@ -39,7 +39,7 @@ def is_pydantic_model(cls: type) -> bool:
 
 def derives_from(cls: type, name: str) -> bool:
     """`issubclass` without an import: a class can derive only from one whose module is loaded."""
-    module, _, base = name.partition(".")
+    module, _, base = name.rpartition(".")
     return issubclass(cls, getattr(sys.modules.get(module), base, ()))
 
 

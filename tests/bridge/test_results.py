@@ -6,11 +6,15 @@ import math
 import random
 import re
 import sqlite3
+import weakref
 from collections import UserString, namedtuple
 from contextlib import closing
 from dataclasses import dataclass
 from decimal import Decimal
+from email import message_from_string
+from ipaddress import ip_network
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -99,6 +103,13 @@ def test_a_table_keeps_every_cell(table, data):
         (["café".encode(), b"\xff"], ["café", {"base64": "/w=="}]),
         ([1j, KeyError(10**5000)], ["1j", "[not shown: KeyError]"]),
         (UserString("ab"), "ab"),
+        (np.timedelta64(10**15, "s"), "1000000000000000 seconds"),
+        ([pd.Categorical(["a", None]), pd.Index([0.5, None])], [["a", None], [0.5, None]]),
+        (pd.MultiIndex.from_tuples([("a", 1)]), [["a", 1]]),
+        (ip_network("10.0.0.0/8"), "10.0.0.0/8"),
+        (ElementTree.fromstring('<a n="1">b</a>'), '<a n="1">b</a>'),
+        (message_from_string("Subject: Hi\n\nSee you."), "Subject: Hi\n\nSee you."),
+        (message_from_string("Age: 3\n\n"), {"Age": "3"}),
         (Decimal("1e999999999"), "1E+999999999"),
         ({"rows": ((n for n in range(size)) for size in (1, 2))}, {"rows": [[0], [0, 1]]}),
     ],
@@ -124,11 +135,15 @@ def test_no_memory_address_is_shown():
     class Receipt:
         pass
 
+    class Handle:
+        def __str__(self):
+            return f"Handle({id(self):#x})"
+
     async def cities():
         yield "Leeds"
 
     values = [Receipt(), print, data_for, Receipt().__eq__, memoryview, np.random.default_rng(0), KeyError(Receipt())]
-    assert not re.search("0x[0-9a-fA-F]{6}", line_for(values))
+    assert not re.search("0x[0-9a-fA-F]{6}", line_for([*values, Handle(), weakref.ref(Receipt)]))
     assert data_for({"n": 1, "rows": cities()}) == {
         "n": 1,
         "rows": "[not shown: async_generator, which was never awaited]",
@@ -196,3 +211,25 @@ def test_the_limit_counts_what_the_model_gets():
 def test_a_long_message_leaves_room_for_the_data():
     assert data_for(ToolResult(message="x" * 5000, data={"id": 7}), result_chars=1000) == {"id": 7}
     assert data_for("x" * 1000, result_chars=1000) == "x" * 1000
+
+
+class Stored:
+    def __init__(self, **fields):
+        self.fields = fields
+
+    def to_dict(self):
+        return self.fields or 1 / 0
+
+
+def test_a_stored_record_keeps_its_id_and_nothing_else_that_is_private():
+    assert data_for(Stored(_id="a1", _token="secret", n=1)) == {"_id": "a1", "n": 1}
+
+
+def test_a_part_that_cannot_be_read_does_not_cost_the_rest(caplog):
+    assert data_for({"n": 1, "broken": Stored(), "rows": (6 // n for n in (2, 1, 0))}) == {
+        "n": 1,
+        "broken": "[not shown: Stored]",
+        "rows": [3, 6, "… [cut: reading the next item failed]"],
+    }
+    assert caplog.text.count("ZeroDivisionError") == 2
+    assert json.loads(line_for(Stored())) == {"success": True, "message": "Its data could not be shown."}

@@ -50,7 +50,7 @@ def _names_and_types(schema: Any) -> Any:
 def write_result(result: ToolResult, schema: Schema | None) -> dict[str, Any]:
     """The fields of the SDK's `CallToolResult`."""
     _, (data, files) = for_model(result)
-    text = result_text(ToolResult(message=result.message, data=data))
+    text = result_text(result)
     items: Any = result.data if isinstance(result.data, list | tuple) else [result.data]
     is_sequence = files and all(isinstance(item, str | File) for item in items)
     parts: list[str | File] = [result.message, *items] if is_sequence else [text, *files]

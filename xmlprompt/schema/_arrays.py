@@ -17,6 +17,8 @@ def from_array_library(value: Any) -> Any:
         if derives_from(cls, "pandas.Series"):
             pairs = list(zip(value.index, _cells(value), strict=True))
             return dict(pairs) if value.index.is_unique else pairs
+        if derives_from(cls, "pandas.Index") or derives_from(cls, "pandas.api.extensions.ExtensionArray"):
+            return value if derives_from(cls, "pandas.MultiIndex") else _cells(value)
         if derives_from(cls, "pandas.Timedelta"):
             return value.to_timedelta64()
     return _from_numpy(value) if derives_from(cls, "numpy.ndarray") or derives_from(cls, "numpy.generic") else value
@@ -57,7 +59,7 @@ def _from_numpy(value: Any) -> Any:
 
 
 def _duration(value: Any) -> Any:
-    """A timedelta where one can hold it. `tolist` gives a bare count for years, months and nanoseconds."""
+    """A timedelta where one can hold it. `tolist` gives a bare count for years, months, nanoseconds and aeons."""
     from decimal import Decimal
 
     unit, step = sys.modules["numpy"].datetime_data(value.dtype)
@@ -66,7 +68,7 @@ def _duration(value: Any) -> Any:
     if unit in ("Y", "M"):
         return f"{sign}P{abs(count)}{unit}"
     if not (digits := {"ns": 9, "ps": 12, "fs": 15, "as": 18}.get(unit)):
-        return value.item()
+        return str(value) if isinstance(item := value.item(), int) and unit != "generic" else item
     if count % 10 ** (digits - 6):
         return f"{sign}PT{Decimal(abs(count)).scaleb(-digits).normalize():f}S"
     return value.astype("timedelta64[us]").item()

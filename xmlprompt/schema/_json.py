@@ -19,6 +19,8 @@ _MAX_DRAWN_ITEMS = 100_000
 _MAX_DRAWN_CHARS = 10_000_000
 _MAX_EXACT_DIGITS = 100_000  # writing digits takes quadratic time
 _ALWAYS_WRITABLE_BITS = 2000
+# Python writes an address before one of these marks. Elsewhere, only the value's own is known to be one.
+_ADDRESS = r" at 0x[0-9a-f]{6,}(?=[>,;]| \(\w+\)>)"
 
 
 def opaque_text(value: Any) -> str:
@@ -29,18 +31,26 @@ def opaque_text(value: Any) -> str:
         text = str(value)
     except Exception:  # one broken __str__ must not cost the data around it
         return f"[not shown: {type(value).__name__}]"
-    # Python writes an address before one of these marks. Elsewhere, only the value's own is known to be one.
-    return re.sub(
-        r" at 0x([0-9a-fA-F]{6,})(?=([>,;])?)", lambda at: "" if at[2] or int(at[1], 16) == id(value) else at[0], text
-    )
+    return re.sub(rf"(?i){_ADDRESS}|( at )?0x0*{id(value):x}\b", "", text)
 
 
 def to_json(value: Any, fallback: Callable[[Any], Any] = opaque_text) -> Any:
     """The value as plain data that `json` can write and read back. `fallback` gets what JSON has no form for.
 
-    Generators are used up. Endless ones and very deep nesting end in a mark. A cycle raises RecursionError.
+    Generators are used up. Endless ones and very deep nesting end in a mark, and a part that raises when it is read
+    becomes one. A cycle raises RecursionError.
     """
     return value if type(value) is str else _Converter(fallback).convert(value)
+
+
+class _Unreadable:
+    """Stands for a part that raised. It goes to the fallback, which may refuse it."""
+
+    def __init__(self, note: str) -> None:
+        self._note = note
+
+    def __str__(self) -> str:
+        return self._note
 
 
 class _Converter:
@@ -64,8 +74,22 @@ class _Converter:
         self._entered.add(id(value))
         try:
             return self._by_kind(value, cls)
+        except Exception as error:
+            if len(self._entered) == 1:
+                raise
+            return self._mark(error, f"[not shown: {cls.__name__}]")
         finally:
             self._entered.remove(id(value))
+
+    def _mark(self, error: Exception, note: str) -> Any:
+        """One broken part must not cost the data around it."""
+        import logging
+
+        if isinstance(error, RecursionError):
+            raise error
+        mark = self._fallback(_Unreadable(note))
+        logging.getLogger("xmlprompt").error("A part of a value could not be read", exc_info=error)
+        return mark
 
     def _by_kind(self, value: Any, cls: Any) -> Any:
         for base in cls.__mro__ if encoders else ():
@@ -88,6 +112,8 @@ class _Converter:
             return str.__str__(value)
         if isinstance(value, bytes | bytearray):
             return self.convert(_from_bytes(value))
+        if (text := _whole_text(value, cls)) is not None:
+            return self.convert(text)
         if write := text_writer(cls):
             is_too_long = derives_from(cls, "decimal.Decimal") and abs(value.adjusted()) > _MAX_EXACT_DIGITS
             return str(value) if is_too_long else write(value)
@@ -97,7 +123,8 @@ class _Converter:
         if hasattr(cls, "to_dict"):
             data = self.convert(value.to_dict())
             has_attributes = isinstance(data, dict) and not is_mapping(cls) and not hasattr(cls, "columns")
-            return {key: data[key] for key in data if not key.startswith("_")} if has_attributes else data
+            # In document databases, `_id` is the key that the next call will need.
+            return {key: data[key] for key in data if key == "_id" or key[:1] != "_"} if has_attributes else data
         if as_list := getattr(cls, "tolist", None) or getattr(cls, "to_pylist", None):
             plain = as_list(value)
             return self._fallback(value) if type(plain) is cls else self.convert(plain)
@@ -125,14 +152,25 @@ class _Converter:
         """The items of what may never end. All such sources in a value share one allowance."""
         items = []
         self._open_iterators += 1
-        for item in source:
-            if self._drawn_items >= _MAX_DRAWN_ITEMS or self._drawn_chars >= _MAX_DRAWN_CHARS:
-                items.append("… [cut: more items were not read]")
-                break
-            self._drawn_items += 1
-            items.append(self.convert(item))
+        try:
+            for item in source:
+                if self._drawn_items >= _MAX_DRAWN_ITEMS or self._drawn_chars >= _MAX_DRAWN_CHARS:
+                    items.append("… [cut: more items were not read]")
+                    break
+                self._drawn_items += 1
+                items.append(self.convert(item))
+        except Exception as error:
+            items.append(self._mark(error, "… [cut: reading the next item failed]"))
         self._open_iterators -= 1
         return items
+
+
+def _whole_text(value: Any, cls: type) -> str | None:
+    """The text of a value that passes for a collection, but whose items or keys are not what it holds."""
+    if derives_from(cls, "xml.etree.ElementTree.Element"):
+        return str(sys.modules["xml.etree.ElementTree"].tostring(value, encoding="unicode"))
+    is_mail = derives_from(cls, "email.message.Message") and value.get_payload()  # HTTP's headers have no body
+    return str(value) if is_mail or derives_from(cls, "ipaddress._BaseNetwork") else None
 
 
 def _members(mapping: Any) -> Iterable[tuple[Any, Any]]:
