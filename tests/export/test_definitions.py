@@ -225,3 +225,36 @@ def test_handwritten_schemas():
     assert openai_strict(handwritten({"type": "object"}))["properties"] == {}
     with pytest.raises(ValueError, match=r"'use'.*several forms"):
         to_openai(handwritten({"oneOf": [{"required": ["a"]}, {"required": ["b"]}]}))
+
+
+DRAFT_7 = "http://json-schema.org/draft-07/schema#"
+PAIR = [{"type": "integer"}, {"type": "string"}]
+
+
+@pytest.mark.parametrize(
+    "registry",
+    [
+        taking(tuple[int, str]),
+        taking(Annotated[tuple[int, str] | None, "A pair."]),
+        handwritten({"properties": {"value": {"type": "array", "prefixItems": PAIR, "items": False}}}),
+        handwritten(
+            {"$schema": DRAFT_7, "properties": {"value": {"type": "array", "items": PAIR, "additionalItems": False}}}
+        ),
+    ],
+)
+def test_a_tuple_goes_in_the_current_draft_and_with_items(registry):
+    for schema in to_openai(registry)[0]["function"]["parameters"], to_anthropic(registry)[0]["input_schema"]:
+        Draft202012Validator.check_schema(schema)
+        assert "$schema" not in schema
+        [array] = [part for part in parts(schema) if "prefixItems" in part]
+        assert isinstance(array["items"], dict)
+        verdicts = [Draft202012Validator(schema).is_valid({"value": v}) for v in ([1, "a"], ["a", 1], [1, "a", 2])]
+        assert verdicts == [True, False, False]
+
+
+@pytest.mark.parametrize("hint", [list, list[Any], tuple, list[list]])
+def test_every_array_has_items(hint):
+    arrays = [
+        part for part in parts(to_openai(taking(hint))[0]["function"]["parameters"]) if part.get("type") == "array"
+    ]
+    assert arrays and all("items" in array for array in arrays)

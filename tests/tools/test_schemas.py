@@ -8,9 +8,11 @@ from typing import Annotated
 import pydantic
 import pytest
 from jsonschema import Draft202012Validator
+from jsonschema.validators import validator_for
 from sample_tools import call
 
 from xmlprompt import ArgumentError, Bridge, Registry, Tool
+from xmlprompt.export import to_anthropic
 
 DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 TEXT, INTEGER = {"type": "string"}, {"type": "integer"}
@@ -20,10 +22,14 @@ def tool_for(schema, **keywords):
     return Tool.from_schema("f", "", {"type": "object", "properties": {"v": schema}, **keywords}, dict)
 
 
-def bridge_for(tool):
+def registry_of(tool):
     registry = Registry()
     registry.add(tool)
-    return Bridge(registry)
+    return registry
+
+
+def bridge_for(tool):
+    return Bridge(registry_of(tool))
 
 
 def listing(tool):
@@ -44,6 +50,9 @@ def check(tool, good, bad):
         (r"^[^\P{Ll}]\PL$", "é1", "É1"),
         (r"^\p{Script=Greek}\p{sc=Han}$", "λ字", "a字"),
         (r"^(?<year>\d{4})-\k<year>$", "2027-2027", "2027-2028"),
+        (r"^\p{sc=Latn}\p{Nonspacing_Mark}\p{LC}\p{Any}$", "e\u0301a😀", "e\u0301字😀"),
+        (r"^\p{White_Space}\P{White_Space}\p{ASCII_Hex_Digit}$", "\tgF", "\t\u2003F"),
+        (r"^\p{ID_Start}\p{ID_Continue}*$", "é_1", "1a"),
         (r"(?<!a)(?<=b)c", "bc", "ac"),
         (r"^\d+$", "12", "١٢"),
         (r"^[a-z]+$", "abc", "abc\n"),
@@ -91,13 +100,33 @@ def test_a_pydantic_field_with_a_unicode_property():
         ({"items": {"$ref": "#n"}, "definitions": {"n": {"$id": "#n", **INTEGER}}}, [1], ["a"]),
         ({"type": "string", "enum": ["a"], "nullable": True}, None, "b"),
         ({"allOf": [INTEGER], "nullable": True}, None, "b"),
+        ({"minimum": 0, "exclusiveMinimum": True}, 1, 0),
+        ({"properties": {"a": {"required": True}}}, {"a": 1}, {}),
+        ({"prefixItems": [TEXT], "items": False}, ["a"], ["a", "b"]),
+        ({**TEXT, "description": None, "enum": None, "maxLength": None, "examples": "a"}, "b", 1),
+        ({"type": ["object", "object"], "properties": [], "required": ["a", "a"]}, {"a": 1}, {}),
+        ({"const": None, "default": None, "required": None}, None, 1),
     ],
 )
 def test_older_spellings(schema, good, bad, draft):
     tool = tool_for(schema, **draft)
     check(tool, good, bad)
-    if not draft:
-        Draft202012Validator.check_schema(tool.schema)
+    validator_for(tool.schema).check_schema(tool.schema)
+    exported = to_anthropic(registry_of(tool))[0]["input_schema"]
+    Draft202012Validator.check_schema(exported)
+    assert [Draft202012Validator(exported).is_valid({"v": value}) for value in (good, bad)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("duration", "P1Y2M", "P2M1Y"),
+        ("duration", "P6M3DT2H", "P1YT"),
+        ("date-time", "2016-12-31T23:59:60Z", "2016-12-31T23:58:60Z"),
+    ],
+)
+def test_a_format_allows_what_only_pythons_types_could_not_hold(name, good, bad):
+    check(tool_for({**TEXT, "format": name}), good, bad)
 
 
 def test_definitions_where_openapi_keeps_them():
@@ -108,7 +137,7 @@ def test_definitions_where_openapi_keeps_them():
 
 def test_a_schema_that_cannot_be_described_is_refused_at_once():
     with pytest.raises(ValueError, match="not valid"):
-        tool_for({"prefixItems": 1}, **DRAFT_7)
+        tool_for({"dependentRequired": 1, "dependencies": {"a": ["b"]}}, **DRAFT_7)
 
 
 def test_spellings_of_the_first_drafts():

@@ -1,7 +1,7 @@
 """JSON Schema as plain alternatives, values as JSON, and both in words."""
 
 from ._describe import heading, kind, listed_text, one_line, outline, unwrapped
-from ._drafts import rewritten, subschemas, upgraded, with_null, with_upgraded_references
+from ._drafts import rewritten, subschemas, tidied, upgraded, with_null, with_upgraded_references
 from ._faults import (
     ArgumentError,
     Fault,
@@ -56,6 +56,7 @@ __all__ = [
     "shown",
     "subschemas",
     "suggestion",
+    "tidied",
     "to_json",
     "unknown",
     "unwrapped",

@@ -16,6 +16,13 @@ _HOLD_NAMED_SCHEMAS = {
     "schemas",
 }
 _ANNOTATIONS = ("description", "title", "default")
+_NEVER_NULL = {
+    *_HOLD_SCHEMAS,
+    *_HOLD_NAMED_SCHEMAS,
+    *("$ref", "$id", "$schema", "type", "enum", "required", "description", "title", "examples", "format", "pattern"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"),
+    *("minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties", "deprecated", "readOnly", "writeOnly"),
+}
 
 
 def subschemas(schema: Schema) -> Iterator[Schema]:
@@ -64,6 +71,20 @@ def upgraded(schema: Schema) -> Schema:
         if marked and isinstance(listed := new.get("required", []), list):
             new["required"] = [*listed, *(name for name in marked if name not in listed)]
     return with_null(schema if new == schema else new)
+
+
+def tidied(schema: Schema) -> Schema:
+    """Mends what a server's serializer does to a schema, where no draft allows it and only one thing can be meant."""
+    new = {key: value for key, value in schema.items() if value is not None or key not in _NEVER_NULL}
+    for key in new.keys() & _HOLD_NAMED_SCHEMAS:
+        if new[key] == []:  # PHP's empty map
+            new[key] = {}
+    for key in ("required", "type"):
+        if isinstance(names := new.get(key), list) and all(isinstance(name, str) for name in names):
+            new[key] = list(dict.fromkeys(names))
+    if not isinstance(new.get("examples", []), list):
+        new["examples"] = [new["examples"]]
+    return new
 
 
 def with_upgraded_references(schema: Schema) -> Schema:

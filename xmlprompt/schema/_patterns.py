@@ -9,11 +9,26 @@ _PAIR = r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
 _ESCAPE = rf"{_PAIR}|\\[pPu]\{{[^}}]*\}}|\\[pP][A-Z]|\\k<\w+>|\\c[A-Za-z]|\\."
 # `[^]` is any character, unless a later `]` shows that Python's reading was meant, as in `[^]]`.
 _SET = r"\[\^?\](?:\\.|[^\\\[\]])*+\]|\[(?:\\.|[^\\\]])*+\]"
-_ABBREVIATIONS = {
-    **{"letter": "L", "alphabetic": "L", "alpha": "L", "uppercaseletter": "Lu", "lowercaseletter": "Ll"},
-    **{"uppercase": "Lu", "lowercase": "Ll", "mark": "M", "number": "N", "decimalnumber": "Nd", "digit": "Nd"},
-    **{"punctuation": "P", "punct": "P", "symbol": "S", "currencysymbol": "Sc", "separator": "Z"},
-    **{"spaceseparator": "Zs", "other": "C", "control": "Cc"},
+# Each property's names, and the general categories that it consists of.
+_PROPERTIES = """
+    letter,alphabetic,alpha=L casedletter,lc=Lu+Ll+Lt uppercaseletter,uppercase,upper=Lu titlecaseletter=Lt
+    lowercaseletter,lowercase,lower=Ll modifierletter=Lm otherletter=Lo mark,combiningmark=M nonspacingmark=Mn
+    spacingmark=Mc enclosingmark=Me number=N decimalnumber,digit=Nd letternumber=Nl othernumber=No
+    punctuation,punct=P connectorpunctuation=Pc dashpunctuation=Pd openpunctuation=Ps closepunctuation=Pe
+    initialpunctuation=Pi finalpunctuation=Pf otherpunctuation=Po symbol=S mathsymbol=Sm currencysymbol=Sc
+    modifiersymbol=Sk othersymbol=So separator=Z spaceseparator=Zs lineseparator=Zl paragraphseparator=Zp other=C
+    control,cntrl=Cc format=Cf surrogate=Cs privateuse=Co unassigned=Cn any=C+L+M+N+P+S+Z
+    idstart,xidstart=L+Nl idcontinue,xidcontinue=L+Nl+Mn+Mc+Nd+Pc
+"""
+_CATEGORIES = {
+    name: categories.split("+")
+    for names, categories in (entry.split("=") for entry in _PROPERTIES.split())
+    for name in names.split(",")
+}
+# A script's code, and the word for it in the names of its letters.
+_SCRIPTS = {
+    **{"Han": "CJK", "Hani": "CJK", "Latn": "LATIN", "Grek": "GREEK", "Cyrl": "CYRILLIC", "Arab": "ARABIC"},
+    **{"Hebr": "HEBREW", "Hira": "HIRAGANA", "Kana": "KATAKANA", "Hang": "HANGUL", "Deva": "DEVANAGARI"},
 }
 _SHORTHANDS = {r"\d": "0-9", r"\D": r"\x00-/:-\U0010ffff", r"\s": r"\s\ufeff"}
 
@@ -86,13 +101,18 @@ def _property(name: str, *, is_negated: bool) -> str:
 def _ranges(name: str) -> list[range]:
     import unicodedata
 
-    category = _ABBREVIATIONS.get(name.lower().replace("_", ""), name)
-    if re.fullmatch("[CLMNPSZ][a-z]?", category):
-        return [codes for each, codes in _categories() if each.startswith(category)]
+    plain_name = name.lower().replace("_", "")
+    if plain_name in _CATEGORIES or re.fullmatch("[CLMNPSZ][a-z]?", name):
+        wanted = tuple(_CATEGORIES.get(plain_name, [name]))
+        return [codes for each, codes in _categories() if each.startswith(wanted)]
+    if plain_name == "whitespace":
+        return sorted([range(9, 14), range(0x85, 0x86), *_ranges("Z")], key=lambda each: each.start)
+    if plain_name in ("asciihexdigit", "ahex"):
+        return [range(0x30, 0x3A), range(0x41, 0x47), range(0x61, 0x67)]
     if name == "ASCII":
         return [range(128)]
     # Python has no table of scripts, but the name of a script's letter holds the name of the script.
-    script = f" {'CJK' if name == 'Han' else name.upper().replace('_', ' ')} "
+    script = f" {_SCRIPTS.get(name) or name.upper().replace('_', ' ')} "
     letters = (code for each, codes in _categories() if each[0] in "LM" for code in codes)
     members = (code for code in letters if script in f" {unicodedata.name(chr(code), '')}")
     runs = ([code for _, code in run] for _, run in groupby(enumerate(members), lambda pair: pair[1] - pair[0]))

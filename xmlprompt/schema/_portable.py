@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
+from ._drafts import rewritten, upgraded, with_upgraded_references
 from ._faults import path_text
 from ._json import dumps
 from ._shape import Schema, Shape, json_type
@@ -23,11 +24,6 @@ ANTHROPIC = Provider("Anthropic", 128, {"default"}, {*_FORMATS, "uri"})
 _OPENAI_MAXIMA = {"properties": 5000, "levels of objects": 10, "enum values": 1000}
 _REBUILT = {"type", "description", "enum", "const", "properties", "required", "additionalProperties", "items"}
 _NULL = {"type": "null"}
-_HOLD_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
-_HOLD_SCHEMAS = {
-    *("items", "prefixItems", "contains", "additionalProperties", "propertyNames", "unevaluatedProperties"),
-    *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
-}
 
 
 def object_root(schema: Schema, *, merge_forms: bool = False) -> Schema:
@@ -53,29 +49,20 @@ def _in_any_form(shape: Shape, name: str) -> Schema:
     return forms[0] if len(forms) == 1 else {"anyOf": forms}
 
 
-def portable(schema: Any) -> Any:
+def portable(schema: Schema) -> Schema:
     """A copy in the spelling that both providers take: draft 2020-12, with `items` on every array."""
-    if not isinstance(schema, dict):
-        return schema
-    copy = {key: value for key, value in schema.items() if key != "$schema"}
-    if isinstance(copy.get("items"), list):
-        copy["prefixItems"], copy["items"] = copy["items"], copy.pop("additionalItems", {})
-    for name, demand in copy.pop("dependencies", {}).items():
-        keyword = "dependentRequired" if isinstance(demand, list) else "dependentSchemas"
-        copy[keyword] = {**copy.get(keyword, {}), name: demand}
-    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-        if isinstance(copy.get(exclusive), bool) and copy.pop(exclusive) and bound in copy:
-            copy[exclusive] = copy.pop(bound)
+    copy: Schema = rewritten(schema, _portable_keywords)
+    return copy
+
+
+def _portable_keywords(schema: Schema) -> Schema:
+    copy = {key: value for key, value in with_upgraded_references(upgraded(schema)).items() if key != "$schema"}
     types = copy.get("type")
     if "array" in (types if isinstance(types, list) else [types]) and not isinstance(copy.get("items"), dict):
         if copy.get("items") is False:
-            copy.setdefault("maxItems", len(copy.get("prefixItems", ())))
+            fixed = len(copy.get("prefixItems", ()))
+            copy["maxItems"] = min(fixed, copy.get("maxItems", fixed))
         copy["items"] = {}
-    for key, value in copy.items():
-        if key in _HOLD_NAMED_SCHEMAS:
-            copy[key] = {name: portable(each) for name, each in value.items()}
-        elif key in _HOLD_SCHEMAS:
-            copy[key] = [*map(portable, value)] if isinstance(value, list) else portable(value)
     return copy
 
 

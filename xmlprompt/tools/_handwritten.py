@@ -19,6 +19,7 @@ from ..schema import (
     outline,
     rewritten,
     subschemas,
+    tidied,
     upgraded,
     with_null,
     with_upgraded_references,
@@ -43,11 +44,7 @@ def handwritten_codec(source: Schema | str) -> Codec:
 
 def _codec(written: Any) -> Codec:
     written = {} if written is True else written
-    draft: Any = validators.validator_for(written if isinstance(written, dict) else {}, Draft202012Validator)
-    if draft is Draft202012Validator:
-        schema = rewritten(written, lambda part: with_upgraded_references(upgraded(part)))
-    else:
-        schema = rewritten(written, with_null)
+    draft, schema = _in_its_draft(rewritten(written, tidied))
     draft.check_schema(schema, format_checker=None)  # its check of patterns knows only Python's
     judged = rewritten(schema, _for_jsonschema)
     if isinstance(judged, dict):
@@ -67,8 +64,26 @@ def _codec(written: Any) -> Codec:
 
     outline(Shape(schema).options)  # so that a schema that can't be described fails now, and not in every listing
     # Providers refuse the spellings that the draft does not allow, so those are published upgraded.
-    is_valid_as_written = schema == written or draft(draft.META_SCHEMA).is_valid(written)
+    is_valid_as_written = schema == written or (
+        schema.get("$schema") == written.get("$schema") and draft(draft.META_SCHEMA).is_valid(written)
+    )
     return Codec(written if is_valid_as_written else schema, decode)
+
+
+def _in_its_draft(written: Any) -> tuple[Any, Any]:
+    """The draft that judges a schema, and the schema in that draft's spelling."""
+    draft: Any = validators.validator_for(written if isinstance(written, dict) else {}, Draft202012Validator)
+    if draft is not Draft202012Validator:
+        schema = rewritten(written, with_null)
+        if draft(draft.META_SCHEMA).is_valid(schema) and not _has_prefix_items(schema):
+            return draft, schema
+        # Servers put one `$schema` on all their tools, whichever draft's spelling these have.
+        written = {key: value for key, value in written.items() if key != "$schema"}
+    return Draft202012Validator, rewritten(written, lambda part: with_upgraded_references(upgraded(part)))
+
+
+def _has_prefix_items(schema: Schema) -> bool:
+    return "prefixItems" in schema or any(map(_has_prefix_items, subschemas(schema)))
 
 
 def _for_jsonschema(schema: Schema) -> Schema:

@@ -29,12 +29,20 @@ from ._scalars import SCALARS, choice_key
 
 _FORMATS = FormatChecker()
 _FORMATS.checks("regex", ValueError)(lambda value: not isinstance(value, str) or bool(compiled_pattern(value)))
+_DECODERS = {codec.schema.get("format"): codec.decode for codec in SCALARS.values()}
+
+
+def _is_time(format_name: str, value: Any) -> bool:
+    """The handler gets the text, so it may have what Python's types can't hold: a leap second, years or months."""
+    if isinstance(value, str):
+        text = re.sub(r"(?i)^P(?:\d+Y(?:\d+M)?|\d+M)(?:\d+D)?", "P1D", value)
+        _DECODERS[format_name](re.sub(r"(?<=\d:59:)60", "59", text))
+    return True
+
+
 # jsonschema checks times and durations only with packages that we don't require.
-for _codec in SCALARS.values():
-    if _codec.schema.get("format") in ("time", "date-time", "duration"):
-        _FORMATS.checks(_codec.schema["format"], ArgumentError)(
-            lambda value, decode=_codec.decode: not isinstance(value, str) or decode(value) is not None
-        )
+for _name in ("time", "date-time", "duration"):
+    _FORMATS.checks(_name, ArgumentError)(partial(_is_time, _name))
 
 # The document, and the faults found so far for each reference and value.
 _this_call: ContextVar[tuple[Shape, dict[tuple[int, ...], list[Fault]]]] = ContextVar("this_call")
