@@ -8,7 +8,7 @@ from openai import OpenAI
 from openai.types.chat import ChatCompletion
 from openai.types.responses import Response
 
-from xmlprompt import Bridge
+from xmlprompt import Bridge, File, Registry
 from xmlprompt.export import read_calls, result_messages
 
 bridge, context = Bridge(native_loop.restaurant), {"guest": "g"}
@@ -90,3 +90,64 @@ def test_the_calls_of_an_unfinished_response_have_no_arguments():
     body["output"] = [{**item, "status": "incomplete"} for item in body["output"]]
     for response in (body, {**anthropic(), "stop_reason": None}):
         assert [call.arguments for call in read_calls(response)] == [None]
+
+
+def calls_in(body):
+    """The list of a body's calls, which the last item of each sample is, and the key of their ids."""
+    if "choices" in body:
+        return body["choices"][0]["message"]["tool_calls"], "id"
+    return (body["output"], "call_id") if "output" in body else (body["content"], "id")
+
+
+@pytest.mark.parametrize("as_object", [False, True])
+@pytest.mark.parametrize("given", [{}, "", None, "c1"], ids=["absent", "empty", "null", "shared"])
+@pytest.mark.parametrize(("make", "cls"), [(chat, ChatCompletion), (responses, Response), (anthropic, Message)])
+def test_each_call_gets_an_id_of_its_own_that_its_turn_and_its_result_share(make, cls, given, as_object):
+    body = make()
+    calls, key = calls_in(body)
+    calls.append(json.loads(json.dumps(calls[-1]).replace("19:30", "20:00")))
+    for call in calls[-2:]:
+        call.pop(key) if given == {} else call.update({key: given})
+    response = cls.construct(**body) if as_object else body
+    ids = [call.id for call in read_calls(response)]
+    assert all(ids) and len(set(ids)) == 2
+    turn = response.model_dump(exclude_unset=True, warnings=False) if as_object else response
+    assert [call[key] for call in calls_in(turn)[0][-2:]] == ids
+    outcome = bridge.handle(read_calls(response), context=context)
+    outcome = bridge.resume(outcome, dict(zip(ids, (True, False), strict=True)), context=context)
+    assert [result.ok for result in outcome.results] == [True, False]
+    assert all(call_id in str(result_messages(bridge, response, outcome)) for call_id in ids)
+
+
+def test_a_call_that_is_listed_twice_is_one_call():
+    body = chat()
+    calls, _ = calls_in(body)
+    calls.append(dict(calls[0]))
+    assert [call.id for call in read_calls(body)] == ["c1"]
+
+
+def test_the_files_in_a_result_are_sent_as_each_api_takes_them():
+    png, pdf, registry = File(b"\x89PNG"), File(b"%PDF-", name="a.pdf"), Registry()
+    registry.tool(lambda at, seats=None: {"plan": png, "menu": pdf}, name="book_table")
+    bridge = Bridge(registry)
+
+    def messages(response):
+        return result_messages(bridge, response, bridge.handle(read_calls(response)))
+
+    url, named = (
+        "data:image/png;base64,iVBORw==",
+        {"filename": "a.pdf", "file_data": "data:application/pdf;base64,JVBERi0="},
+    )
+    result, files = messages(chat())
+    assert (result["role"], files["role"]) == ("tool", "user") and "a.pdf" in result["content"]
+    assert files["content"][1:] == [{"type": "image_url", "image_url": {"url": url}}, {"type": "file", "file": named}]
+    assert messages(responses())[0]["output"] == [
+        {"type": "input_text", "text": result["content"]},
+        {"type": "input_image", "image_url": url, "detail": "auto"},
+        {"type": "input_file", **named},
+    ]
+    assert messages(anthropic())[0]["content"][0]["content"] == [
+        {"type": "text", "text": result["content"]},
+        {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "iVBORw=="}},
+        {"type": "document", "source": {"type": "base64", "media_type": "application/pdf", "data": "JVBERi0="}},
+    ]

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..bridge import Bridge, Outcome
+from ..bridge import Bridge, Outcome, for_model
+from ..files import File
 from ..messages import ToolCall
 from ..models import as_json, read_chat_completion, read_message, read_response
 
@@ -16,23 +17,39 @@ def read_calls(response: object) -> list[ToolCall]:
     """The calls in a Chat Completions, Responses or Anthropic response, unchecked, for `Bridge.handle`.
 
     The response is the SDK's object or its JSON. If it was cut off or refused, the bridge will refuse its calls.
-    A call that has no id is given one, in the response too, so that the turn matches its results when it goes back.
+    A call whose id is missing, or is that of another call, gets a new one. It is set in the response too, so that
+    the turn matches its results when it goes back.
     """
-    if _opened(response)[0] == "chat":
-        _fill_in_ids(response)
+    _make_ids_unique(response, _opened(response)[0])
     api, body = _opened(response)
     reply = _READERS[api](dict(body))
     # Arguments that were cut short can look whole.
     return [call if reply.finish == "stop" else replace(call, arguments=_NOT_WHOLE) for call in reply.calls]
 
 
-def _fill_in_ids(response: Any) -> None:
-    if isinstance(response, Mapping):
-        for call in response["choices"][0]["message"].get("tool_calls") or ():
-            call["id"] = call.get("id") or ToolCall("", {}).id
+def _make_ids_unique(response: Any, api: str) -> None:
+    if api == "chat":
+        calls = _fields(_fields(_fields(response)["choices"][0])["message"]).get("tool_calls") or []
     else:
-        for call in response.choices[0].message.tool_calls or ():
-            call.id = call.id or ToolCall("", {}).id
+        items = _fields(response)["output" if api == "responses" else "content"]
+        calls = [item for item in items if _fields(item).get("type") in ("function_call", "tool_use")]
+    key = "call_id" if api == "responses" else "id"
+    seen: dict[str, Any] = {}
+    for call in calls:
+        call_id, function = _fields(call).get(key), _fields(call).get("function")
+        # A server may list one call twice. The Chat reader takes that as one call, so it must keep its id.
+        if not call_id or (call_id in seen and (api != "chat" or seen[call_id] != function)):
+            call_id = ToolCall("", {}).id
+            if isinstance(call, dict):
+                call[key] = call_id
+            else:
+                setattr(call, key, call_id)
+        seen[call_id] = function
+
+
+def _fields(part: Any) -> Mapping[str, Any]:
+    """A part of a response, whether it is JSON or the SDK's object."""
+    return part if isinstance(part, Mapping) else vars(part)
 
 
 def result_messages(bridge: Bridge, response: object, outcome: Outcome) -> list[Any]:
@@ -40,16 +57,37 @@ def result_messages(bridge: Bridge, response: object, outcome: Outcome) -> list[
     if outcome.waiting:
         raise ValueError("Some calls wait for approval. Decide them with bridge.resume(), and pass its outcome.")
     api, _ = _opened(response)
-    results = [(result.call.id, bridge.result_json(result), result.ok) for result in outcome.results]
-    if api == "chat":
-        return [{"role": "tool", "tool_call_id": call_id, "content": text} for call_id, text, _ in results]
+    answers: list[Any] = []
+    shown: list[str | File] = []
+    for result in outcome.results:
+        call_id, text, files = result.call.id, bridge.result_json(result), for_model(result)[1].files
+        content = [_content_part(each, api) for each in (text, *files)] if files else text
+        if api == "chat":  # a tool's message holds only text here
+            answers.append({"role": "tool", "tool_call_id": call_id, "content": text})
+            shown += [f"The files in the result of {result.call.name}:", *files] if files else []
+        elif api == "responses":
+            answers.append({"type": "function_call_output", "call_id": call_id, "output": content})
+        else:
+            answers.append(
+                {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": not result.ok}
+            )
+    if shown:
+        answers.append({"role": "user", "content": [_content_part(each, api) for each in shown]})
+    return [{"role": "user", "content": answers}] if api == "anthropic" and answers else answers
+
+
+def _content_part(part: str | File, api: str) -> dict[str, Any]:
+    if isinstance(part, str):
+        return {"type": "input_text" if api == "responses" else "text", "text": part}
+    is_pdf = part.media_type == "application/pdf"
+    if api == "anthropic":
+        source = {"type": "base64", "media_type": part.media_type, "data": part.base64()}
+        return {"type": "document" if is_pdf else "image", "source": source}
+    url = f"data:{part.media_type};base64,{part.base64()}"
+    pdf = {"filename": part.name or "document.pdf", "file_data": url}
     if api == "responses":
-        return [{"type": "function_call_output", "call_id": call_id, "output": text} for call_id, text, _ in results]
-    blocks = [
-        {"type": "tool_result", "tool_use_id": call_id, "content": text, "is_error": not ok}
-        for call_id, text, ok in results
-    ]
-    return [{"role": "user", "content": blocks}] if blocks else []
+        return {"type": "input_file", **pdf} if is_pdf else {"type": "input_image", "image_url": url, "detail": "auto"}
+    return {"type": "file", "file": pdf} if is_pdf else {"type": "image_url", "image_url": {"url": url}}
 
 
 def _opened(response: Any) -> tuple[str, Mapping[str, Any]]:
