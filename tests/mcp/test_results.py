@@ -9,8 +9,9 @@ import pytest
 from mcp import MCPError, types
 from mcp.server import MCPServer, Server
 
-from xmlprompt import Bridge, File, ToolCall, ToolError
+from xmlprompt import Bridge, Chat, File, ToolCall, ToolError
 from xmlprompt.mcp import connect
+from xmlprompt.models import Model, Reply
 
 PNG, PDF = File(b"\x89PNG picture"), File(b"%PDF-1.7", name="a b.pdf")
 # A server without the SDK, which would refuse to send what is malformed. Its argument is the result of each method.
@@ -122,10 +123,45 @@ def test_content_that_is_no_file_becomes_a_note():
         image() | {"data": "é"},
         {"type": "audio", "data": "AAAA", "mime_type": "audio/wav"},
         {"type": "resource", "resource": {"uri": "file:///a.zip", "blob": "AAAA"}},
-        {"type": "resource_link", "uri": "file:///a.png", "name": "a"},
+        {"type": "resource_link", "uri": "file:///a.png", "name": "Plan", "description": "The ground floor"},
     ]
-    notes = ["image, not shown"] * 2 + ["audio, not shown", "resource: file:///a.zip", "resource_link: file:///a.png"]
+    notes = ["image, not shown"] * 2 + ["audio, not shown", "resource: file:///a.zip, not shown"]
+    notes.append("resource_link: file:///a.png, Plan, The ground floor")
     assert result_of(*blocks)[2].splitlines() == [f"[{note}]" for note in notes]
+
+
+def test_an_image_that_comes_as_a_data_url():
+    assert result_of(image() | {"data": f"data:image/png;base64,{PNG.base64()}"})[2] == PNG
+
+
+@pytest.mark.parametrize("mime_type", ["text/csv; charset=utf-8", "application/json", "application/ld+json"])
+def test_text_that_comes_as_a_blob_is_decoded(mime_type):
+    resource = {"uri": "file:///a", "blob": b64encode('"café"'.encode()).decode(), "mime_type": mime_type}
+    assert result_of({"type": "resource", "resource": resource})[2] == '"café"'
+
+
+def test_base64_that_is_not_shown_as_a_block_is_not_shown_in_the_structured_content_either():
+    audio = {"type": "audio", "data": "AAAA", "mime_type": "audio/wav"}
+    assert result_of(audio, structured_content={"sound": "AAAA"}) == (True, "", {"sound": "[audio, not shown]"})
+    private = image(annotations={"audience": ["user"]})
+    assert result_of(private, structured_content={"shot": PNG.base64()})[2] == {
+        "shot": "[image for the user only, not shown]"
+    }
+
+
+def test_a_servers_image_reaches_the_model_and_survives_saving():
+    class Seeing(Model):
+        native = takes_files = True
+
+        def respond(self, request):
+            seen.append([file for part in request.messages[-1].parts for file in getattr(part, "files", ())])
+            yield Reply("Seen.") if seen[-1] else Reply("", calls=(ToolCall("ask", {}),))
+
+    seen = []
+    with connect(answering(text("The logo:"), image())) as remote:
+        chat = Chat(Seeing(), Bridge(remote))
+        assert chat.send("Show it.").text == "Seen."
+    assert seen == [[], [PNG]] and PNG.base64() in chat.save()
 
 
 def test_one_malformed_tool_or_block_does_not_cost_the_rest(caplog):

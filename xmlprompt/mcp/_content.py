@@ -1,6 +1,7 @@
 """From the content of a server's answer to a `ToolResult`."""
 
 import json
+import re
 from base64 import b64decode
 from contextlib import suppress
 from itertools import groupby
@@ -25,7 +26,8 @@ def read_result(result: Any) -> ToolResult:
             return ToolResult(data=_sole(_with_texts_joined(parts)) if parts else "")
         data, repeats = [part for part in parts if isinstance(part, File)], set()
     else:
-        data, repeats = _with_files(structured, [part for part in parts if isinstance(part, File)]), _forms(structured)
+        data, placed = _with_decoded(structured, list(zip(map(_encoded, result.content), parts, strict=True)))
+        repeats = _forms(structured) | {_canonical(part) for part in placed if isinstance(part, str)}
     message = "\n".join(part for part in parts if isinstance(part, str) and _canonical(part) not in repeats)
     if result.is_error:
         return failure(message or "The tool failed.", _sole(data) if data else None)
@@ -48,10 +50,21 @@ def _part_of(block: Any) -> str | File:
     if hasattr(inner, "text"):
         return str(inner.text)
     uri = str(getattr(inner, "uri", ""))
-    if encoded := getattr(inner, "data", None) or getattr(inner, "blob", None):
-        with suppress(ValueError):  # the bytes tell the type, since a provider refuses a file whose label is wrong
-            return File(b64decode(encoded), name=unquote(urlsplit(uri).path.rpartition("/")[2]))
-    return f"[{block.type}: {uri}]" if uri else f"[{block.type}, not shown]"
+    if encoded := _encoded(block):
+        with suppress(ValueError):
+            data = b64decode(encoded.rpartition(",")[2])  # some servers send a whole data: URL
+            if re.search(r"^text/|[/+](json|xml|yaml)\b", inner.mime_type or "") and block.type == "resource":
+                return data.decode()
+            # The bytes tell the type, since a provider refuses a file whose label is wrong.
+            return File(data, name=unquote(urlsplit(uri).path.rpartition("/")[2]))
+    if block.type == "resource_link":
+        return f"[resource_link: {', '.join(filter(None, [uri, block.name, block.description]))}]"
+    return f"[{block.type}: {uri}, not shown]" if uri else f"[{block.type}, not shown]"
+
+
+def _encoded(block: Any) -> str:
+    """A block's base64, if it has any."""
+    return getattr(block, "data", None) or getattr(getattr(block, "resource", None), "blob", "")
 
 
 def _with_texts_joined(parts: list[Any]) -> list[str | File]:
@@ -62,9 +75,9 @@ def _with_texts_joined(parts: list[Any]) -> list[str | File]:
     return joined
 
 
-def _with_files(structured: Any, files: list[File]) -> list[Any]:
-    """The structured content, with each file in place of its base64. The files that it does not hold follow it."""
-    by_text, placed = {file.base64(): file for file in files}, set()
+def _with_decoded(structured: Any, blocks: list[tuple[str, str | File]]) -> tuple[list[Any], set[str | File]]:
+    """The structured content with each block's part in place of its base64, then the other files; and those placed."""
+    by_text, placed = {encoded: part for encoded, part in blocks if encoded}, set()
 
     def place(value: Any) -> Any:
         if isinstance(value, dict):
@@ -76,7 +89,7 @@ def _with_files(structured: Any, files: list[File]) -> list[Any]:
             return by_text[value]
         return value
 
-    return [place(structured), *(file for file in files if file not in placed)]
+    return [place(structured), *(part for _, part in blocks if isinstance(part, File) and part not in placed)], placed
 
 
 def _forms(structured: Any) -> set[str]:
