@@ -61,7 +61,7 @@ def result_messages(bridge: Bridge, response: object, outcome: Outcome) -> list[
     shown: list[str | File] = []
     for result in outcome.results:
         call_id, text, files = result.call.id, bridge.result_json(result), for_model(result)[1].files
-        content = [_content_part(each, api) for each in (text, *files)] if files else text
+        content = [_content_part(text, api), *(_content_part(file, api) for file in files)] if files else text
         if api == "chat":  # a tool's message holds only text here
             answers.append({"role": "tool", "tool_call_id": call_id, "content": text})
             shown += [f"The files in the result of {result.call.name}:", *files] if files else []
