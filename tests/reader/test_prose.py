@@ -75,6 +75,7 @@ def test_an_example_of_a_call(words):
         "analysis of the data shows a rise.",
         "analysisResults is a variable.",
         "all\nof it",
+        "thought\nthrough\ntough",
         "Thought: maybe not.",
         "Final Answer: 42",
         "Action: call the bank\nAction Input: none",

@@ -76,6 +76,19 @@ def test_a_closer_that_may_only_be_mentioned_still_stops_the_calls_before_it(end
     assert handled(f"Maybe:\n{TAUGHT_DRAFT}\n{ending}")[0] == []
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "thought\n%call:track_parcel{number:0042}",
+        'analysis%assistantcommentary to=functions.track_parcel{"number": "0042"}',
+        'analysis%assistantanalysis to=functions.track_parcel json{"number": "0042"}',
+    ],
+)
+def test_reasoning_that_lost_its_special_tokens_ends_at_the_last_calls(form):
+    ran, outcome = handled(form.replace("%", f"Maybe:\n{TAUGHT_DRAFT}\nNo."))
+    assert (ran, outcome.text) == ([MEANT], "")
+
+
 def test_a_closer_in_backticks_does_not_end_reasoning():
     ran, outcome = handled(f"<think>I end with `</think>`. Maybe:\n{TAUGHT_DRAFT}\n</think>Which one?")
     assert (ran, outcome.text) == ([], "Which one?")

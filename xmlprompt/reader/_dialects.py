@@ -98,6 +98,7 @@ DIALECTS = (
         endings=("<turn|>",),
         quotes=('<|"|>',),
     ),
+    Dialect("Gemma 4", calls=("call:{name}{json}",), reasoning=("thought\n",), needs_tools=True),  # tokens stripped
     Dialect(
         "GigaChat",
         calls=("<|function_call|>", "<|message_sep|> function call<|role_sep|>", "function call{json}"),
@@ -137,11 +138,13 @@ DIALECTS = (
         "gpt-oss without its special tokens",
         calls=(
             "assistantcommentary to=functions.{name} json{json}",
+            "assistantcommentary to=functions.{name}{json}",
+            "assistantanalysis to=functions.{name} json{json}",
             "assistant to=functions.{name}commentary json{json}",
             "commentary to=functions.{name} json{json}",
             "to=functions.{name}commentary json{json}",
         ),
-        reasoning=("analysis", "assistantcommentary", "assistant to=", "assistantfinal"),
+        reasoning=("analysis", "assistantcommentary", "assistantanalysis to=", "assistant to=", "assistantfinal"),
         answer=("assistantfinal",),
     ),
     Dialect(

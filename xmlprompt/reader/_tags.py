@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ._literals import SPACE, Text, Unfit, skip
-from ._markers import BAR, TAG_START, Kind, classify_tag
+from ._markers import BAR, TAG_START, Kind, classify_tag, landmark_at
 
 _TAG = re.compile(rf"""{TAG_START}{BAR}?(?P<rest>(?:=\s*+"[^"]*+"|=\s*+'[^']*+'|[^<>"'])*+)>""")
 _UNQUOTED = r"""[^\s"']++(?: ++(?![\w.:-]++\s*+=)[^\s"'=]++)*+"""
@@ -71,9 +71,10 @@ class Tags:
 
     def end_of_closers(self, at: int, most: int = 6) -> int:
         """Where the closing tags and endings stop that follow this point, if any do."""
-        tag = self.at(skip(SPACE, self.text, at))
-        if most and tag and (tag.closing or tag.kind == "ending"):
-            return self.end_of_closers(tag.end, most - 1)
+        start = skip(SPACE, self.text, at)
+        marker = self.at(start) or landmark_at(self.text, start)  # not every family's look like tags
+        if most and marker and (marker.closing or marker.kind == "ending"):
+            return self.end_of_closers(marker.end, most - 1)
         return at
 
     def after_closers(self, at: int) -> int:
