@@ -1,7 +1,7 @@
-"""Fuzz the reader with mangled replies. Usage: python benchmarks/fuzz.py [CPU_SECONDS] [SEED]
+"""Fuzz the reader with mangled replies. Usage: python benchmarks/fuzz.py [SECONDS] [SEED]
 
-For each reply it checks that nothing raises, that every call that runs fits its schema, that the user sees the same
-however the reply is split into pieces, and that this is the text of the whole reply.
+For each reply it checks that nothing raises, that every call that runs fits its schema, that none runs if the reply
+is put inside reasoning, and that however it is split into pieces, the user sees the text of the whole reply.
 """
 
 import json
@@ -9,6 +9,7 @@ import random
 import re
 import sys
 import time
+import traceback
 from collections import Counter
 from pathlib import Path
 
@@ -19,24 +20,8 @@ from xmlprompt.reader import StreamFilter, read
 
 FIXTURES = Path(__file__).parent.parent / "tests" / "fixtures"
 ODD_PIECES = [
-    *(
-        "`",
-        "``",
-        "```",
-        "```json\n",
-        "\n```\n",
-        "~~~\n",
-        "\n> ",
-        '"',
-        "'",
-        "\\",
-        "\r\n",
-        "\r",
-        "\ufeff",
-        "\n",
-        " ",
-        ". ",
-    ),
+    *("`", "``", "```", "```json\n", "\n```\n", "~~~\n", "\n> ", '"', "'", "\\", "\r\n", "\r", "\ufeff", "\n", " "),
+    *(". ", ": ", "| ", " is ", " tags ", "For example: ", "\n\n    ", "thought\n", "\u597d", "<|im_end|>", "[e~["),
     *("<", "<s>", "<b>", "[", "]", "[]", "{", "}", "(", "|", " and ", "Say ", "<think>", "</think>", "</think>\n"),
     *("Result: {", 'Result of x:\n{"success": true}\n', "\nObservation: ", "<tool_response>", "<result>", "<tools>"),
     *("|CallToolBridgeFunction|track_parcel|", "<list_alarms/>", " " * 120, "`" * 50, "word " * 120),
@@ -94,6 +79,9 @@ class Fuzzer:
             (seen,) = shown
             follows_reasoning = REASONING_CLOSER.search(reply) and (not text or seen.endswith("\n\n" + text))
             assert seen == text or follows_reasoning, f"{seen!r} was shown for {text!r}"
+        if "inner_suffix" not in reply:
+            drafted = read(f"<|inner_prefix|>Hm. {reply}\n<|inner_suffix|>Done.", self.tools, self.limits)
+            assert (drafted.attempts, drafted.text) == ([], "Done."), "reasoning does not hold it"
         self.counts.update(replies=1, calls=len(self.received))
 
     def check_one(self):
@@ -106,11 +94,17 @@ class Fuzzer:
 
 
 def main(seconds="600", seed="0"):
-    fuzzer = Fuzzer(int(seed))
-    while time.process_time() < float(seconds):
-        fuzzer.check_one()
-    print(f"{fuzzer.counts['replies']:,} replies, {fuzzer.counts['calls']:,} calls run, no fault")
+    fuzzer, faults, end = Fuzzer(int(seed)), 0, time.monotonic() + float(seconds)
+    while time.monotonic() < end:
+        try:
+            fuzzer.check_one()
+        except Exception:
+            faults += 1
+            traceback.print_exc()
+    print(f"{fuzzer.counts['replies']:,} replies passed, {fuzzer.counts['calls']:,} calls ran, {faults:,} faults")
+    print(f"{time.process_time():.0f} seconds of processor time")
+    return 1 if faults else 0
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    sys.exit(main(*sys.argv[1:]))
