@@ -202,6 +202,8 @@ class _Reader(Scanner):
         before = self.text[max(self.at - 20, 0) : self.at]
         if _INDENTED_CODE.search(before):
             return bool(_NEXT_PARAGRAPH.match(self.text, end))
+        if before.endswith("**") and self.text.startswith("**", end):
+            end += 2  # bold type alone makes no sentence
         return self._is_mention(self.at, end) or (bool(_FOR_EXAMPLE.search(before)) and self._sentence_goes_on(end))
 
     def _kept_as_talk(self, landmark: Landmark, tag: Tag | None, error: Broken) -> bool:
