@@ -83,7 +83,8 @@ class Loop:
         list_tools = partial(options.listed_tools, callable_tools, self._messages)
         # An app's own ranking may wait for a server, which must not hold up an event loop.
         request = self._request(list_tools() if options.rank is None else (yield Work(list_tools)), may_call)
-        shown, partial_json = StreamFilter(tools), self.typed and PartialJson(self.typed.partial_value)
+        shown = StreamFilter(None if self.sender.streaming == "no" else tools)  # many names are slow to prepare
+        partial_json = self.typed and PartialJson(self.typed.partial_value)
 
         def on_piece(piece: str) -> Iterator[str | Partial]:
             yield from filter(None, [shown.feed(piece), partial_json and partial_json.feed(piece)])
