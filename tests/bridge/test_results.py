@@ -233,3 +233,18 @@ def test_a_part_that_cannot_be_read_does_not_cost_the_rest(caplog):
     }
     assert caplog.text.count("ZeroDivisionError") == 2
     assert json.loads(line_for(Stored())) == {"success": True, "message": "Its data could not be shown."}
+
+
+def test_a_tool_that_is_an_endless_generator_ends():
+    registry = Registry()
+    registry.tool(lambda: (n for n in itertools.count()), name="count")
+    outcome = Bridge(registry).handle("count()")
+    assert outcome.results[0].data[:3] == [0, 1, 2]
+    assert "[cut: more items were not read]" in outcome.feedback
+
+
+def test_a_tool_that_is_a_generator_fails_when_its_body_does():
+    registry = Registry()
+    registry.tool(lambda: (1 / n for n in (1, 0)), name="divide")
+    (result,) = Bridge(registry).handle("divide()").results
+    assert (result.ok, type(result.error)) == (False, ZeroDivisionError)

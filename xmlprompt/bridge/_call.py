@@ -140,10 +140,10 @@ class CallState:
 
     def _finish(self, value: Any) -> None:
         result = value if isinstance(value, ToolResult) else ToolResult(data=value)
-        data = list(result.data) if isinstance(result.data, Iterator) else result.data
+        data, output = _drawn(result.data) if isinstance(result.data, Iterator) else (result.data, None)
         result = replace(result, call=self.call, data=data, message=str(result.message), ok=bool(result.ok))
         try:
-            self.output = _output(data)
+            self.output = output or _output(data)
         except Exception as error:
             # The tool's work is done, so reporting a failure would invite a second run.
             log.exception("The result of %s has no JSON form", self.call.name)
@@ -164,6 +164,25 @@ def for_model(result: ToolResult) -> tuple[str, Output]:
     """A result's message and output. Those of a call are remembered, since a generator can be read only once."""
     known: tuple[str, Output] | None = vars(result).get("_for_model")
     return known or (result.message, Output() if result.error else _output(result.data))
+
+
+def _drawn(source: Iterator[Any]) -> tuple[list[Any], Output]:
+    """A generator's items, up to the limit on results, and their output. If it raises, the tool has failed."""
+    items: list[Any] = []
+    errors: list[Exception] = []
+
+    def recorded() -> Iterator[Any]:
+        try:
+            for item in source:
+                items.append(item)
+                yield item
+        except Exception as error:
+            errors.append(error)
+
+    output = _output(recorded())
+    if errors:
+        raise errors[0]
+    return items, output
 
 
 def _output(data: Any) -> Output:

@@ -60,6 +60,8 @@ def nearest(options: Options, value: Any) -> Options:
 
 
 def below(options: Options, step: str | int) -> Options:
+    if len(options) == 1:  # the usual case, in a fraction of the time
+        return child.options if (child := options[0].child(step)) else []
     children = filter(None, (option.child(step) for option in options))
     return list(dict.fromkeys(option for child in children for option in child.options))
 

@@ -7,7 +7,7 @@ from typing import Any
 from ..bridge import Bridge, Outcome, for_model
 from ..files import File
 from ..messages import ToolCall
-from ..models import as_json, read_chat_completion, read_message, read_response
+from ..models import Api, as_json, content_of, read_chat_completion, read_message, read_response
 
 _READERS = {"chat": read_chat_completion, "responses": read_response, "anthropic": read_message}
 _NOT_WHOLE: Any = None
@@ -61,7 +61,7 @@ def result_messages(bridge: Bridge, response: object, outcome: Outcome) -> list[
     shown: list[str | File] = []
     for result in outcome.results:
         call_id, text, files = result.call.id, bridge.result_json(result), for_model(result)[1].files
-        content = [_content_part(text, api), *(_content_part(file, api) for file in files)] if files else text
+        content = content_of([text, *files], api)
         if api == "chat":  # a tool's message holds only text here
             answers.append({"role": "tool", "tool_call_id": call_id, "content": text})
             shown += [f"The files in the result of {result.call.name}:", *files] if files else []
@@ -72,25 +72,11 @@ def result_messages(bridge: Bridge, response: object, outcome: Outcome) -> list[
                 {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": not result.ok}
             )
     if shown:
-        answers.append({"role": "user", "content": [_content_part(each, api) for each in shown]})
+        answers.append({"role": "user", "content": content_of(shown, api)})
     return [{"role": "user", "content": answers}] if api == "anthropic" and answers else answers
 
 
-def _content_part(part: str | File, api: str) -> dict[str, Any]:
-    if isinstance(part, str):
-        return {"type": "input_text" if api == "responses" else "text", "text": part}
-    is_pdf = part.media_type == "application/pdf"
-    if api == "anthropic":
-        source = {"type": "base64", "media_type": part.media_type, "data": part.base64()}
-        return {"type": "document" if is_pdf else "image", "source": source}
-    url = f"data:{part.media_type};base64,{part.base64()}"
-    pdf = {"filename": part.name or "document.pdf", "file_data": url}
-    if api == "responses":
-        return {"type": "input_file", **pdf} if is_pdf else {"type": "input_image", "image_url": url, "detail": "auto"}
-    return {"type": "file", "file": pdf} if is_pdf else {"type": "image_url", "image_url": {"url": url}}
-
-
-def _opened(response: Any) -> tuple[str, Mapping[str, Any]]:
+def _opened(response: Any) -> tuple[Api, Mapping[str, Any]]:
     """Which API a response is from, and its JSON."""
     body = as_json(response) if hasattr(response, "model_dump") else response
     if isinstance(body, Mapping):

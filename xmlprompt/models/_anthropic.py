@@ -6,11 +6,11 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
-from ..files import File
 from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, Usage
 from ..schema import ANTHROPIC
+from ._content import content_of
 from ._remote import Json, Quirks, RemoteModel, Stream, arguments_text, no_reply, strict_answer, unchecked_call
-from ._turns import alternating, as_blocks, content_of, for_provider, is_legal_id, legal_name, own_data, results_of
+from ._turns import alternating, as_blocks, for_provider, is_legal_id, legal_name, own_data, results_of
 
 # The API requires a limit. This is the highest that the SDK allows every model without streaming.
 _MAX_TOKENS = 8192
@@ -121,10 +121,10 @@ class AnthropicModel(RemoteModel):
                 for b in own.data["content"]
             ]
             return {"role": "assistant", "content": blocks, "bound_to": own.data["bound_to"]}
-        content = content_of(message.parts, "text", _file_block)
+        content = content_of(message.parts, "anthropic")
         blocks = [{"type": "tool_use", "id": c.id, "name": legal_name(c.name), "input": c.arguments} for c in calls]
         for result in results_of(message):
-            output = content_of([result.content, *result.files], "text", _file_block)
+            output = content_of([result.content, *result.files], "anthropic")
             blocks.append(
                 {"type": "tool_result", "tool_use_id": result.call_id, "content": output, "is_error": not result.ok}
             )
@@ -211,8 +211,3 @@ def _with_cache_marks(body: Json) -> Json:
         turn["content"] = marked(turn["content"])
     start = {key: marked(as_blocks(body[key])) for key in ("tools", "system") if body.get(key)}
     return {**body, **start, "messages": turns}
-
-
-def _file_block(file: File) -> Json:
-    source = {"type": "base64", "media_type": file.media_type, "data": file.base64()}
-    return {"type": "document" if file.media_type == "application/pdf" else "image", "source": source}

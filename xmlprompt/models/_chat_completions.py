@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..files import File
 from ..messages import ANY_PROVIDER, Finish, Message, Part, ProviderData, Reply, Request, ToolCall, Usage
 from ..schema import OPENAI
+from ._content import content_of
 from ._failures import BrokenOff
 from ._remote import Json, Quirks, RemoteModel, Stream, arguments_text, no_reply, strict_answer, unchecked_call
-from ._turns import alternating, content_of, data_url, for_provider, legal_name, merged, own_data, results_of
+from ._turns import alternating, for_provider, legal_name, merged, own_data, results_of
 
 _WHOLE_ENDINGS = ("stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "stop_sequence")
 _BROKEN_OFF = ("abort", "error", "insufficient_system_resource")
@@ -137,14 +137,14 @@ class OpenAIModel(OpenAISdkModel):
             for result in results:
                 files += [f"The files in the result of {result.name}:", *result.files] if result.files else []
             if files:
-                yield {"role": "user", "content": content_of(files, "text", _file_part)}
+                yield {"role": "user", "content": content_of(files, "chat")}
         elif own or message.calls:
             turn = own.data if own else self._foreign_turn(message)
             pairs = zip(turn.get("tool_calls", ()), message.calls, strict=False)
             calls = [{**written, "id": call.id} for written, call in pairs]
             yield {**turn, "tool_calls": calls} if calls else turn
         else:
-            yield {"role": message.role, "content": content_of(message.parts, "text", _file_part)}
+            yield {"role": message.role, "content": content_of(message.parts, "chat")}
 
     def _foreign_turn(self, message: Message) -> Json:
         """A turn with calls that another model made, with stand-ins for what this one would have attached."""
@@ -222,9 +222,3 @@ def _text_of(content: Any) -> str:
 
 def _written_call(name: str, arguments: Any) -> Json:
     return {"type": "function", "function": {"name": legal_name(name), "arguments": arguments_text(arguments)}}
-
-
-def _file_part(file: File) -> Json:
-    if file.media_type == "application/pdf":
-        return {"type": "file", "file": {"filename": file.name or "document.pdf", "file_data": data_url(file)}}
-    return {"type": "image_url", "image_url": {"url": data_url(file)}}

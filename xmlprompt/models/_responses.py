@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..files import File
 from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, Usage
 from ..schema import OPENAI
 from ._chat_completions import OpenAISdkModel
+from ._content import content_of
 from ._failures import BrokenOff
 from ._remote import Json, Quirks, Stream, arguments_text, no_reply, strict_answer, unchecked_call
-from ._turns import content_of, data_url, for_provider, is_legal_id, legal_name, own_data, results_of
+from ._turns import for_provider, is_legal_id, legal_name, own_data, results_of
 
 
 class _ResponsesStream(Stream):
@@ -72,12 +72,12 @@ class ResponsesModel(OpenAISdkModel):
                 is_call = item["type"] == "function_call"
                 yield _written_call(item, item["name"], item.get("arguments"), next(calls).id) if is_call else item
         else:
-            if content := content_of(message.parts, "input_text", _file_part):
+            if content := content_of(message.parts, "responses"):
                 is_users = message.role == "system" and not quirks.system_role
                 yield {"role": "user" if is_users else message.role, "content": content}
             yield from (_written_call({"type": "function_call"}, call.name, call.arguments, call.id) for call in calls)
             for result in results_of(message):
-                output = content_of([result.content, *result.files], "input_text", _file_part)
+                output = content_of([result.content, *result.files], "responses")
                 yield {"type": "function_call_output", "call_id": result.call_id, "output": output}
 
     def _answer_formats(self, request: Request) -> list[Json]:
@@ -126,9 +126,3 @@ def _usage(usage: Json) -> Usage:
 
 def _written_call(item: Json, name: str, arguments: object, call_id: str) -> Json:
     return {**item, "call_id": call_id, "name": legal_name(name), "arguments": arguments_text(arguments)}
-
-
-def _file_part(file: File) -> Json:
-    if file.media_type == "application/pdf":
-        return {"type": "input_file", "filename": file.name or "document.pdf", "file_data": data_url(file)}
-    return {"type": "input_image", "image_url": data_url(file), "detail": "auto"}

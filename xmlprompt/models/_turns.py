@@ -6,7 +6,6 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
-from ..files import File
 from ..messages import ANY_PROVIDER, Message, Part, ProviderData, ResultPart
 
 _NO_TEXT = "(no text)"
@@ -69,24 +68,6 @@ def _paired_results(message: Message, wire_ids: dict[str, str]) -> Iterator[Mess
 
 def results_of(message: Message) -> list[ResultPart]:
     return [part for part in message.parts if isinstance(part, ResultPart)]
-
-
-def content_of(parts: Iterable[Part], text_type: str, file_part: Callable[[File], Any]) -> Any:
-    """Text as one string or, with files among it, a list of the API's parts in the same order."""
-    pieces: list[str | File] = []
-    for part in parts:
-        if isinstance(part, str) and pieces and isinstance(pieces[-1], str):
-            pieces[-1] += part
-        elif isinstance(part, str | File):
-            pieces.append(part)
-    if not any(isinstance(piece, File) for piece in pieces):
-        return "".join(map(str, pieces))
-    filled = [piece for piece in pieces if isinstance(piece, File) or piece.strip()]
-    return [file_part(each) if isinstance(each, File) else {"type": text_type, "text": each} for each in filled]
-
-
-def data_url(file: File) -> str:
-    return f"data:{file.media_type};base64,{file.base64()}"
 
 
 def merged(messages: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
