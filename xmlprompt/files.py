@@ -11,8 +11,19 @@ _SIGNATURES = {
     "image/jpeg": rb"\xff\xd8\xff",
     "image/gif": rb"GIF8[79]a",
     "image/webp": rb"(?s)RIFF....WEBP",
-    "application/pdf": rb"%PDF-",
+    "application/pdf": rb"(\xef\xbb\xbf)?\s*%PDF-",  # some web servers put a blank line or a byte order mark first
 }
+# What often comes under an image's or a PDF's name, as from a phone's camera or a failed download.
+_OTHER_SIGNATURES = {
+    "a HEIC or AVIF image": rb"(?s)....ftyp(hei[cx]|mif1|avif)",
+    "a TIFF image": rb"II\*\0|MM\0\*",
+    "a BMP image": rb"(?s)BM....\0\0\0\0",
+    "a ZIP archive or an office document": rb"PK\x03\x04",
+    "HTML, SVG or XML": rb"(\xef\xbb\xbf)?\s*<[!?a-zA-Z]",
+    "JSON": rb'\s*\{\s*"',
+    "base64 text, not yet decoded": rb"data:|iVBOR|/9j/|R0lGOD|UklGR|JVBERi",
+}
+_UNSTATED = ("application/octet-stream", "binary/octet-stream")  # what an upload has when its sender does not know
 
 
 class File:
@@ -47,13 +58,7 @@ class File:
             raise ValueError(f"{subject} is empty.")
         if len(self._data) > MAX_BYTES:
             raise ValueError(f"{subject} has more than {MAX_BYTES // 1_000_000} MB. Scale it down, or split it.")
-        found = next((kind for kind, start in _SIGNATURES.items() if re.match(start, self._data)), None)
-        stated = media_type and media_type.partition(";")[0].strip().lower().replace("/jpg", "/jpeg")
-        self._media_type = stated or found or "an unknown type"
-        if self._media_type not in _SIGNATURES:
-            raise ValueError(f"{subject} is of {self._media_type}. A File is a PNG, JPEG, GIF or WebP image, or a PDF.")
-        if found and found != self._media_type:
-            raise ValueError(f"{subject} holds {found}, not {stated}. Correct media_type, or leave it out.")
+        self._media_type = _media_type_of(self._data, media_type, subject)
 
     @property
     def data(self) -> bytes:
@@ -91,9 +96,28 @@ class File:
         return f"<File {str(self)[7:-1]}>"
 
 
+def _media_type_of(data: bytes, given: str | None, subject: str) -> str:
+    def matching(signatures: dict[str, bytes]) -> str | None:
+        return next((kind for kind, start in signatures.items() if re.match(start, data[:1024])), None)
+
+    stated = (given or "").partition(";")[0].strip().lower().replace("/jpg", "/jpeg")
+    stated = "" if stated in _UNSTATED else stated
+    allowed = "A File is a PNG, JPEG, GIF or WebP image, or a PDF."
+    if found := matching(_SIGNATURES):
+        if stated and stated != found:
+            raise ValueError(f"{subject} holds {found}, not {stated}. Correct media_type, or leave it out.")
+        return found
+    if other := matching(_OTHER_SIGNATURES):
+        raise ValueError(f"{subject} is of an unknown type: it looks like {other}. {allowed}")
+    if stated not in _SIGNATURES:
+        raise ValueError(f"{subject} is of {stated or 'an unknown type'}. {allowed}")
+    return stated
+
+
 def _path_of(source: object) -> str:
     if not isinstance(source, str | os.PathLike):
-        raise TypeError(f"File takes a path or bytes, not {type(source).__name__}. For an open file, pass file.read().")
+        advice = "For an open file, pass file.read()." if hasattr(source, "read") else "Save it, and pass the path."
+        raise TypeError(f"File takes a path or bytes, not {type(source).__name__}. {advice}")
     path = os.fsdecode(source)
     if re.match(r"(?i)\s*([a-z][a-z0-9+.-]+://|data:)", path):
         raise ValueError("File takes a path or bytes, and fetches nothing. Get the URL's bytes, and pass those.")
