@@ -122,6 +122,8 @@ class TextOnly:
         (PNG, [PNG]),
         (["a < b", PNG, PDF, "one", "two"], ["a < b", PNG, PDF, "one\n\ntwo"]),
         (("", PDF, " "), [PDF]),
+        (["See", None, PNG], ["See", PNG]),
+        ({"text": "See", "scan": PNG}.values(), ["See", PNG]),
         ([{"n": 1}, PNG], ["<prompt>\n  <n>1</n>\n</prompt>", PNG]),
         (
             Check(PNG, [PDF]),
@@ -348,6 +350,10 @@ PARTS = [
     {"type": "tool_result", "tool_use_id": "1"},
     {"type": "function_call_output", "call_id": "1", "output": "seen"},
     {"inline_data": {"mime_type": "image/png", "data": "iVBORwD/"}},
+    {"type": "image", "url": "scan.png"},
+    {"type": "image", "image": "scan.png"},
+    {"type": "image", "base64": "iVBORwD/", "mime_type": "image/png"},
+    {"image": {"format": "png", "source": {"bytes": "iVBORwD/"}}},
     TextBlock(type="text", text="Hi"),
 ]
 ROLE_DICTS = [
@@ -364,7 +370,7 @@ ROLE_DICTS = [
 )
 def test_a_providers_forms_are_refused(item, advice):
     chat = Chat(model := ScriptedModel(["Hello."]))
-    for message in (item, [item], ("See", item), [PNG, item], deque([item]), iter([item])):
+    for message in (item, [item], ("See", item), [PNG, item], deque([item]), iter([item]), ["See", [item]]):
         with pytest.raises(TypeError, match=advice):
             chat.send(message)
     assert model.requests == []
@@ -376,6 +382,8 @@ def test_a_providers_forms_are_refused(item, advice):
     [
         {"type": "document", "source": "wiki"},
         {"type": "file", "file": "a.txt"},
+        {"type": "image", "url": "lamp.png", "alt": "A lamp"},
+        {"document": {"format": "memo", "source": "wiki"}},
         {"type": ["text"], "text": "Hi"},
         {"role": "developer", "team": "billing"},
         {"role": "editor", "content": "Hi"},

@@ -1,9 +1,11 @@
 """A File, its place in a prompt, and what is no File: bytes and open files."""
 
 import io
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
@@ -14,6 +16,7 @@ from xmlprompt.prompts import render_parts
 
 PNG = b"\x89PNG\r\n\x1a\n\0"
 SCAN = File(PNG, name="<scan>")
+Picture = type("Image", (), {})
 
 
 def test_a_path_is_read_at_once(tmp_path):
@@ -34,6 +37,14 @@ def test_a_path_is_read_at_once(tmp_path):
         (lambda: File(b"hello"), "unknown type"),
         (lambda: File(b"hello", media_type="text/plain"), "is of text/plain"),
         (lambda: File(PNG, media_type="Image/JPG"), "holds image/png, not image/jpeg"),
+        (lambda: File(PNG, media_type="png"), "holds image/png, not png"),
+        (lambda: File(b"\n<!DOCTYPE html><title>404", media_type="application/pdf"), "like HTML"),
+        (lambda: File(b'{"error": "expired"}', media_type="image/png"), "like JSON"),
+        (lambda: File(b"\0\0\0\x18ftypheic", media_type="image/jpeg"), "like a HEIC"),
+        (lambda: File(File(PNG).base64().encode(), media_type="image/png"), "like base64"),
+        (lambda: File(b"II*\0\x08", name="scan.tif"), "^scan.tif is .* like a TIFF"),
+        (lambda: File(b"hello", media_type="application/octet-stream"), "unknown type"),
+        (lambda: File(Picture()), "not Image. Save it"),
         (lambda: File(PNG + bytes(MAX_BYTES)), "more than 20 MB"),
     ],
 )
@@ -107,3 +118,17 @@ def test_an_open_file_is_not_read(make):
         with pytest.raises(TypeError, match="open file"):
             render(file, strict=True)
         assert file.read() == b"private"
+
+
+def test_an_upload_of_no_stated_type_is_told_by_its_bytes():
+    assert File(PNG, media_type="application/octet-stream").media_type == "image/png"
+    assert File(b"\xef\xbb\xbf\r\n%PDF-1.4").media_type == "application/pdf"
+
+
+def test_a_pillow_image_is_a_note_and_a_warning_that_names_the_callers_line(monkeypatch):
+    monkeypatch.setitem(sys.modules, "PIL.Image", SimpleNamespace(Image=Picture))
+    with pytest.warns(UserWarning, match="Pillow image") as caught:
+        assert "<scan>[an image, not shown]</scan>" in render({"scan": Picture()})
+    assert caught[0].filename == __file__
+    with pytest.raises(TypeError, match=r"^dict\.scan: can't render a Pillow image"):
+        render({"scan": Picture()}, strict=True)

@@ -1,7 +1,7 @@
 """From what an app passes to a chat to messages."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, ValuesView
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -18,8 +18,9 @@ _SDKS = ("openai", "anthropic")
 _PROVIDER_PARTS: dict[str, dict[str, type]] = {
     **{kind: {"text": str} for kind in ("text", "input_text", "output_text")},
     **{kind: {"image_url": object, "file_id": str} for kind in ("image_url", "input_image")},
-    **{kind: {"source": Mapping, "data": str} for kind in ("image", "document")},
-    "file": {"file": Mapping},
+    "image": {"source": Mapping, "data": str, "base64": str},
+    "document": {"source": Mapping, "data": str},
+    "file": {"file": Mapping, "base64": str},
     "input_file": {"file_data": str, "file_id": str, "file_url": str},
     "input_audio": {"input_audio": Mapping},
     "thinking": {"signature": str},
@@ -28,6 +29,8 @@ _PROVIDER_PARTS: dict[str, dict[str, type]] = {
     **{kind: {"call_id": str} for kind in ("function_call", "function_call_output")},
     "None": {"inline_data": Mapping, "inlineData": Mapping},  # Gemini's have no type
 }
+# Parts whose keys an app's records often have too, so they count only when they have no others.
+_BARE_IMAGE_KEYS = ({"type", "image"}, {"type", "url"}, {"type", "path"})
 _AS_DATA = "To show them to the model as XML, send render(value)."
 
 
@@ -39,8 +42,8 @@ def parts_of(value: object, count: Count) -> tuple[Part, ...]:
         return (value,)
     if isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"):
         value = replay(value)
-    items = value if isinstance(value, list | tuple | deque) and not is_named_tuple(type(value)) else [value]
-    for fields in filter(None, map(_provider_fields, items)):
+    items = _items_of(value)
+    for fields in filter(None, (_provider_fields(inner) for item in items for inner in _items_of(item))):
         if _is_role_dict(fields):
             raise TypeError(f"Role dicts are no message. Give earlier messages as Chat(messages=[...]). {_AS_DATA}")
         if _is_provider_part(fields):
@@ -51,6 +54,8 @@ def parts_of(value: object, count: Count) -> tuple[Part, ...]:
         return render_parts(value, count=count)
     parts: list[Part] = []
     for item in items:
+        if item is None:  # as in [caption, file], when there is no caption
+            continue
         new = parts_of(item, count)
         parts += ["\n\n", *new] if parts and isinstance(parts[-1], str) and isinstance(new[0], str) else new
     return tuple(parts)
@@ -90,6 +95,11 @@ def starting_turns(messages: Iterable[Mapping[str, Any]], count: Count) -> tuple
     return system[1:], turns
 
 
+def _items_of(value: Any) -> Iterable[object]:
+    is_list = isinstance(value, list | tuple | deque | ValuesView) and not is_named_tuple(type(value))
+    return value if is_list else [value]
+
+
 def _provider_fields(value: object) -> Mapping[str, Any] | None:
     """The fields of a value that could be in a provider's form: a dict, or an object of a provider's SDK."""
     if isinstance(value, Mapping):
@@ -104,5 +114,9 @@ def _is_role_dict(fields: Mapping[str, Any]) -> bool:
 
 
 def _is_provider_part(fields: Mapping[str, Any]) -> bool:
+    if str(fields.get("type")) == "image" and set(fields) in _BARE_IMAGE_KEYS:
+        return True
+    if len(fields) == 1 and isinstance(inside := fields.get("image", fields.get("document")), Mapping):  # Bedrock's
+        return "format" in inside and isinstance(inside.get("source"), Mapping)
     contents = _PROVIDER_PARTS.get(str(fields.get("type")), {})
     return any(key in fields and isinstance(fields[key], kind) for key, kind in contents.items())

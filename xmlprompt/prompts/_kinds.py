@@ -16,8 +16,8 @@ from ._options import class_options
 from ._records import serializer_of
 
 Kind = Literal[
-    "stand-in", "prompt", "scalar", "text", "bytes", "file", "open file", "to_dict", "fields", "record", "mapping",
-    "array", "items", "opaque",
+    "stand-in", "prompt", "scalar", "text", "bytes", "file", "open file", "picture", "to_dict", "fields", "record",
+    "mapping", "array", "items", "opaque",
 ]  # fmt: skip
 MAX_DEPTH = 100
 
@@ -45,6 +45,8 @@ def kind_of(cls: Any) -> tuple[Kind, Callable[[Any], Any]]:
         return "text", str.__str__
     if issubclass(cls, File):
         return "file", str
+    if derives_from(cls, "PIL.Image.Image"):
+        return "picture", str
     if issubclass(cls, bytes | bytearray | memoryview):
         return "bytes", _decoded
     if cls is Fields:

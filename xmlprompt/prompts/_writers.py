@@ -4,6 +4,7 @@ Each class gets one writer, made on first use. A writer returns a value's whole 
 `pad` is the newline and indent that go before the element.
 """
 
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Set
 from functools import lru_cache, partial
@@ -41,6 +42,8 @@ def _make_writer(cls: Any) -> Writer:
             return lambda value, tag, pad, walk: _write_bytes(value, convert(value), tag, pad, walk)
         case "open file":
             return _write_open_file
+        case "picture":
+            return _write_picture
         case "file":
             return _write_file
         case "stand-in":
@@ -311,11 +314,20 @@ def _write_open_file(file: object, tag: Tag, pad: str, walk: Walk) -> str:
     return walk.leaf(tag, pad, "[an open file, not read]")
 
 
+def _write_picture(picture: object, tag: Tag, pad: str, walk: Walk) -> str:
+    _report("can't render a Pillow image. Save it as a PNG or a JPEG, and use File(path) or File(data).", walk)
+    return walk.leaf(tag, pad, "[an image, not shown]")
+
+
 def _report(problem: str, walk: Walk) -> None:
     """Tell the programmer of a value that was likely meant for the model, which gets only a note."""
     if walk.strict:
         raise Fault(TypeError, problem)
-    warnings.warn(f"xmlprompt {problem}", stacklevel=1)
+    # Python shows a warning once for each line that it names, so name the caller's line rather than one of ours.
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "xmlprompt":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(f"xmlprompt {problem}", stacklevel=level)
 
 
 def _write_opaque(value: object, tag: Tag, pad: str, walk: Walk) -> str:
