@@ -19,7 +19,7 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.answers, self.bodies, self.headers = [], [], []
-        self.service = None  # answers in place of the queue
+        self.service = None  # answers when the queue is empty
         self.client_left = threading.Event()
 
     def answer(self, whole, events=(), *, status=200, then="end"):
@@ -43,7 +43,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.bodies.append(body)
         self.server.headers.append(self.headers)
         service = self.server.service
-        status, whole, events, then = service.answer(body) if service else self.server.answers.pop(0)
+        status, whole, events, then = self.server.answers.pop(0) if self.server.answers else service.answer(body)
         self.send_response(status)
         self.send_header("retry-after-ms", "1")
         if body.get("stream") and events:

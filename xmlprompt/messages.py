@@ -25,8 +25,17 @@ class ToolCall:
     id: str = field(default_factory=lambda: "call_" + os.urandom(12).hex())
 
 
+class _Remembering:
+    """A place for what the bridge notes on a result, which `vars`, copies and pickles leave out."""
+
+    __slots__ = ("_for_model",)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+
 @dataclass(frozen=True, kw_only=True)
-class ToolResult:
+class ToolResult(_Remembering):
     """What came of a call. A tool may return one itself, to choose `ok` and `message`.
 
     The bridge fills in `call`, and `error` when the tool raised.
@@ -82,8 +91,7 @@ class Message:
 
     def __post_init__(self) -> None:
         if any(isinstance(part, str) and not part.isascii() for part in self.parts):
-            # Half of a surrogate pair, as in an undecodable file name, can't be encoded for any model.
-            parts = (re.sub("[\ud800-\udfff]", "\ufffd", p) if isinstance(p, str) else p for p in self.parts)
+            parts = (without_surrogates(part) if isinstance(part, str) else part for part in self.parts)
             object.__setattr__(self, "parts", tuple(parts))
 
     @cached_property
@@ -210,6 +218,11 @@ class ModelError(Exception):
     def __init__(self, *arguments: object, rejected: bool = False) -> None:
         super().__init__(*arguments)
         self.rejected = rejected
+
+
+def without_surrogates(text: str) -> str:
+    """Half of a surrogate pair, as in an undecodable file name, can't be encoded for any model."""
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def as_reply(reply: object) -> Reply:

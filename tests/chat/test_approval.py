@@ -54,6 +54,14 @@ def test_a_paused_turn_shows_the_calls_that_it_holds_up(chat_on):
     assert ([each.name for each in turn.waiting], done) == (["note", "pay"], [])
 
 
+@pytest.mark.parametrize(("decision", "expected"), [(False, []), (True, ["a", ["u", 5], "b"])])
+def test_a_call_that_is_only_held_up_can_be_denied(chat_on, decision, expected):
+    bridge, done = till()
+    chat, _ = chat_on(bridge, [ToolCall("note", {"text": "a"}), pay(5), ToolCall("note", {"text": "b"})], "Fine.")
+    turn = chat.resume({each.id: decision for each in chat.send("Go").waiting}, USER)
+    assert (turn.text, done) == ("Fine.", expected)
+
+
 def test_a_new_message_drops_a_pending_call(chat_on):
     bridge, done = till()
     chat, model = chat_on(bridge, pay(5), "Fine.")

@@ -89,6 +89,7 @@ def test_approval_that_became_required_after_saving_is_asked_for(rule):
     chat = Chat(ScriptedModel([call("pay", amount=5) + call("note", text="a")]), till()[0])
     (pay,) = chat.send("Go").pending
     later, done = loaded(chat.save(), "Done.", note_needs_approval=rule)
+    assert len(later.turn.pending) == (2 if rule is True else 1)  # a function needs the context
     (note,) = later.resume({pay.id: True}, USER).pending
     assert (note.name, done) == ("note", [["u", 5]])
     assert (later.resume({note.id: True}, USER).text, done[1:]) == ("Done.", ["a"])

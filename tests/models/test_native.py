@@ -3,8 +3,10 @@
 import asyncio
 import json
 from dataclasses import dataclass
+from unittest.mock import AsyncMock
 
 import pytest
+from openai import AsyncOpenAI
 from sample_tools import FIXTURES, call, ran
 from services import SERVICES, Anthropic, Call, ChatCompletions, Refused, Responses
 
@@ -326,7 +328,7 @@ def test_a_server_that_refuses_the_constraint_is_asked_without_it(server):
     class Older(ChatCompletions):
         def check(self, body):
             if "response_format" in body:
-                raise Refused("unknown field")
+                raise Refused("unknown field response_format")
 
     service = Older(*['{"x": 1}'] * 2)
     chat = Chat(service.model(server))
@@ -337,6 +339,72 @@ def test_a_server_that_refuses_the_constraint_is_asked_without_it(server):
         None,
         None,
     ]
+
+
+def test_a_passing_fault_does_not_end_the_constraint_for_good(server):
+    service = Anthropic(*['{"x": 1}'] * 2)
+    server.fail(500, "Internal server error")
+    chat = Chat(service.model(server))
+    assert [chat.send(text, returns=Point).value for text in "ab"] == [Point(1)] * 2
+    assert ["output_config" in body for body in server.bodies] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("complaint", "is_kept"),
+    [
+        ("Unsupported parameter: 'temperature'", True),
+        ("max_tokens is too large: 99999", True),
+        ("prompt is too long: 300000 tokens > 200000 maximum", False),
+        ("the request exceeds the available context size", False),
+        ("Invalid image_url", False),
+    ],
+)
+def test_a_message_is_dropped_only_if_the_server_blames_it(api, server, complaint, is_kept):
+    server.fail(400, complaint)
+    chat = Chat(api("Hello.").model(server))
+    with pytest.raises(ModelError):
+        chat.send("My order is 77.")
+    chat.send("Hi")
+    assert ("77" in str(chat.messages)) == is_kept
+
+
+def test_half_a_character_in_a_reply_does_not_break_later_requests(api, server):
+    chat = Chat(api(["Look \ud83d", Call("add", {"a": "\ud83d"})], "UNKNOWN", "Sorry.", "Bye.").model(server), bridge)
+    assert [chat.send(text).text for text in "ab"] == ["Sorry.", "Bye."]
+
+
+def test_a_bare_wrapper_serves_an_async_client(server):
+    ChatCompletions("Hello.").model(server)
+
+    async def send():
+        async with AsyncOpenAI(base_url=server.url, api_key="unused") as client:
+            return await Chat(WrappedModel(OpenAIModel("m", client=client))).asend("Hi")
+
+    assert asyncio.run(send()).text == "Hello."
+
+
+def test_a_replaced_method_of_a_model_is_used():
+    model = ScriptedModel(["Real."])
+    model.acall = AsyncMock(return_value="Mocked.")
+    assert asyncio.run(Chat(model).asend("Hi")).text == "Mocked."
+
+
+def test_commentary_is_no_part_of_the_answer(server, send):
+    items, events = [], []
+    for phase, text in (("commentary", "I will check."), ("final_answer", '{"x": 3}')):
+        items.append({"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]})
+        events.append({"type": "response.output_item.added", "item": items[-1]})
+        events.append({"type": "response.output_text.delta", "delta": text})
+    whole = {"status": "completed", "output": items}
+    server.answer(whole, [*events, {"type": "response.completed", "response": whole}])
+    assert send(Chat(ResponsesModel("m", base_url=server.url)), "Where?", returns=Point).value == Point(3)
+
+
+def test_two_bare_calls_in_one_delta_stay_two(server):
+    delta = {"tool_calls": [{"function": {"name": "roll"}}] * 2}
+    server.answer(None, [{"choices": [{"delta": delta, "finish_reason": "tool_calls"}]}])
+    *_, reply = OpenAIModel("m", base_url=server.url).stream([{"role": "user", "content": "Roll."}])
+    assert reply.text.count("roll") == 2
 
 
 def test_a_message_that_the_server_rejects_does_not_poison_the_chat(server):

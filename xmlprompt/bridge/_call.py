@@ -153,7 +153,7 @@ class CallState:
     def _end(self, result: ToolResult) -> None:
         self.result = result
         # Not a field, so that a result which the app derives from this one is read afresh.
-        vars(result)["_for_model"] = (self._message(), self.output)
+        object.__setattr__(result, "_for_model", (self._message(), self.output))
 
     def _message(self) -> str:
         assert self.result is not None
@@ -162,7 +162,7 @@ class CallState:
 
 def for_model(result: ToolResult) -> tuple[str, Output]:
     """A result's message and output. Those of a call are remembered, since a generator can be read only once."""
-    known: tuple[str, Output] | None = vars(result).get("_for_model")
+    known: tuple[str, Output] | None = getattr(result, "_for_model", None)
     return known or (result.message, Output() if result.error else _output(result.data))
 
 

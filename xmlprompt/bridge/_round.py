@@ -52,8 +52,9 @@ class Round:
                 raise TypeError(f"A decision is True, False, a reason to deny or a dict of edits, not {decision!r}.")
             if isinstance(decision, Mapping) and by_id[call_id].approval == "none" and not by_id[call_id].result:
                 raise ValueError(f"The call {call_id!r} needs no approval, so it can't be edited.")
-        open_to_decide = {key: state for key, state in by_id.items() if state.approval != "none" and not state.result}
-        decided = [(open_to_decide[key], decision) for key, decision in decisions.items() if key in open_to_decide]
+        unfinished = [(by_id[key], decision) for key, decision in decisions.items() if not by_id[key].result]
+        # A call that is only held up needs no approval, but it can be denied.
+        decided = [(state, each) for state, each in unfinished if state.approval != "none" or each is not True]
         edited = {state: _edited(state.call, edits, options) for state, edits in decided if isinstance(edits, Mapping)}
         for state, decision in decided:
             if state in edited and edited[state] != state.call:
@@ -101,7 +102,7 @@ class Round:
             for state in self.calls:
                 yield from _wait_until_stopped(state)
         for group in [due] if options.concurrent else [[state] for state in due]:
-            yield from (state.call for state in group)
+            yield from (replace(state.call, arguments=to_json(state.call.arguments)) for state in group)  # copies
             together = [work[state] for state in group if state in work]
             if len(together) > 1:
                 yield Work(partial(_run_together, together))

@@ -125,7 +125,8 @@ class Loop:
         taken |= {"", *(state.call.id for state in self.progress.all_calls.calls)}
         calls = []
         # A call that is listed twice is one call. A provider's own model has already seen to that.
-        for call in reply.calls if reply.provider_data else {(c.id, identity(c)): c for c in reply.calls}.values():
+        unique = {(call.id or place, identity(call)): call for place, call in enumerate(reply.calls)}
+        for call in reply.calls if reply.provider_data else unique.values():
             calls.append(ToolCall(call.name, call.arguments) if call.id in taken else call)
             taken.add(call.id)
         return replace(reply, calls=tuple(calls))

@@ -34,7 +34,9 @@ class _ChatStream(Stream):
         self._usage = event.get("usage") or self._usage
         choice: Json = next((each for each in event.get("choices") or () if not each.get("index")), {})
         self._finish, delta = choice.get("finish_reason") or self._finish, choice.get("delta") or {}
-        for call in _calls_of(delta):
+        for place, call in enumerate(_calls_of(delta)):
+            if place and call.get("index") is None:  # one delta never holds two pieces of one call
+                self._latest_at.pop(None, None)
             self._add_to_call(call)
         for key in ("content", "refusal", *_REASONING):
             if delta.get(key) is not None:

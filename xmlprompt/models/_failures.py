@@ -11,6 +11,12 @@ _REJECTS_ROLES = re.compile(
     r"|only user and assistant roles",
     re.IGNORECASE,
 )
+_BLAMES_THE_CONTENT = re.compile(
+    r"context.(length|window|size|limit)|(?<!max_tokens is )too (long|large|big)|exceeds? .{0,40}(context|tokens|size)"
+    r"|(?<![a-z])(image|pdf|file|document|media)s?(?![a-z])|content.(policy|filter|management)|flagged",
+    re.IGNORECASE,
+)
+_NAMES_ANSWER_FORMAT = re.compile(r"response_format|output_config|text\.format|json_schema|structured output", re.I)
 _CHECK_THE_KEY = "Set {key_variable} or pass api_key=, with an API key that may use this model."
 _CHECK_THE_REQUEST = "Check the model's name and options, and that the conversation fits its context."
 # Servers send these causes under a status that says something else.
@@ -33,14 +39,20 @@ def rejects_roles(error: Exception) -> bool:
     return _REJECTS_ROLES.search(str(error)) is not None
 
 
+def rejects_answer_format(error: Exception) -> bool:
+    """Whether the server names the option that constrains the answer as the cause."""
+    return _NAMES_ANSWER_FORMAT.search(str(error)) is not None
+
+
 def explained(error: Exception, *, sdk: Any, model: str, key_variable: str) -> ModelError:
     request = getattr(error, "request", None) if isinstance(error, sdk.APIError) else None
     # Credentials in a URL must not reach logs.
     where = f" at {request.url.copy_with(userinfo=b'', query=None)}" if request else ""
     detail, advice = str(error)[:500].rstrip("."), _advice(error, sdk)
     message = f"Model {model!r}{where} failed: {detail}. {advice.format(key_variable=key_variable)}"
-    is_about_content = advice == _CHECK_THE_REQUEST and getattr(error, "status_code", 0) in (400, 413, 422)
-    return ModelError(message, rejected=is_about_content)
+    status = getattr(error, "status_code", 0)
+    is_about_content = status == 413 or (status in (400, 422) and _BLAMES_THE_CONTENT.search(str(error)) is not None)
+    return ModelError(message, rejected=is_about_content and advice == _CHECK_THE_REQUEST)
 
 
 def _advice(error: Exception, sdk: Any) -> str:

@@ -79,6 +79,11 @@ class WrappedModel(Model):
         """Yield what the wrapped model yields."""
         yield from self.model.respond(request)
 
+    def arespond(self, request: Request) -> AsyncGenerator[str | Reply, None]:
+        """`respond` for async code."""
+        is_overridden = type(self).respond is not WrappedModel.respond
+        return super().arespond(request) if is_overridden else self.model.arespond(request)
+
 
 class _PlainModel(Model):
     """Any callable that takes role and content dicts. It may also have `acall`, `stream` and `astream`."""
@@ -110,11 +115,15 @@ class _PlainModel(Model):
 def as_model(model: object) -> Model:
     if not callable(model):
         raise TypeError(f"A model is a callable, such as OpenAIModel(name); {model!r} is not.")
-    # A subclass that overrides one of the ways to pass dicts expects requests to come that way.
+    # A subclass or a mock that replaces one of the ways to pass dicts expects requests to come that way.
     ways = ("__call__", "acall", "stream", "astream")
-    if isinstance(model, Model) and all(getattr(type(model), way) is getattr(Model, way) for way in ways):
+    if isinstance(model, Model) and all(_method(model, way) is getattr(Model, way) for way in ways):
         return model
     return _PlainModel(model)
+
+
+def _method(model: Model, name: str) -> object:
+    return vars(model).get(name) or getattr(type(model), name)
 
 
 def whole_reply(model: Model, request: Request) -> Reply:

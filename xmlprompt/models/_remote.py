@@ -11,10 +11,10 @@ from typing import Any, ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
 from ..imports import import_extra
-from ..messages import Reply, Request, ToolCall
+from ..messages import Reply, Request, ToolCall, without_surrogates
 from ..schema import Provider, Schema, Strict
 from ._clients import Clients
-from ._failures import explained, rejects_roles
+from ._failures import explained, rejects_answer_format, rejects_roles
 from ._model import Model
 
 Json = dict[str, Any]
@@ -37,6 +37,7 @@ class Quirks(NamedTuple):
 
     system_role: bool
     answer_formats_refused: int = 0
+    is_guess: bool = False  # the refusal named no cause, and may have been a passing fault
 
 
 class RemoteModel(Model):
@@ -104,7 +105,8 @@ class RemoteModel(Model):
         if self._clients.async_only:
             raise TypeError(
                 f"This {type(self).__name__} was given an async client. Use asend, astream or acall, "
-                f"or pass a sync client ({self.provider}.{self._client_class}), which serves both."
+                f"or pass a sync client ({self.provider}.{self._client_class}), which serves both. "
+                "A wrapper that overrides respond must also override arespond."
             )
         with self._explaining_failures():
             create, quirks = self._endpoint_of(self._clients.sync(), request), self._quirks
@@ -155,6 +157,7 @@ class RemoteModel(Model):
     def _arguments(self, create: Callable[..., Any], request: Request, quirks: Quirks) -> Json:
         stream = request.stream or self._must_stream()
         body = self._write(request, quirks, stream=stream)
+        body |= {key: _encodable(body[key]) for key in ("messages", "input") if key in body}
         body |= next(iter(self._answer_formats(request)[quirks.answer_formats_refused :]), {})
         if self.native and not body.get("tools"):  # servers refuse these without tools, as in an interview
             body |= dict.fromkeys(("tools", "tool_choice", "parallel_tool_calls"))
@@ -172,14 +175,16 @@ class RemoteModel(Model):
         if quirks.system_role and rejects_roles(error):
             return quirks._replace(system_role=False)
         if error.status_code in (400, 422, 500) and self._answer_formats(request)[quirks.answer_formats_refused :]:
-            return quirks._replace(answer_formats_refused=quirks.answer_formats_refused + 1)
+            is_guess = quirks.is_guess or not rejects_answer_format(error)
+            return Quirks(quirks.system_role, quirks.answer_formats_refused + 1, is_guess)
         raise error
 
     def _reply(self, response: Any, sent: Json, quirks: Quirks) -> Reply:
         if response is None:
             raise EOFError("the stream ended with no finish reason")
         reply = self._read(as_json(response), sent)
-        self._quirks = quirks  # remembered only once they have worked
+        if not quirks.is_guess:
+            self._quirks = quirks  # remembered only once they have worked
         return reply
 
     @contextmanager
@@ -223,6 +228,14 @@ def strict_answer(request: Request, provider: Provider) -> Schema | None:
     with suppress(ValueError):
         return Strict(provider).document(request.answer_schema) if request.answer_schema else None
     return None
+
+
+def _encodable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_encodable(key): _encodable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_encodable, value))
+    return without_surrogates(value) if isinstance(value, str) else value
 
 
 def _without_none(options: Json) -> Json:

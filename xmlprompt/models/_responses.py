@@ -16,10 +16,13 @@ class _ResponsesStream(Stream):
     def __init__(self) -> None:
         self._items: list[Json] = []
         self._response: Json | None = None
+        self._is_in_commentary = False
 
     def add(self, event: Json) -> str:
         match event.get("type"):
-            case "response.output_text.delta" | "response.refusal.delta":
+            case "response.output_item.added":
+                self._is_in_commentary = _is_commentary(event["item"])
+            case "response.output_text.delta" | "response.refusal.delta" if not self._is_in_commentary:
                 return str(event["delta"])
             case "response.output_item.done":  # an item's reasoning is whole only here
                 self._items.append(event["item"])
@@ -99,7 +102,9 @@ class ResponsesModel(OpenAISdkModel):
 def read_response(response: Json) -> Reply:
     if not isinstance(items := response.get("output"), list):
         raise no_reply(response)
-    parts = [part for item in items if item["type"] == "message" for part in item.get("content") or ()]
+    messages = [item for item in items if item["type"] == "message"]
+    answers = [item for item in messages if not _is_commentary(item)]
+    parts = [part for item in answers or messages for part in item.get("content") or ()]
     calls = [
         unchecked_call(item["name"], item.get("arguments") if _is_whole(item) else None, item.get("call_id"))
         for item in items
@@ -113,6 +118,11 @@ def read_response(response: Json) -> Reply:
         _usage(response["usage"]) if response.get("usage") else None,
         calls=tuple(calls),
     )
+
+
+def _is_commentary(item: Json) -> bool:
+    """Whether a message only says what the model is about to do. It is left out when an answer follows."""
+    return item.get("phase") == "commentary"
 
 
 def _is_whole(item: Json) -> bool:
