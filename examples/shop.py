@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from shop_matching import best_matches, is_name_of, keywords_of
+from shop_matching import best_matches, is_name_of, keywords_of, price_limit_in
 from shop_store import (
     MAX_QUANTITY,
     Cart,
@@ -23,6 +23,7 @@ from shop_store import (
     cart_of,
     earlier_result,
     place_order,
+    price_of,
     quantity_of,
     set_quantity,
 )
@@ -62,9 +63,10 @@ def search_products(store: Injected[Store], query: str = "", under_price: float 
         query: The kind of product, in one or two words.
         under_price: Only products under this price, in dollars.
     """
+    limit = price_limit_in(query) if under_price is None else under_price
     with store.transaction() as database:
         affordable = "select * from products where :limit is null or price < :limit order by price"
-        found = database.execute(affordable, {"limit": under_price}).fetchall()
+        found = database.execute(affordable, {"limit": limit}).fetchall()
     if keywords_of(query):
         found = best_matches(query, found, ["name", "category", "description"])
     if not found:
@@ -179,7 +181,7 @@ def remember(database: sqlite3.Connection, visitor: str, call: ToolCall | None, 
 
 
 def summary_of(product: sqlite3.Row) -> dict[str, Any]:
-    return {key: product[key] for key in ("name", "price", "description")}
+    return {"name": product["name"], "price": price_of(product), "description": product["description"]}
 
 
 def new_chat(model: Any, on_event: Callable[[Any], object] | None = None) -> Chat:

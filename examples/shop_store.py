@@ -49,9 +49,14 @@ class TrialStore:
         yield self.database
 
 
+def price_of(product: sqlite3.Row) -> float:
+    """The price in whole cents, so that the lines of an order add up to its total, also after a discount."""
+    return round(product["price"] * 100) / 100
+
+
 def cart_of(database: sqlite3.Connection, visitor: str) -> Cart:
     query = "select name, quantity, price from carts join products on name = product where visitor = ? order by name"
-    items = [dict(row) for row in database.execute(query, [visitor])]
+    items = [{**row, "price": price_of(row)} for row in database.execute(query, [visitor])]
     cents = sum(item["quantity"] * round(item["price"] * 100) for item in items)
     return {"items": items, "total": cents / 100}
 

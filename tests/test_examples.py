@@ -171,6 +171,35 @@ def test_a_search_by_price_alone(store, query):
     assert [each["name"] for each in shop.search_products(store, query, 6)] == ["Herb seeds", "Vegetable peeler"]
 
 
+@pytest.mark.parametrize("query", ["under $6", "Anything below 6 dollars", "stuff for less than $ 5.99", "under 6"])
+def test_a_price_limit_in_the_query_holds(store, query):
+    assert [each["name"] for each in shop.search_products(store, query)] == ["Herb seeds", "Vegetable peeler"]
+
+
+@pytest.mark.parametrize(
+    ("query", "name"),
+    [
+        ("knives", "Chef's knife"),
+        ("glove", "Work gloves"),
+        ("ear buds", "Wireless earbuds"),
+        ("back pack", "Hiking backpack"),
+        ("kettle bell", "Kettlebell"),
+        ("tent under 2.5 kg", "Two-person tent"),
+        ("mixer under $1,000", "Stand mixer"),
+    ],
+)
+def test_a_search_as_people_write_it(store, query, name):
+    assert name in [each["name"] for each in shop.search_products(store, query)]
+
+
+def test_a_discount_to_a_part_of_a_cent_shows_the_price_that_is_charged(store):
+    with store.transaction() as database:
+        database.execute("update products set price = price * 0.85")
+    shop.add_to_cart(store, "you", "stapler", 10)
+    [card], cart = shop.search_products(store, "stapler"), shop.show_cart(store, "you")
+    assert (card["price"], cart["items"][0]["price"], cart["total"]) == (7.44, 7.44, 74.4)
+
+
 def test_adding_up_can_not_pass_the_largest_quantity(store):
     shop.add_to_cart(store, "you", "whisk", 99)
     with pytest.raises(ToolError, match="1 to 99"):
