@@ -1,14 +1,14 @@
 // The page of the web shop. It keeps nothing of its own: it draws what the server's /state says.
 
-const [transcript, problem, actions, cart, orders, form, message, send, stop] =
-  ["transcript", "problem", "actions", "cart", "orders", "form", "message", "send", "stop"]
+const [transcript, problem, panels, actions, cart, orders, form, message, send, stop] =
+  ["transcript", "problem", "panels", "actions", "cart", "orders", "form", "message", "send", "stop"]
     .map(id => document.getElementById(id));
 
 const dollars = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD" }).format;
 
 let state; // the latest answer of /state
 let isStreaming = false;
-let drawnActions, poll;
+let drawnActions, poll, lastClicked;
 
 // Drawing. All text reaches the page as textContent, so HTML from a model or a tool is shown and never run.
 
@@ -17,8 +17,12 @@ function add(parent, tag, className = "", textContent = "") {
 }
 
 function addButton(parent, label, action, ariaLabel = label) {
-  return Object.assign(add(parent, "button", "", label), { onclick: action, ariaLabel });
+  // A click may move another button under the pointer. The second half of a double click is not meant for that one.
+  const onclick = event => (event.detail > 1 && lastClicked !== ariaLabel) || action(event);
+  return Object.assign(add(parent, "button", "", label), { onclick, ariaLabel });
 }
+
+addEventListener("click", event => event.detail > 1 || (lastClicked = event.target.ariaLabel));
 
 function addRow(parent, text, sum, className = "") {
   const row = add(parent, "div", `row ${className}`);
@@ -60,6 +64,7 @@ function drawApproval({ quote, waiting }, secondsToRead) {
   if (waiting.some(call => !call.ask)) add(box, "small", "", "Deny stops only the order, not changes to your cart.");
   waiting.forEach(call => add(box, "p", "call", call.text));
   const decision = add(box, "div", "decision");
+  if (quote.items.length > 1) add(decision, "small", "hint", `Scroll to see all ${quote.items.length}`);
   addRow(decision, "Total", quote.total, "total");
   const buttons = add(decision, "div", "row");
   // The quote goes back with the decision, so the server can refuse if it is no longer what would be ordered.
@@ -67,7 +72,7 @@ function drawApproval({ quote, waiting }, secondsToRead) {
   const approve = addButton(buttons, "Approve", event => event.detail > 1 || decide(true));
   const deny = addButton(buttons, "Deny", () => decide(false));
   approve.className = "primary";
-  actions.parentElement.scrollTop = 0;
+  panels.scrollTop = 0;
   // A second click, meant for whatever was here before, must not decide on this order.
   approve.disabled = deny.disabled = true;
   setTimeout(() => {
@@ -136,6 +141,11 @@ onscroll = () => {
   [isFollowing, lastY] = [isAtEnd || (isFollowing && scrollY >= lastY), scrollY];
 };
 new ResizeObserver(() => isFollowing && scrollToEnd()).observe(document.body);
+// On a small screen, the total and the buttons cover the end of a long order.
+const hintAtScrolling = new ResizeObserver(() => {
+  actions.classList.toggle("clipped", actions.offsetHeight > panels.clientHeight);
+});
+[panels, actions].forEach(element => hintAtScrolling.observe(element));
 cart.ontoggle = orders.ontoggle = ({ target }) => target.open && target.scrollIntoView({ block: "nearest" });
 
 // Talking to the server. The message of every error thrown here is meant for the shopper.

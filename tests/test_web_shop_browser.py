@@ -167,6 +167,33 @@ def test_an_unsure_match_is_put_to_the_shopper_who_can_change_the_cart(page, mod
     expect(cart).to_have_text("Your cart is empty.")
 
 
+def test_a_double_click_does_not_remove_the_product_that_moves_under_the_pointer(page, model):
+    say(page, model, "Both", ADD_WHISK + ADD_STAPLER, "Added.")
+    cart = page.locator("#cart summary")
+    cart.click()
+    button(page, "Remove Stapler").click()
+    expect(cart).to_have_text("Cart: 1 item, $7.50")
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    button(page, "Add one more Balloon whisk").click()
+    expect(cart).to_have_text("Cart: 2 items, $15.00")
+    page.mouse.down(click_count=2)  # Quick clicks on one button all count.
+    page.mouse.up(click_count=2)
+    expect(cart).to_have_text("Cart: 3 items, $22.50")
+
+
+def test_an_order_whose_items_are_not_all_in_view_says_so(page, model):
+    say(page, model, "All three", ADD_WHISK + ADD_STAPLER + ADD_MIXER + CHECKOUT)
+    hint = page.get_by_text("Scroll to see all 3")
+    expect(button(page, "Approve")).to_be_enabled()
+    assert hint.is_hidden()
+    page.set_viewport_size({"width": 667, "height": 320})
+    expect(hint).to_be_in_viewport(ratio=1)
+    expect(button(page, "Approve")).to_be_in_viewport(ratio=1)
+    page.set_viewport_size({"width": 375, "height": 667})
+    expect(hint).to_be_hidden()
+
+
 def test_add_in_an_old_tab_does_not_lower_the_quantity(page, model, worker):
     say(page, model, "Whisks?", call("search_products", query="whisk"), "One.")
     worker.post("/cart", page.context.cookies()[0]["value"], product="Balloon whisk", quantity=5)
