@@ -247,3 +247,21 @@ def test_many_lists_of_large_items_take_few_searches():
     value = Ask(second={f"k{n}": ["x" * 30_000] for n in range(200)})
     render(value, budget=20_000, count=lambda text: counted.append(1) or len(text))
     assert len(counted) < 150
+
+
+def test_a_text_that_outranks_its_list_is_shortened_rather_than_leave_the_budget_empty():
+    @dataclass
+    class Page:
+        notes: Annotated[str, Xml(priority=2)]
+        text: Annotated[str, Xml(priority=3)]
+
+    @prompt(count=len)
+    class Manual:
+        pages: Annotated[list[Page], Xml(priority=1)]
+
+    cuts = []
+    assert len(render(Manual([Page("n" * 900, "t" * 300)] * 3), budget=800, on_cut=cuts.append)) == 800
+    assert [cut.path for cut in cuts] == ["pages", "pages[0].notes"]
+    cuts.clear()
+    render(Manual([Page("n" * 50, "t" * 50)] * 30), budget=2000, on_cut=cuts.append)
+    assert [cut.path for cut in cuts] == ["pages"]

@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
+from math import inf
 from numbers import Real
 
 from ._options import Cut
@@ -95,6 +96,7 @@ def fit(xml: str, budget: int, walk: Walk) -> None:
     if size() <= budget:
         return
     ranks = _rank_units(xml, walk)
+    whole = {piece: piece.kept for piece in ranks}
 
     def keep(units: int) -> None:
         for piece, own in ranks.items():
@@ -118,16 +120,25 @@ def fit(xml: str, budget: int, walk: Walk) -> None:
         index = _last_that_fits(0, len(ends), lambda index: fits(ends[index]))
         return ends[index] if index + 1 == len(ends) else _last_that_fits(ends[index], ends[index + 1], fits)
 
-    units = 0
-    for _ in range(_MAX_SEARCHES):
-        keep(units := most_that_fit(units))
-        if size() >= _WELL_FILLED * budget:
-            return
-        # The next item is too large. Its list stays as it is, and the room goes to what is less wanted.
-        blocked = next((piece for piece, own in ranks.items() if units in own[piece.kept : piece.kept + 1]), None)
-        if blocked is None:
-            return
-        del ranks[blocked]
+    def fill() -> bool:
+        units = 0
+        for _ in range(_MAX_SEARCHES):
+            keep(units := most_that_fit(units))
+            if size() >= _WELL_FILLED * budget:
+                return True
+            # The next item is too large. Its list stays as it is, and the room goes to what is less wanted.
+            blocked = next((piece for piece, own in ranks.items() if units in own[piece.kept : piece.kept + 1]), None)
+            if blocked is None:
+                break
+            del ranks[blocked]
+        return False
+
+    if not fill() and any(_holds_more_wanted(piece, walk) for piece in whole):
+        # What outranks its list was dropped whole with its item. A part of it is better than none.
+        for piece, kept in whole.items():
+            piece.kept = kept
+        ranks = _rank_units(xml, walk, as_their_lists=True)
+        fill()
 
 
 def report_cuts(xml: str, walk: Walk, path: str = "") -> None:
@@ -143,27 +154,37 @@ def _pieces_in(xml: str, walk: Walk) -> Iterator[Cuttable]:
     return (part for part in walk.split(xml) if isinstance(part, Cuttable)) if "\0" in xml else iter(())
 
 
-def _rank_units(xml: str, walk: Walk) -> dict[Cuttable, Sequence[int]]:
-    """The rank of each piece's characters or items: by priority, highest first, and then by place in the XML."""
+def _holds_more_wanted(piece: Cuttable, walk: Walk) -> bool:
+    inside = _pieces_in("".join(piece.items), walk) if isinstance(piece, _Items) else ()
+    return any(each.priority > piece.priority for each in inside)
+
+
+def _rank_units(xml: str, walk: Walk, *, as_their_lists: bool = False) -> dict[Cuttable, Sequence[int]]:
+    """The rank of each piece's characters or items: by priority, highest first, and then by place in the XML.
+
+    With `as_their_lists`, no piece has a higher priority than a list that holds it, so its item may stay in part.
+    """
     sizes: Counter[int] = Counter()
     places: dict[Cuttable, range | list[int]] = {}
+    levels: dict[Cuttable, int] = {}
 
-    def visit(xml: str) -> None:
-        for piece in _pieces_in(xml, walk):
+    def visit(xml: str, highest: float) -> None:
+        for piece in sorted(_pieces_in(xml, walk), key=lambda piece: -max(piece.priority, highest)):
+            levels[piece] = level = int(min(piece.priority, highest))
             if isinstance(piece, _Items):
                 places[piece] = own = []
                 for item in piece.items[: piece.kept]:
-                    own.append(sizes[piece.priority])
-                    sizes[piece.priority] += 1
-                    visit(item)
+                    own.append(sizes[level])
+                    sizes[level] += 1
+                    visit(item, level if as_their_lists else inf)
             else:
-                places[piece] = range(sizes[piece.priority], sizes[piece.priority] + piece.kept)
-                sizes[piece.priority] += piece.kept
+                places[piece] = range(sizes[level], sizes[level] + piece.kept)
+                sizes[level] += piece.kept
 
-    visit(xml)
+    visit(xml, inf)
     priorities = sorted(sizes, reverse=True)
     starts = dict(zip(priorities, accumulate((sizes[each] for each in priorities), initial=0), strict=False))
-    return {piece: _shifted(own, starts[piece.priority]) for piece, own in places.items() if own}
+    return {piece: _shifted(own, starts[levels[piece]]) for piece, own in places.items() if own}
 
 
 def _shifted(places: range | list[int], by: int) -> Sequence[int]:
