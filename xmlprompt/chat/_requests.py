@@ -39,7 +39,8 @@ class Sender:
         """The model's reply. In a stream, the events include what `on_piece` makes of each piece of its text."""
         on_piece = None if self.streaming == "no" else on_piece
         request = request if self.model.takes_files else without_files(request)
-        request = replace(request, stream=on_piece is not None, is_traced=self.listener.is_tracing)
+        if on_piece or self.listener.is_tracing:
+            request = replace(request, stream=on_piece is not None, is_traced=self.listener.is_tracing)
         self.progress.requests.append(messages := request.as_dicts())
         if log.isEnabledFor(logging.DEBUG):
             log.debug("Request:\n%s", messages_text(messages))

@@ -36,11 +36,14 @@ class Names:
     def __init__(self, names: Iterable[str]) -> None:
         self._exact = set(names)
         self._folded: dict[str, str | None] = {}
-        for name in self._exact:
-            self._folded[_fold(name)] = None if _fold(name) in self._folded else name
 
     def find(self, written: str) -> str | None:
-        return written if written in self._exact else self._folded.get(_fold(written))
+        if written in self._exact:
+            return written
+        if not self._folded:  # most names are written exactly
+            for name in self._exact:
+                self._folded[_fold(name)] = None if _fold(name) in self._folded else name
+        return self._folded.get(_fold(written))
 
     def find_tool(self, written: str) -> str | None:
         """Some models write `functions.search:0` or `search.call`."""
