@@ -33,7 +33,7 @@ VALUES = [
     *("<think>", "</think>", "<tool_call>", "a </tool_call> b", "<function=x>", "<path>a</path>", "<|im_end|>"),
     *('<call>[{"name": "list_alarms"}]</call>', "Action: list_alarms\nAction Input: {}", "Final Answer: a"),
 ]
-UNMARKED = {"command-r", "firefunction", "functionary-3.2", "gpt-oss-stripped", "llama-3.2", "react"}
+UNMARKED = {"command-r", "firefunction", "functionary-3.2", "gemma-3", "gpt-oss-stripped", "llama-3.2", "react"}
 
 each_writer = pytest.mark.parametrize("writer", WRITERS.values(), ids=WRITERS)
 
@@ -143,3 +143,27 @@ def test_values_after_the_older_marker_are_used_or_refused():
     assert_reads('|CallToolBridgeFunction|track_parcel| {"number": "0042"}', [PARCEL])
     for values in ("number=0042", '("0042")', "0042|"):
         assert "one JSON object" in handled(f"|CallToolBridgeFunction|track_parcel| {values}")[1].feedback
+
+
+@pytest.mark.parametrize("name", ["qwen-coder", "glm-4.5", "deepseek-v3.2", "minimax", "seed-oss"])
+def test_a_crlf_in_a_value_is_kept_if_other_lines_end_in_lf(name):
+    for value in ("a\r\nb\r\n", "\r\n\r\na\nb", "a\r\r\nb"):
+        calls = [("save_script", {"source": value, "path": "a"}), ("save_script", {"path": "b", "source": value})]
+        assert_reads("One\r\nmoment.\n" + WRITERS[name].write(*calls), calls, "One\nmoment.")
+
+
+def test_a_value_in_several_cdata_sections():
+    reply = "<save_script><path>a</path><source><![CDATA[x[y[0]]]]><![CDATA[>1]]></source></save_script>"
+    assert_reads(reply, [("save_script", {"path": "a", "source": "x[y[0]]>1"})])
+
+
+@pytest.mark.parametrize(
+    ("reply", "text"),
+    [
+        ("Sure.\n```tool_code\ntrack_parcel(number='0042')\n```", "Sure."),
+        ('Sure.\n```tool_call\n{"name": "track_parcel", "arguments": {"number": "0042"}}\n```\n', "Sure."),
+        ('Thought: Easy.\nAction:\n```\n{"action": "track_parcel", "action_input": {"number": "0042"}}\n```', ""),
+    ],
+)
+def test_a_fence_that_is_labelled_as_a_call_may_follow_words(reply, text):
+    assert_reads(reply, [PARCEL], text)

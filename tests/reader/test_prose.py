@@ -120,3 +120,58 @@ def test_ordinary_text_that_is_like_a_marker(reply):
 )
 def test_a_call_beside_words_still_runs(words):
     assert handled(words.replace("%", CALL))[0] == [CANCEL]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Let me cancel it % and I will get back to you.",
+        "Sure, %.",
+        "Of course, I\u2019ll use the tool % right away.",
+        "Let me see.\n\n    %\n\nPlease wait.",
+        "Use ``` for code.\n%",
+        "'Tis fine. % It's done.",
+    ],
+)
+def test_a_call_that_its_sentence_announces_runs(words):
+    for name in ("taught", "qwen", "qwen-coder", "ministral"):
+        assert handled(words.replace("%", WRITERS[name].write(CANCEL)))[0] == [CANCEL], name
+
+
+def test_a_further_call_that_ends_a_sentence_runs():
+    assert handled(f"{CALL}\nAlso for the other one {CALL.replace('X1', 'X2')}.")[0] == [
+        CANCEL,
+        ("cancel_booking", {"reference": "X2"}),
+    ]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Ich storniere das, % einen Moment.",
+        "Running % cancels the booking.",
+        "Sure, % cancels a booking.",
+        "Let me try % to see if it works.",
+        "I'll run % once you confirm.",
+        "Let me know what % returns.",
+    ],
+)
+def test_the_model_is_told_of_a_call_that_may_be_an_example(words):
+    ran, outcome = handled(reply := words.replace("%", CALL))
+    assert (ran, outcome.text) == ([], reply) and "on a line of its own" in outcome.feedback
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"I will not run {CALL}.",
+        f"Shall I run {CALL}?",
+        f"Let me give an example, {CALL}, and stop.",
+        f"Let me use {CALL.replace('cancel_booking', 'some_tool')} here.",
+        "For example:\n```tool_code\ncancel_booking(reference='X1')\n```",
+        f"See:\n```tool_code\n{CALL}\n```\nThat is all.",
+        "fn x() -> Box<Call>",
+    ],
+)
+def test_more_that_only_shows_a_call(reply):
+    assert_stays_text(reply)

@@ -92,3 +92,8 @@ def test_reasoning_that_lost_its_special_tokens_ends_at_the_last_calls(form):
 def test_a_closer_in_backticks_does_not_end_reasoning():
     ran, outcome = handled(f"<think>I end with `</think>`. Maybe:\n{TAUGHT_DRAFT}\n</think>Which one?")
     assert (ran, outcome.text) == ([], "Which one?")
+
+
+@pytest.mark.parametrize("markers", ["<think>%</thinking>", "<thinking>%</think>"])
+def test_reasoning_may_end_in_the_other_spelling_of_its_tag(markers):
+    assert handled(markers.replace("%", TAUGHT_DRAFT) + WRITERS["taught"].write(MEANT))[0] == [MEANT]

@@ -58,6 +58,13 @@ DIALECTS = (
         endings=("<|assistant_end|>",),
     ),
     Dialect(
+        "Apriel",
+        calls=("<tool_calls>",),
+        call_ends=("</tool_calls>",),
+        reasoning=("Here are my reasoning steps:", "[BEGIN FINAL RESPONSE]"),
+        endings=("[END FINAL RESPONSE]", "<|end|>"),
+    ),
+    Dialect(
         "Command R",
         calls=("<|START_ACTION|>", "Action: ```json {json}"),
         call_ends=("<|END_ACTION|>",),
@@ -89,6 +96,7 @@ DIALECTS = (
         endings=("<end_of_turn>",),
         quotes=("<escape>",),
     ),
+    Dialect("Gemma 3", calls=("```tool_code\n", "```tool_call\n"), endings=("<end_of_turn>",)),
     Dialect(
         "Gemma 4",
         calls=("<|tool_call>", "call:{name}{json}"),
@@ -173,6 +181,13 @@ DIALECTS = (
         endings=("<|eot_id|>", "<|eom_id|>", "<|eot|>"),
     ),
     Dialect(
+        "LongCat",
+        calls=("<longcat_tool_call>",),
+        call_ends=("</longcat_tool_call>",),
+        reasoning=("<longcat_think>", "</longcat_think>"),
+        endings=("</longcat_s>",),
+    ),
+    Dialect(
         "MiniMax",
         calls=("<minimax:tool_call>",),
         call_ends=("</minimax:tool_call>",),
@@ -201,7 +216,7 @@ DIALECTS = (
     ),
     Dialect(
         "ReAct",
-        calls=("Action: {name}\n Action Input:",),
+        calls=("Action: {name}\n Action Input:", "Action: ``` {json}"),
         reasoning=("Thought:",),
         answer=("Final Answer:",),
         results=("Observation:",),

@@ -56,8 +56,8 @@ class Frames:
     `sure` says that a marker is no mere mention, so that what follows has to be a call.
     """
 
-    def __init__(self, text: str, tools: Mapping[str, Tool], limits: Limits) -> None:
-        self.text, self.tags, self._limits = text, Tags(text), limits
+    def __init__(self, tags: Tags, tools: Mapping[str, Tool], limits: Limits) -> None:
+        self.text, self.tags, self._limits = tags.text, tags, limits
         self._objects = Objects(tools, limits)
         self.tool_name = self._objects.tool_name
         self.reached = 0  # the end of the last literal read, call or not
@@ -301,7 +301,7 @@ class Frames:
         self._note_family(tag)
         if closer := self.tags.closer(tag):
             if self._has_exact_values and not tag.empty and "value" not in (attributes := tag.attributes()):
-                body = self.text[tag.end : closer.start]
+                body = self.tags.as_written(tag.end, closer.start)
                 return body if attributes.get("string") == "true" else Text(body), closer.end
             return self.tags.value(tag, closer.start), closer.end
         # Left open, which is no cut if the frame around it is closed.

@@ -45,12 +45,13 @@ class Landmark(NamedTuple):
         if opener.dialect and self.marker in opener.dialect.reasoning[1:]:
             return True
         is_closer = self.kind == "reasoning" and self.closing
-        return is_closer and bool(self.word) and core_of(self.word) == core_of(opener.word)
+        cores = {core_of(each.word).removesuffix("ing") for each in (self, opener)}  # <thinking> may end in </think>
+        return is_closer and bool(self.word) and len(cores) == 1
 
 
 def is_worded(marker: str) -> bool:
     """Whether a marker starts like ordinary text, and so proves little by itself."""
-    return marker[:1].isalpha() or marker.startswith(">")
+    return marker[:1].isalpha() or marker.startswith((">", "`"))
 
 
 # Markers of the table

@@ -32,4 +32,7 @@ class Quotes:
 
     def close_after(self, at: int) -> bool:
         """Whether a quotation is open, and ends in the rest of this paragraph."""
-        return self.is_open and self._closer in self._text[at : at + _LOOKAHEAD].partition("\n\n")[0]
+        if not self.is_open:
+            return False
+        paragraph = self._text[at : at + _LOOKAHEAD].partition("\n\n")[0]
+        return any(not rest[:1].isalpha() for rest in paragraph.split(self._closer)[1:])

@@ -13,9 +13,11 @@ from ._markers import FRAMES, Landmark, any_of, classify, find_landmark, landmar
 from ._objects import Attempt, Echo
 from ._quotes import Quotes
 from ._scanner import AFTER_MENTION, FENCES, Scanner
-from ._tags import Tag
+from ._sentences import Purpose, purpose_of
+from ._tags import Tag, Tags
 
 _MAX_FAILURES = 20
+_MAY_BE_EXAMPLE = "it may be only an example. To make the call, write it on a line of its own, not indented"
 _FENCES = re.compile(FENCES)
 _EMPTY_LIST = re.compile(r"(?:`++\w*+\s*+)?(?:<(\w++)>\s*+)?\[\s*+\]\s*+(?:</\w++>\s*+)?`*+")
 _WORD = re.compile(r"[\w.]{0,200}\w")
@@ -39,7 +41,7 @@ def read(reply: str, tools: Mapping[str, Tool] | None, limits: Limits) -> Readin
     """Part a reply into its words and its calls. With `tools` None, only reasoning and endings are taken out."""
     if len(reply) > limits.reply_chars and tools is not None:
         return Reading("", [Attempt("", {}, f"the reply is longer than {limits.reply_chars:,} characters")])
-    reader = _Reader(reply.removeprefix("\ufeff").replace("\r\n", "\n"), tools, limits)
+    reader = _Reader(reply.removeprefix("\ufeff"), tools, limits)
     reader.scan()
     if len(reader.attempts) > limits.calls:
         reader.attempts = [Attempt("", {}, f"a reply may hold at most {limits.calls} calls")]
@@ -60,15 +62,15 @@ def _as_draft(attempt: Attempt) -> Attempt:
 class _Reader(Scanner):
     is_whole = True
 
-    def __init__(self, text: str, tools: Mapping[str, Tool] | None, limits: Limits) -> None:
+    def __init__(self, reply: str, tools: Mapping[str, Tool] | None, limits: Limits) -> None:
         self._limits = limits
-        self._frames = Frames(text, tools or {}, limits)
-        self._tags = self._frames.tags
+        self._tags = Tags(reply.replace("\r\n", "\n"), written=reply)
+        self._frames = Frames(self._tags, tools or {}, limits)
         self._tried_up_to = 0  # by a failed try at calls with no marker, which must not start over
         self._data_tried_up_to = 0  # and the same for JSON that is no call
         self._refusals = self._failures = 0
         self._has_tried_worded_reasoning = False
-        super().__init__(text, tools)
+        super().__init__(self._tags.text, tools)
 
     def _start_over(self, at: int, *, after_reasoning: bool = True) -> None:
         super()._start_over(at, after_reasoning=after_reasoning)
@@ -76,7 +78,7 @@ class _Reader(Scanner):
         self.attempts: list[Attempt] = []
         self.echoes_result = self._follows_result = False
         self._quotes = Quotes(self.text)
-        self._end_of_example: int | None = None
+        self._last_example: tuple[int, Purpose] | None = None  # and where it ends
         self._end_of_call: int | None = None
         self._may_be_reasoning = False
 
@@ -101,8 +103,7 @@ class _Reader(Scanner):
         elif landmark.closing:
             self.at = tag.end if (tag := self._tags.at(self.at)) else landmark.end
         elif landmark.is_worded:
-            if not self._unmarked_calls(self.at):
-                self._keep(self.at + 1)
+            self._worded_calls(landmark)
         else:
             self._marked_calls(landmark)
 
@@ -166,13 +167,14 @@ class _Reader(Scanner):
                 self._keep(end)
             elif self._quotes.close_after(found[1]):
                 self._keep(end, is_quoted=True)
-            elif not self._kept_as_example(end):
+            elif not self._kept_as_example(found[0], end):
                 self._take(*found)
                 self._end_of_call = end
 
     def _after_marker(self, landmark: Landmark, tag: Tag | None) -> Found | None:
         start, end = landmark.start, tag.end if tag else landmark.end
-        ends_sentence = self.text[end : end + 1] in ("", "\n") and self._is_in_sentence(start)
+        is_type = landmark.word.istitle() and self.text[start - 1 : start].isalnum()  # as in List<Call>
+        ends_sentence = self.text[end : end + 1] in ("", "\n") and (is_type or self._is_in_sentence(start))
         sure = not (self.text.startswith(AFTER_MENTION, end) or ends_sentence)
         if tag:
             return self._frames.tagged_calls(
@@ -184,27 +186,39 @@ class _Reader(Scanner):
             raise cut_off(self.text) if self.text.find(">", start) < 0 else Broken("its tag is malformed", start)
         return None
 
-    def _kept_as_example(self, end: int) -> bool:
-        """Keep a call as prose if it is a part of a sentence, or shares its sentence with one that is."""
-        example, call, self._end_of_example = self._end_of_example, self._end_of_call, None
-        if call is not None and _LINK_BETWEEN_CALLS.fullmatch(self.text, call, self.at):
+    def _kept_as_example(self, attempts: list[Attempt], end: int) -> bool:
+        """Keep a call as prose unless it was meant. Where that is unclear, the model is told that it did not run."""
+        purpose, self._last_example = self._purpose(end), None
+        is_runnable = bool(attempts) and all(self._tool_name(each.name) and not each.problem for each in attempts)
+        if purpose is None or (purpose == "meant" and is_runnable):
             return False
-        shares_sentence = example is not None and not _SENTENCE_END.search(self.text, example, self.at)
-        if not (shares_sentence or self._is_example(end)):
-            return False
-        self._end_of_example = end
+        self._last_example = end, purpose
         self._keep(end, is_quoted=True)
+        if purpose == "unclear" and is_runnable:
+            self._take([each._replace(problem=_MAY_BE_EXAMPLE) for each in attempts], end)
         return True
 
-    def _is_example(self, end: int) -> bool:
+    def _purpose(self, end: int) -> Purpose | None:
+        """What the words around a call say of it. None if it stands apart from them."""
+        call = self._end_of_call
+        if call is not None and _LINK_BETWEEN_CALLS.fullmatch(self.text, call, self.at):
+            return None
+        if self._last_example and not _SENTENCE_END.search(self.text, self._last_example[0], self.at):
+            return self._last_example[1]
+        if self._is_subject(end):
+            return "example"
         if not self.has_prose:
-            return self._is_subject(end)
+            return None
         before = self.text[max(self.at - 20, 0) : self.at]
-        if _INDENTED_CODE.search(before):
-            return bool(_NEXT_PARAGRAPH.match(self.text, end))
         if before.endswith("**") and self.text.startswith("**", end):
             end += 2  # bold type alone makes no sentence
-        return self._is_mention(self.at, end) or (bool(_FOR_EXAMPLE.search(before)) and self._sentence_goes_on(end))
+        purpose = purpose_of(self.text, call or 0, self.at, end, follows_call=call is not None)
+        if _INDENTED_CODE.search(before):
+            return purpose if _NEXT_PARAGRAPH.match(self.text, end) else None
+        if self.text.startswith("```", self.at):  # its language says that it holds calls
+            return "example" if _FOR_EXAMPLE.search(before.rstrip() + " ") else None
+        is_woven_in = self._is_in_sentence(self.at) or _FOR_EXAMPLE.search(before)
+        return purpose if is_woven_in and self._sentence_goes_on(end) else None
 
     def _kept_as_talk(self, landmark: Landmark, tag: Tag | None, error: Broken) -> bool:
         """Keep what can't be read as a call, if it stands in a sentence that only speaks of the form."""
@@ -212,7 +226,7 @@ class _Reader(Scanner):
         is_in_sentence = self._is_in_sentence(self.at) or _IDEOGRAPH.match(self.text, self.at - 1)
         if not self.has_prose or not is_in_sentence or self._failures > _MAX_FAILURES:
             return False
-        if (closer := tag and self._tags.closer(tag)) and self._kept_as_example(closer.end):
+        if (closer := tag and self._tags.closer(tag)) and self._kept_as_example([], closer.end):
             return True
         end = tag.end if tag else landmark.end
         goes_on = self._sentence_goes_on(skip(_WORD, self.text, end)) or _IDEOGRAPH.match(self.text, end)
@@ -235,6 +249,14 @@ class _Reader(Scanner):
         if not (self.reads_calls and read_calls(start)) and start == self.at:
             self._keep_data()
 
+    def _worded_calls(self, landmark: Landmark) -> None:
+        if self._unmarked_calls(self.at):
+            return
+        if landmark.marker.startswith("```"):
+            super()._fence(landmark)
+        else:
+            self._keep(self.at + 1)
+
     def _unmarked_calls(self, start: int) -> bool:
         if start < self._tried_up_to:
             return False
@@ -253,7 +275,7 @@ class _Reader(Scanner):
             return False
         if self.has_prose and (self._quotes.is_open or not all(self._tool_name(each.name) for each in found[0])):
             return False
-        if start != self.at or not self._kept_as_example(self._tags.end_of_closers(found[1])):
+        if start != self.at or not self._kept_as_example(found[0], self._tags.end_of_closers(found[1])):
             self._take(*found)
         return True
 

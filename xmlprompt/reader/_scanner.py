@@ -217,6 +217,9 @@ class Scanner(ABC):
     def _fence(self, landmark: Landmark) -> None:
         fence = re.match(r"`{3,16}|~{3,16}", self.text[landmark.start : landmark.end])
         assert fence
+        if self._is_in_sentence(landmark.start) and landmark.word.startswith(AFTER_MENTION) and landmark.word.strip():
+            self._keep(landmark.start + fence.end(), is_quoted=True)  # as in "Use ``` for code."
+            return
         self._keep(landmark.end, is_quoted=True)
         self._step = partial(self._quotation, re.compile(rf"(?m)^ {{0,40}}+{fence[0]}|{fence[0]} {{0,40}}+$"))
 

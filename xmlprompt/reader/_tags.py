@@ -1,6 +1,7 @@
 """Tags as models write them. This is no XML parser: bodies are raw text, and may hold any markup."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,8 +12,11 @@ from ._markers import BAR, TAG_START, Kind, classify_tag, landmark_at
 _TAG = re.compile(rf"""{TAG_START}{BAR}?(?P<rest>(?:=\s*+"[^"]*+"|=\s*+'[^']*+'|[^<>"'])*+)>""")
 _UNQUOTED = r"""[^\s"']++(?: ++(?![\w.:-]++\s*+=)[^\s"'=]++)*+"""
 _ATTRIBUTE = re.compile(rf"""(?:^|(?<![\w.:-])([\w.:-]++))\s*+=\s*+(?:"([^"]*)"|'([^']*)'|({_UNQUOTED}))""")
-_CDATA = ("<![CDATA[", "]]>")
-_VALUE_TAG = ("<value>", "</value>")  # no family that writes <parameter=name> wraps a value in it
+_CDATA = re.compile(r"<!\[CDATA\[(?>(.*?)\]\]>)", re.DOTALL)
+_ONLY_CDATA = re.compile(f"(?:{_CDATA.pattern})++", re.DOTALL)  # a value that holds "]]>" takes two sections
+_VALUE_TAG = re.compile(
+    r"<value>(?>(.*?)</value>)", re.DOTALL
+)  # no family that writes <parameter=name> wraps a value in it
 
 
 class Repeated(list[Any]):
@@ -46,8 +50,14 @@ def _tag(found: re.Match[str]) -> Tag:
 class Tags:
     """The tags of one text, paired up in a single pass that goes only as far as it has to."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
+    def __init__(self, text: str, *, written: str = "") -> None:
+        """`written` is the text before its CRLFs became LFs."""
+        self.text, self._written = text, text
+        self._lost_returns: list[int] = []
+        # If every line end is a CRLF, that is the sender's way to end lines. If only some are, they were meant.
+        if len(text) < len(written) < len(text) + text.count("\n"):
+            self._written = written
+            self._lost_returns = [found.start() - count for count, found in enumerate(re.finditer("\r\n", written))]
         self._unpaired = self.between(0, len(text))
         self._closers: dict[int, Tag] = {}
         self._open: dict[str, list[int]] = defaultdict(list)
@@ -81,19 +91,25 @@ class Tags:
         """Where the next thing starts that is no closing tag or ending."""
         return skip(SPACE, self.text, self.end_of_closers(at))
 
+    def as_written(self, start: int, end: int) -> str:
+        """A stretch of the text, with the CRLFs that were meant."""
+        start, end = (at + bisect_left(self._lost_returns, at) for at in (start, end))
+        return self._written[start:end]
+
     def body(self, opener: Tag, end: int, *, is_open: bool = False) -> Text:
         """What stands between an opening tag and `end`, less the line ends that only set it on lines of its own."""
-        body = self.text[opener.end : end]
+        body = self.as_written(opener.end, end)
         first, line_end, rest = body.partition("\n")
         is_set_apart = bool(line_end) and not first.strip()
         body = rest if is_set_apart else body
         rest, line_end, last = body.rpartition("\n")
         if line_end and not last.strip() and (is_set_apart or is_open or last):
-            body = rest
+            body = rest.removesuffix("\r") if is_set_apart and first.endswith("\r") else rest
         trimmed = body.strip()
-        for opening, closing in [_CDATA] if opener.rest.startswith("=") else [_CDATA, _VALUE_TAG]:
-            if trimmed.startswith(opening) and trimmed.find(closing) == len(trimmed) - len(closing):
-                return Text(trimmed[len(opening) : -len(closing)])
+        if _ONLY_CDATA.fullmatch(trimmed):
+            return Text("".join(_CDATA.findall(trimmed)))
+        if not opener.rest.startswith("=") and (wrapped := _VALUE_TAG.fullmatch(trimmed)):
+            return Text(wrapped[1])
         return Text(body)
 
     def value(self, opener: Tag, end: int, *, is_open: bool = False) -> Any:
