@@ -63,6 +63,8 @@ def check(tool, good, bad):
         (r"^\u{1F600}[\uD83D\uDE00-\uD83D\uDE4F]\cI$", "😀😁\t", "😀a\t"),
         (r"^\\p\\d$", r"\p\d", "a"),
         (r"(?i)^(?P<word>[^]]+)\w\Z", "CAFÉ", "a]b"),
+        (r"^[[:alpha:]_][[:alnum:]-.]*[^[:space:][:punct:]]$", "_a-1z", "a1!"),
+        (r"^\p{Alnum}\P{XDigit}\p{ASCII}[\x{4e00}-\x{9fa5}]$", "1g~字", "1f~字"),
         (r"(?m)^b$", "a\nb\nc", "abc"),
     ],
 )

@@ -6,9 +6,15 @@ from functools import cache, lru_cache
 from itertools import groupby
 
 _PAIR = r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
-_ESCAPE = rf"{_PAIR}|\\[pPu]\{{[^}}]*\}}|\\[pP][A-Z]|\\k<\w+>|\\c[A-Za-z]|\\."
+_ESCAPE = rf"{_PAIR}|\\[pPux]\{{[^}}]*\}}|\\[pP][A-Z]|\\k<\w+>|\\c[A-Za-z]|\\."
 # `[^]` is any character, unless a later `]` shows that Python's reading was meant, as in `[^]]`.
-_SET = r"\[\^?\](?:\\.|[^\\\[\]])*+\]|\[(?:\\.|[^\\\]])*+\]"
+_SET = r"\[\^?\](?:\\.|[^\\\[\]])*+\]|\[(?:\[:[a-z]+:\]|\\.|[^\\\]])*+\]"
+# Servers in Go, Rust and PHP write these as `[[:alnum:]]`, and those in Java as `\p{Alnum}`.
+_POSIX = {
+    **{"alpha": "A-Za-z", "upper": "A-Z", "lower": "a-z", "digit": "0-9", "xdigit": "0-9A-Fa-f", "alnum": "0-9A-Za-z"},
+    **{"word": "0-9A-Za-z_", "punct": r"!-/:-@\[-`{-~", "graph": "!-~", "print": " -~", "ascii": r"\x00-\x7f"},
+    **{"blank": r" \t", "space": r" \t-\r", "cntrl": r"\x00-\x1f\x7f"},
+}
 # Each property's names, and the general categories that it consists of.
 _PROPERTIES = """
     letter,alphabetic,alpha=L casedletter,lc=Lu+Ll+Lt uppercaseletter,uppercase,upper=Lu titlecaseletter=Lt
@@ -61,11 +67,11 @@ def _set(text: str) -> str:
     if text in ("[]", "[^]"):
         return "(?!)" if text == "[]" else r"[\s\S]"
     opening = "[^" if text.startswith("[^") else "["
-    tokens = re.findall(rf"(?s){_ESCAPE}|.", text[len(opening) : -1])
+    tokens = re.findall(rf"(?s)\[:[a-z]+:\]|{_ESCAPE}|.", text[len(opening) : -1])
     parts = []
     for at, token in enumerate(tokens):
         if token == "-":  # beside a shorthand, as in `[\w-.]`, it makes no range
-            is_literal = any(re.match(r"\\[dDwWsSpP]", each) for each in tokens[max(at - 1, 0) : at + 2])
+            is_literal = any(re.match(r"\\[dDwWsSpP]|\[:", each) for each in tokens[max(at - 1, 0) : at + 2])
             parts.append(r"\-" if is_literal else "-")
         else:
             parts.append(_members(token) or (re.escape(token) if token in "[&~|" else _character(token)))
@@ -75,13 +81,17 @@ def _set(text: str) -> str:
 def _character(token: str) -> str:
     if re.fullmatch(_PAIR, token):
         return bytes.fromhex(token.replace(r"\u", "")).decode("utf-16-be")
-    if token.startswith(r"\u{"):
+    if token.startswith((r"\u{", r"\x{")):
         return rf"\U{int(token[3:-1], 16):08x}"
     return rf"\x{ord(token[2]) % 32:02x}" if re.fullmatch(r"\\c.", token) else token
 
 
 def _members(token: str) -> str | None:
     """What a shorthand or a Unicode property stands for, as the inside of a set."""
+    if token.startswith("[:"):
+        if token[2:-2] not in _POSIX:
+            raise ValueError(f"the class {token} is not known")
+        return _POSIX[token[2:-2]]
     if len(token) > 2 and token[1] in "pP":
         return _property(token[2:].strip("{}").rpartition("=")[2], is_negated=token[1] == "P")
     return _SHORTHANDS.get(token)
@@ -107,10 +117,8 @@ def _ranges(name: str) -> list[range]:
         return [codes for each, codes in _categories() if each.startswith(wanted)]
     if plain_name == "whitespace":
         return sorted([range(9, 14), range(0x85, 0x86), *_ranges("Z")], key=lambda each: each.start)
-    if plain_name in ("asciihexdigit", "ahex"):
-        return [range(0x30, 0x3A), range(0x41, 0x47), range(0x61, 0x67)]
-    if name == "ASCII":
-        return [range(128)]
+    if ascii_set := _POSIX.get("xdigit" if plain_name in ("asciihexdigit", "ahex") else plain_name):
+        return [range(code, code + 1) for code in range(128) if re.match(f"[{ascii_set}]", chr(code))]
     # Python has no table of scripts, but the name of a script's letter holds the name of the script.
     script = f" {_SCRIPTS.get(name) or name.upper().replace('_', ' ')} "
     letters = (code for each, codes in _categories() if each[0] in "LM" for code in codes)
