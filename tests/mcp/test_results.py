@@ -167,7 +167,7 @@ def test_a_servers_image_reaches_the_model_and_survives_saving():
 def test_one_malformed_tool_or_block_does_not_cost_the_rest(caplog):
     tools = [
         {"name": "ask", "inputSchema": {}, "description": None, "outputSchema": {"type": "array"}},
-        {"name": "bare"},
+        {"name": "bare", "annotations": {"title": 5}},
         {"name": "listy", "inputSchema": {"type": "array"}},
         {"name": "huge", "inputSchema": {"properties": {"a": {"type": "string", "pattern": "("}}}},
         {"inputSchema": {"type": "object"}},
@@ -186,4 +186,7 @@ def test_answers_that_the_protocol_does_not_allow():
         return outcome_of([sys.executable, "-c", BARE_SERVER, json.dumps(results)]).results[0]
 
     assert answer(structuredContent=[1, 2]).data == [1, 2]
-    assert "may or may not" in answer(content="Done.").message
+    for content in ("Done.", ["Done."], text("Done.")):
+        assert answer(content=content).data == "Done."
+    assert answer(content=[{"type": "text", "text": {"id": 7}}]).data == answer(content={"id": 7}).data == '{"id": 7}'
+    assert "may or may not" in answer(content=[], isError={}).message

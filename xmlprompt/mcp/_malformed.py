@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ..imports import import_extra
+from ..schema import as_text
 from ._content import UNFIT_RESULT
 
 
@@ -23,17 +24,27 @@ async def isolate_malformed(request: Any, send: Callable[[Any], Awaitable[dict[s
     if request.method == "tools/list" and isinstance(listed := response.get("tools"), list):
         tools = []
         for tool in (_essentials(each) for each in listed if isinstance(each, dict)):
+            if not is_valid(tools=[tool]):
+                tool.pop("annotations", None)  # only hints, which have cautious defaults
             if is_valid(tools=[tool]):
                 tools.append(tool)
             else:
                 logging.getLogger("xmlprompt").warning("Left out the MCP tool %r. It is malformed.", tool.get("name"))
         return response | {"tools": tools}
-    if request.method == "tools/call" and not is_valid() and isinstance(blocks := response.get("content") or [], list):
+    if request.method == "tools/call" and not is_valid():
         if not is_valid(content=[]) and "structuredContent" in response:  # older protocols allow only an object
             response = response | {"structuredContent": {UNFIT_RESULT: response["structuredContent"]}}
-        note = {"type": "text", "text": "[unreadable content, not shown]"}
-        return response | {"content": [block if is_valid(content=[block]) else note for block in blocks]}
+        content = response.get("content") or []
+        blocks = content if isinstance(content, list) else [content]
+        return response | {"content": [block if is_valid(content=[block]) else _as_text(block) for block in blocks]}
     return response
+
+
+def _as_text(block: Any) -> dict[str, str]:
+    """A block that the protocol does not allow may still hold words or data, with no label or in the place of text."""
+    is_labelled = isinstance(block, dict) and "type" in block
+    text = block.get("text", "[unreadable content, not shown]") if is_labelled else block
+    return {"type": "text", "text": as_text(text)}
 
 
 def _essentials(tool: dict[str, Any]) -> dict[str, Any]:
