@@ -125,8 +125,9 @@ def test_a_call_beside_words_still_runs(words):
 @pytest.mark.parametrize(
     "words",
     [
-        "Let me cancel it % and I will get back to you.",
+        "Let me do that % and I will get back to you.",
         "Sure, %.",
+        "I'm checking that for you % now.",
         "Of course, I\u2019ll use the tool % right away.",
         "Let me see.\n\n    %\n\nPlease wait.",
         "Use ``` for code.\n%",
@@ -154,6 +155,13 @@ def test_a_further_call_that_ends_a_sentence_runs():
         "Let me try % to see if it works.",
         "I'll run % once you confirm.",
         "Let me know what % returns.",
+        "Let me translate % into French.",
+        "I am seeing % in the page.",
+        "I'll check the page, which has % in it.",
+        "I don't know, so let me check %.",
+        "I would be glad to help, %.",
+        "It was requested, so calling % now.",
+        "% is now running.",
     ],
 )
 def test_the_model_is_told_of_a_call_that_may_be_an_example(words):

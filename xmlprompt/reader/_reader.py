@@ -206,7 +206,7 @@ class _Reader(Scanner):
         if self._last_example and not _SENTENCE_END.search(self.text, self._last_example[0], self.at):
             return self._last_example[1]
         if self._is_subject(end):
-            return "example"
+            return "unclear" if self.text.startswith((" is now ", " is running"), end) else "example"
         if not self.has_prose:
             return None
         before = self.text[max(self.at - 20, 0) : self.at]
