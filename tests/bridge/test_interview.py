@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pytest
 from sample_tools import call, ran, samples
@@ -18,6 +18,19 @@ def interview(reply, *answers, registry=samples, **options):
     outcome = Bridge(registry, **options).handle(reply, ask=ask)
     assert not remaining
     return outcome, questions
+
+
+@pytest.mark.parametrize("is_required", [True, False])
+def test_a_named_answer_for_a_record_that_may_be_null(is_required):
+    @dataclass
+    class Point:
+        x: int = field() if is_required else 0
+
+    def plot(point: Point | None): ...
+
+    (registry := Registry()).tool(plot)
+    outcome, _ = interview(call("plot"), '{"point": {"x": 3}}', registry=registry)
+    assert ran(outcome) == [("plot", {"point": {"x": 3}})]
 
 
 def test_only_the_bad_value_is_asked_for_and_the_question_stands_alone():

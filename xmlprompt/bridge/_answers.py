@@ -7,7 +7,7 @@ from typing import Any
 
 from ..limits import Limits
 from ..reader import Names, Tags, Text, Unfit, read, whole_value
-from ..schema import Path, heading, path_text
+from ..schema import Path, Shape, heading, path_text
 from ..tools import Tool
 from ._coerce import Options, coerce
 
@@ -169,9 +169,11 @@ def bare_value(text: str, path: Path, options: Options, limits: Limits) -> Any:
     if type(parsed) is str:
         return parsed
     if isinstance(parsed, dict) and not takes_object(options):
+        for step in path[:-1]:  # the answer may hold the objects around the value too
+            parsed = parsed[step] if name not in parsed and isinstance(parsed.get(step), dict) else parsed
         if name in parsed:
             return parsed[name]
-    elif isinstance(parsed, dict) and list(parsed) == [name] and all(option.child(name) is None for option in options):
+    elif isinstance(parsed, dict) and list(parsed) == [name] and not any(_has_key(each, name) for each in options):
         return parsed[name]
     is_sentence = takes_text and (text.count(".") > 1 or len(text.split(None, 3)) > 3)
     return Text(text if is_sentence else text.removesuffix("."))
@@ -191,6 +193,10 @@ def _stated_number(text: str, name: str, options: Options) -> str | None:
 
 def takes_object(options: Options) -> bool:
     return any(option.type in ("object", None) for option in options)
+
+
+def _has_key(option: Shape, name: str) -> bool:
+    return takes_object([option]) and option.child(name) is not None
 
 
 def last_name(path: Path) -> str:
