@@ -167,3 +167,20 @@ def test_a_value_in_several_cdata_sections():
 )
 def test_a_fence_that_is_labelled_as_a_call_may_follow_words(reply, text):
     assert_reads(reply, [PARCEL], text)
+
+
+def test_backslashes_in_a_python_call():
+    reply = r"""save_script(path=r'C:\new\d+', source="\U0010ffff")"""
+    assert_reads(reply, [("save_script", {"path": r"C:\new\d+", "source": "\U0010ffff"})])
+
+
+@pytest.mark.parametrize("path", [r"c:\new\test.py", r"G:\temp", r".\tests", r"..\new.txt"])
+def test_a_windows_path_with_single_backslashes_is_not_read_as_control_characters(path):
+    ran, outcome = handled(f'<call>{{"name": "save_script", "arguments": {{"path": "{path}", "source": "a"}}}}</call>')
+    assert ran == [] and "backslash" in outcome.feedback
+
+
+@pytest.mark.parametrize("source", ["x:\nnext", "Q:\nwhat is it?", "A:\nyes", "R:\nx = 1", ".\nnext", "..\nnext"])
+def test_text_that_only_begins_like_a_path_arrives(source):
+    calls = [("save_script", {"path": "a", "source": source})]
+    assert_reads(WRITERS["taught"].write(*calls), calls)

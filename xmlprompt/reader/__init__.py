@@ -1,6 +1,6 @@
 """From a model's text to the calls that it attempts and the words that are for the user."""
 
-from ._dialects import CALL_FORM, NAMES_FORM, OLD_MARKER, RESULT_LEAD
+from ._dialects import CALL_FORM, NAMES_FORM
 from ._escape import escape_markup
 from ._literals import Broken, Literals, Text, Unfit, number, put, whole_value
 from ._objects import Attempt, Names
@@ -11,8 +11,6 @@ from ._tags import Repeated, Tags, add_repeatable
 __all__ = [
     "CALL_FORM",
     "NAMES_FORM",
-    "OLD_MARKER",
-    "RESULT_LEAD",
     "Attempt",
     "Broken",
     "Literals",

@@ -52,12 +52,13 @@ _BARE = re.compile(r"""(?:[^\s,:=()\[\]{}"'<#/]|/(?!/)| ++(?=[\w*/+-]))++(?:\([^
 _UNQUOTED_TEXT = re.compile(r"""(?<=\w:)[\w/][^\n,:\[\]{}"<]*+(?<!\s)(?=,\w++:|\})""")
 _SET = re.compile(r"\{\s*+(?:" + "|".join(_STRINGS[quote].pattern for quote in "\"'") + r"|[\w.+-]++)\s*+[,}]")
 _KEYWORD = re.compile(r"(\w+)\s*=")
-_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U000[0-9a-fA-F]{5}|.)", re.DOTALL)
+_ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|.)", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", **{same: same for same in "\\/\"'"}}
 # Valid escapes that are far more likely a backslash that was not doubled. The first branch skips those that were.
 _UNDOUBLED = re.compile(
     r"\\\\|(?P<found>\\[bf][A-Za-z]"  # \frac, \beta, \bword\b, C:\files
     r"|\A[C-F]:\\[nrt][a-z]"  # C:\temp
+    r"|\A(?:[G-Zc-z]:|\.\.?)(?=\\[rt]|.*\.[a-z]\w{0,3}\Z)(?:\\[nrt][\w.-]++)++\Z"  # .\tests, c:\new\test.py
     r"|\\(?:theta|times|tilde|triangle|tfrac|text(?:bf|it|rm|tt)|text(?=\{)|nabla|neq|notin|rho|rangle|rceil|rfloor"
     r"|right(?:arrow)?)(?![A-Za-z])"
     r"|(?<=[$ ])\\(?:nu|ne|neg|to|tau|tanh?)(?![A-Za-z])(?=[^$\\]{0,80}\$))"  # too short to tell outside a formula
@@ -152,7 +153,8 @@ class Literals:
         items.append(item)
 
     def _is_at_string(self) -> bool:
-        return self.text[self.at] in "\"'" or self.text.startswith(_RAW_QUOTES, self.at)
+        is_raw = self._is_python and self.text.startswith(("r'", 'r"'), self.at)
+        return self.text[self.at] in "\"'" or is_raw or self.text.startswith(_RAW_QUOTES, self.at)
 
     def _peek(self, length: int = 1) -> str:
         self.at = skip(_SPACE_OR_COMMENT, self.text, self.at)
@@ -179,6 +181,8 @@ class Literals:
         return found[0].strip()
 
     def _string(self, *, is_key: bool = False) -> str | Unfit:
+        is_raw = self.text[self.at] == "r"
+        self.at += is_raw
         quote = next(quote for quote in (*_STRINGS, *_RAW_QUOTES) if self.text.startswith(quote, self.at))
         if quote in _RAW_QUOTES:
             start = self.at + len(quote)
@@ -189,7 +193,7 @@ class Literals:
         if not (found := _STRINGS[quote].match(self.text, self.at)):
             raise cut_off(self.text)
         self.at, body = found.end(), found[1]
-        if "\\" not in body:
+        if is_raw or "\\" not in body:
             return body
         if not is_key and any(each["found"] for each in _UNDOUBLED.finditer(body)):
             return Unfit(body, _AMBIGUOUS)

@@ -1,6 +1,6 @@
 """JSON Schema as plain alternatives, values as JSON, and both in words."""
 
-from ._describe import heading, kind, listed_text, one_line, outline, unwrapped
+from ._describe import heading, kind, one_line, outline, unwrapped
 from ._drafts import rewritten, subschemas, tidied, upgraded, with_null, with_upgraded_references
 from ._faults import (
     ArgumentError,
@@ -43,7 +43,6 @@ __all__ = [
     "invalid",
     "json_type",
     "kind",
-    "listed_text",
     "missing",
     "object_root",
     "one_line",
