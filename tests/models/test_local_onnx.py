@@ -122,6 +122,16 @@ def test_old_prefixes_are_dropped(monkeypatch, length, kept):
     assert [prefix.tokens[0] for prefix in store._kept] == list(range(6))[-kept:]
 
 
+def test_running_out_of_memory_spoils_no_later_reply(folder, monkeypatch):
+    model, enlarged, copies = load(folder), prefixes._enlarged, iter([True, False])
+    with monkeypatch.context() as patch:
+        patch.setattr(prefixes, "_enlarged", lambda *given: enlarged(*given) if next(copies) else np.empty(2**58))
+        with pytest.raises(ModelError, match="memory suffices"):
+            model(HELLO)
+    assert model._engine._prefixes._kept == []
+    assert model(HELLO) == load(folder)(HELLO)
+
+
 def test_a_reply_stops_at_the_end_of_the_context(folder):
     reply = load(folder, max_tokens=512)([{"role": "user", "content": "word " * 470}])
     assert (reply.finish, reply.usage.input_tokens + reply.usage.output_tokens) == ("length", 512)

@@ -83,6 +83,7 @@ def sample(logits: Any, options: dict[str, Any]) -> int:
 def _open_session(graph: Path) -> Any:
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4  # Failures are raised, so they need not be printed too.
+    settings.enable_mem_pattern = False  # A plan for each length of input would only add memory.
     threads = os.environ.get("OMP_NUM_THREADS", "")  # Torch and numpy follow it, but ONNX Runtime does not.
     settings.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
     try:

@@ -1,5 +1,6 @@
 """Keeping what the model computed for recent prompts, so that only the new end of a prompt is read."""
 
+import mmap
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +35,7 @@ class Prefixes:
             self._kept.remove(best)
             arrays = best.arrays
         else:
-            arrays = [array[:, :, :shared].copy() for array in best.arrays]
+            arrays = [array[:, :, :shared] for array in best.arrays]  # `reserve` copies them, as the prompt is longer.
         self._kept.append(Prefix(prompt[:shared], arrays))
         self.reserve(len(prompt))
         return self._kept[-1]
@@ -47,11 +48,22 @@ class Prefixes:
         while len(self._kept) > _MOST_PREFIXES or (len(self._kept) > 1 and self._bytes(added) > _MOST_BYTES):
             del self._kept[0]
         if added:
+            prefix = self._kept.pop()  # If memory runs out, a half-copied prefix is not kept.
             for number, array in enumerate(arrays):  # One by one, so that they never all exist twice.
-                arrays[number] = np.pad(array, [(0, 0), (0, 0), (0, added), (0, 0)])
+                arrays[number] = _enlarged(array, capacity + added)
+            self._kept.append(prefix)
 
     def _bytes(self, added_tokens: int) -> int:
         return self._token_bytes * (added_tokens + sum(int(prefix.arrays[0].shape[2]) for prefix in self._kept))
+
+
+def _enlarged(array: Any, capacity: int) -> Any:
+    """A copy with more room, in mapped memory: that goes back to the system when dropped, which malloc's may not."""
+    _, heads, length, head_size = array.shape
+    memory = mmap.mmap(-1, heads * capacity * head_size * array.itemsize, access=mmap.ACCESS_COPY)
+    larger = np.frombuffer(memory, array.dtype).reshape(1, heads, capacity, head_size)
+    larger[:, :, :length] = array
+    return larger
 
 
 def _shared_length(one: list[int], other: list[int]) -> int:
