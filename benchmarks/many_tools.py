@@ -2,6 +2,7 @@
 
 python benchmarks/many_tools.py cases.jsonl
 python benchmarks/many_tools.py cases.jsonl --base-url http://127.0.0.1:8080/v1 --model smollm2
+python benchmarks/many_tools.py cases.jsonl --model HuggingFaceTB/SmolLM2-1.7B-Instruct
 """
 
 import argparse
@@ -13,13 +14,13 @@ from collections import Counter
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from urllib.parse import quote
 
 from accuracy import FirstRoundOver, wilson_interval
 from score import correct
-from served import ContextExceeded, ServedModel
 
 from xmlprompt import Bridge, Chat, Registry, RequestEvent, Tool, ToolCall
-from xmlprompt.models import ScriptedModel
+from xmlprompt.models import LocalModel, OpenAIModel, RecordedModel, ScriptedModel
 
 MAX_TOOLS = 10
 
@@ -82,7 +83,7 @@ def first_calls(model, bridge, question):
             known = len(results)
 
     chat = Chat(model, bridge, on_event=stop_unless_searching)
-    with suppress(FirstRoundOver, ContextExceeded):
+    with suppress(FirstRoundOver):
         chat.send(question)
     calls = [(result.call.name, result.call.arguments) for result in chat.turn.results if result.ok]
     return [call for call in calls if call[0] != "search_tools"], known > 0
@@ -109,13 +110,11 @@ def report_model(title, cases, model, bridge_for):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", type=Path, help="JSON lines with id, question, tools and answers")
-    parser.add_argument("--base-url", help="a server whose model is measured in place of the choice")
-    parser.add_argument("--model")
+    parser.add_argument("--model", help="a model to measure in place of the choice")
+    parser.add_argument("--base-url", help="its server; without one, it runs in this process")
     parser.add_argument("--cache", type=Path, default=Path(__file__).parent / ".cache", help="where replies are kept")
     parser.add_argument("--count", type=int, default=40, help="questions for the model")
     options = parser.parse_args()
-    if bool(options.base_url) != bool(options.model):
-        parser.error("give --base-url and --model together")
 
     with options.cases.open(encoding="utf-8-sig") as lines:
         cases = [json.loads(line) for line in lines if line.strip()]
@@ -132,7 +131,10 @@ def main():
     if not options.model:
         report_choice(cases, registry, is_registered)
         return
-    model, bridge = ServedModel(options.model, options.base_url, options.cache), Bridge(registry, max_tools=MAX_TOOLS)
+    make = partial(OpenAIModel, base_url=options.base_url, timeout=3600) if options.base_url else LocalModel
+    replies = options.cache / f"many_tools_{quote(options.model, safe='')}.jsonl"
+    model = RecordedModel(replies, make(options.model, temperature=0, max_tokens=256))
+    bridge = Bridge(registry, max_tools=MAX_TOOLS)
     report = partial(report_model, cases=list(filter(is_registered, cases))[: options.count], model=model)
     report(f"All {len(definitions)} tools", bridge_for=lambda case: bridge)
     report("Only the case's own tools", bridge_for=lambda case: Bridge(registry_of(case["tools"])))
