@@ -14,13 +14,13 @@ from collections import Counter
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from urllib.parse import quote
 
 from accuracy import FirstRoundOver, wilson_interval
+from recorded import add_model_options, recorded_model
 from score import correct
 
 from xmlprompt import Bridge, Chat, Registry, RequestEvent, Tool, ToolCall
-from xmlprompt.models import LocalModel, OpenAIModel, RecordedModel, ScriptedModel
+from xmlprompt.models import ScriptedModel
 
 MAX_TOOLS = 10
 
@@ -110,9 +110,7 @@ def report_model(title, cases, model, bridge_for):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", type=Path, help="JSON lines with id, question, tools and answers")
-    parser.add_argument("--model", help="a model to measure in place of the choice")
-    parser.add_argument("--base-url", help="its server; without one, it runs in this process")
-    parser.add_argument("--cache", type=Path, default=Path(__file__).parent / ".cache", help="where replies are kept")
+    add_model_options(parser)
     parser.add_argument("--count", type=int, default=40, help="questions for the model")
     options = parser.parse_args()
 
@@ -131,9 +129,7 @@ def main():
     if not options.model:
         report_choice(cases, registry, is_registered)
         return
-    make = partial(OpenAIModel, base_url=options.base_url, timeout=3600) if options.base_url else LocalModel
-    replies = options.cache / f"many_tools_{quote(options.model, safe='')}.jsonl"
-    model = RecordedModel(replies, make(options.model, temperature=0, max_tokens=256))
+    model = recorded_model(options, "many_tools", max_tokens=256)
     bridge = Bridge(registry, max_tools=MAX_TOOLS)
     report = partial(report_model, cases=list(filter(is_registered, cases))[: options.count], model=model)
     report(f"All {len(definitions)} tools", bridge_for=lambda case: bridge)

@@ -1,7 +1,7 @@
 """A table against the long form of the same rows: its size, and how well a model answers questions from it.
 
 python benchmarks/tables.py
-python benchmarks/tables.py --base-url http://127.0.0.1:8080/v1 --model smollm2
+python benchmarks/tables.py --model HuggingFaceTB/SmolLM2-1.7B-Instruct
 """
 
 import argparse
@@ -10,11 +10,11 @@ import io
 import random
 import re
 from dataclasses import astuple, dataclass
-from pathlib import Path
 from typing import Annotated
-from urllib.parse import quote
 
-from xmlprompt import Xml, prompt, render
+from recorded import add_model_options, recorded_model
+
+from xmlprompt import Chat, Xml, prompt, render
 
 PRODUCTS = ["kettle", "lamp", "chair", "mug", "rug", "clock", "mirror", "vase", "stool", "toaster"]
 CITIES = ["Leeds", "Lyon", "Porto", "Graz", "Turin", "Ghent", "Malmo", "Basel", "Cork", "Bergen"]
@@ -85,12 +85,7 @@ def sizes():
 
 
 def answers(options):
-    from xmlprompt import Chat
-    from xmlprompt.models import OpenAIModel, RecordedModel
-
-    model = OpenAIModel(options.model, base_url=options.base_url, temperature=0, max_tokens=24, timeout=1800)
-    options.cache.mkdir(parents=True, exist_ok=True)
-    model = RecordedModel(options.cache / f"{quote(options.model, safe='')}.jsonl", model)
+    model = recorded_model(options, "tables", max_tokens=24)
     scores = {Long: [], Table: []}
     for seed in range(options.tables):
         orders = make_orders(rng := random.Random(seed))
@@ -108,12 +103,8 @@ def answers(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", help="the model to ask; without it, only sizes are measured")
-    parser.add_argument("--base-url")
-    parser.add_argument("--tables", type=int, default=2, help="each costs 60 requests")
-    parser.add_argument(
-        "--cache", type=Path, default=Path(__file__).parent / ".cache" / "tables", help="where replies are kept"
-    )
+    add_model_options(parser)
+    parser.add_argument("--tables", type=int, default=3, help="each costs 60 requests")
     options = parser.parse_args()
     sizes()
     if options.model:

@@ -28,7 +28,9 @@ class Pair:
 
 
 def lines(rows, **options):
-    return render(Report(rows), indent=0, **options).split("\n")[2:-2]
+    """The table's lines, without the rule under the names."""
+    found = render(Report(rows), indent=0, **options).split("\n")[2:-2]
+    return found[:1] + found[2:] if found[1:] and re.fullmatch(r"(\|---)*\|", found[1]) else found
 
 
 class Named(NamedTuple):
@@ -94,7 +96,7 @@ def test_markers_hold_in_a_row():
     class Typed:
         rows: Annotated[list[Row], Xml(table=True)]
 
-    assert "| title |\n| ab…[truncated] |" in render(Typed([{"name": "abc", "token": "t"}]), indent=0)
+    assert "| title |\n|---|\n| ab…[truncated] |" in render(Typed([{"name": "abc", "token": "t"}]), indent=0)
 
 
 def unescaped(cell):
@@ -110,7 +112,7 @@ def test_any_text_stays_one_cell_and_reads_back(escape):
         name, a, b = ("".join(rng.choices(pieces, k=rng.randrange(5))) for _ in range(3))
         table = ElementTree.fromstring(render(Report([{name: a, "b": b}]), escape=escape, indent=0)).find("rows")
         cells = [re.findall(r" ((?:\\.|[^\\|])*?) \|", line) for line in table.text.strip().splitlines()]
-        assert [[unescaped(cell) for cell in row] for row in cells] == [[name, "b"], [a, b]]
+        assert [[unescaped(cell) for cell in row] for row in cells] == [[name, "b"], [], [a, b]]
 
 
 def test_a_list_or_a_record_in_a_cell_is_xml_on_one_line():
@@ -164,7 +166,7 @@ def test_labels_that_repeat_lose_nothing_outside_a_table_either():
 
 def test_a_budget_cuts_whole_rows():
     cuts = []
-    shown = lines([Pair(n, "x") for n in range(50)], budget=83, count=len, on_cut=cuts.append)
+    shown = lines([Pair(n, "x") for n in range(50)], budget=93, count=len, on_cut=cuts.append)
     assert shown == ["| a | b |", "| 0 | x |", "| 1 | x |", "[cut: 48 more rows]"]
     assert cuts == [Cut("rows", 2, 48, "rows")]
 
@@ -175,7 +177,7 @@ def test_a_cell_with_a_priority_is_cut_as_a_cell():
         note: Annotated[str, Xml(priority=0)]
 
     cuts = []
-    assert lines([Row("a|" * 50)], budget=77, count=len, on_cut=cuts.append)[1] == r"| a\|… [cut: 98 more characters] |"
+    assert lines([Row("a|" * 50)], budget=83, count=len, on_cut=cuts.append)[1] == r"| a\|… [cut: 98 more characters] |"
     assert cuts[0].path == "rows[0].note"
 
 

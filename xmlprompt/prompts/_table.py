@@ -1,4 +1,4 @@
-"""Rows as a table: the names of the columns, then a line for each row."""
+"""Rows as a Markdown table: the names of the columns, then a line for each row."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, MappingView, Set
@@ -44,7 +44,9 @@ def write_table(table: Any, tag: Tag, pad: str, walk: Walk, write_field: FieldWr
     if isinstance(table, Set) and not isinstance(table, MappingView):
         lines.sort(key=walk.expand)
     if lines:  # the names go with the first row, so a budget that leaves no row spends nothing on them
-        lines[0] = _line(inner, [in_cell.escape(name) for name, _ in columns]) + lines[0]
+        names = _line(inner, [in_cell.escape(name) for name, _ in columns])
+        # Without the rule, a small model reads the table less well.
+        lines[0] = f"{names}{inner}{'|---' * len(columns)}|{lines[0]}"
     if walk.budgeted:
         from ._budget import cuttable_items
 
