@@ -3,7 +3,7 @@
     python examples/answer_from_documents.py "How many days do I have to return a lamp?"
 
 The orders go in as a table, and the pages that match the question least are cut. This runs the embedded model, which
-needs the `local` extra. For another, pass `main` an `OpenAIModel("llama3.2", base_url="http://localhost:11434/v1")`.
+needs the `local-cpu` extra. For another, pass any model to `main`.
 """
 
 import re
@@ -17,6 +17,7 @@ from xmlprompt import Chat, Cut, Reply, Xml, prompt
 from xmlprompt.models import LocalModel
 
 BUDGET = 800
+TASK = "Answer the question in one plain sentence, from the pages and the orders."
 
 
 @dataclass
@@ -59,10 +60,10 @@ def report(cut: Cut) -> None:
 
 @prompt(budget=BUDGET, on_cut=report)
 class Answer:
-    pages: Annotated[list[Page], Xml(item="page", priority=1)]
+    task: str
     orders: Annotated[list[Order], Xml(table=True, priority=2)]
-    question: str
-    task: str = "Answer the question in one plain sentence, from the pages and the orders."
+    pages: Annotated[list[Page], Xml(item="page", priority=1)]
+    question: str  # last, where a small model heeds it best
 
 
 def best_first(pages: list[Page], question: str) -> list[Page]:
@@ -75,7 +76,7 @@ def best_first(pages: list[Page], question: str) -> list[Page]:
 
 
 def main(model: Callable[[list[dict[str, str]]], Reply], question: str) -> None:
-    print(Chat(model).send(Answer(best_first(PAGES, question), ORDERS, question)).text)
+    print(Chat(model).send(Answer(TASK, ORDERS, best_first(PAGES, question), question)).text)
 
 
 if __name__ == "__main__":

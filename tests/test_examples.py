@@ -356,6 +356,7 @@ def test_the_shop_reports_a_model_fault_without_a_traceback(run_shop):
 def test_the_shop_names_a_missing_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.setitem(sys.modules, "transformers", None)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
     monkeypatch.setattr(sys, "argv", ["shop.py", "Hi"])
     with pytest.raises(SystemExit, match=r"local.*pip install"):
         shop.main()

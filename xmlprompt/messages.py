@@ -14,6 +14,7 @@ Finish = Literal["stop", "length", "refusal"]
 Role = Literal["system", "user", "assistant", "tool"]
 
 ANY_PROVIDER = ""
+RESULT_LEAD = "Result of "
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class ResultPart(NamedTuple):
     files: tuple[File, ...] = ()
 
     def __str__(self) -> str:
-        return f"Result of {self.name}: {self.content}"
+        return f"{RESULT_LEAD}{self.name}: {self.content}"
 
 
 class ProviderData(NamedTuple):

@@ -33,6 +33,26 @@ def test_a_named_answer_for_a_record_that_may_be_null(is_required):
     assert ran(outcome) == [("plot", {"point": {"x": 3}})]
 
 
+def answered(hint, *answers):
+    def use(value):
+        return value
+
+    use.__annotations__ = {"value": hint}
+    (registry := Registry()).tool(use)
+    return interview(call("use"), *answers, registry=registry)[0].results[0]
+
+
+def test_an_item_that_did_not_fit_is_not_lost_when_the_array_ends():
+    result = answered(list[int], "7", "1,250", "NONE")
+    assert (result.ok, "1,250" in result.message) == (False, True)
+    assert answered(list[int], "7", "1,250", "1250", "NONE").data == [7, 1250]
+
+
+@pytest.mark.parametrize(("hint", "answer", "value"), [(str, "  x = 1\ny\n", "  x = 1\ny\n"), (float, "$.50", 0.5)])
+def test_an_answer_arrives_whole(hint, answer, value):
+    assert answered(hint, answer).data == value
+
+
 def test_only_the_bad_value_is_asked_for_and_the_question_stands_alone():
     reply = call("create_event", title="Drill", day="2027-05-04", attendees=["ops"], priority="medium")
     outcome, (question,) = interview(reply, "High.")

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from xmlprompt.models import AnthropicModel, LocalModel, OpenAIModel
+from xmlprompt.models import AnthropicModel, OpenAIModel
 
 
 def test_nothing_heavy_is_imported():
@@ -17,7 +17,6 @@ def test_nothing_heavy_is_imported():
     [
         (OpenAIModel, "openai", "'openai' extra.*pip install openai"),
         (AnthropicModel, "anthropic", "'anthropic' extra.*pip install anthropic"),
-        (LocalModel, "torch", "'local' extra.*pip install torch transformers"),
     ],
 )
 def test_a_missing_extra_says_what_to_install(monkeypatch, adapter, missing, advice):

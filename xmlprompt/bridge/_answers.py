@@ -36,7 +36,7 @@ _FENCED = re.compile(r"```[\w-]*\n(.*?)\n?```", re.DOTALL)
 _ABBREVIATION = re.compile(r"(?i)\b(?:inc|ltd|co|corp|bros|[js]r|st|ave|rd|etc|\w\.\w)\.$")
 _STATED_NUMBER = re.compile(
     r"(?:(?P<lead>[^\d\n]{1,80}) (?:is|are|was|were|be|equals):? )?(?P<sign>-?)(?P<currency>[$£€¥]?)"
-    r"(?P<digits>\d{1,300}(?:\.\d{1,300})?|[1-9]\d{0,2}(?:,\d{3}){1,9}(?:\.\d{1,300})?)(?: (?P<unit>[a-z]+))?\.?",
+    r"(?P<digits>\d{1,300}|\d{0,300}\.\d{1,300}|[1-9]\d{0,2}(?:,\d{3}){1,9}(?:\.\d{1,300})?)(?: (?P<unit>[a-z]+))?\.?",
     re.ASCII | re.IGNORECASE,
 )
 _DOUBT = re.compile(r"(?i)n['\u2019]t\b|\b(?:not?|never|cannot|if|unless|whether|example|default|guess)\b")
@@ -76,6 +76,8 @@ def read_answer(
     if isinstance(meant, Signal):
         advice = f"if that is the value, put it in quotes; if not, reply {meant.value}"
         return Unfit(None, advice) if _could_be_value(value, meant, conversation) else meant
+    if meant is value and "\n" in value and value == answer.strip():
+        return Text(answer)  # in lines of text, the first indent and the last line end are part of it
     return _untrimmed(value, text, conversation or "") if meant is value else meant
 
 

@@ -143,8 +143,11 @@ class Interview:
         return True
 
     def _single(self, path: Path, options: Options, way_out: str, fault: Fault | None) -> Steps[bool]:
+        has_offered_item = False
         while True:
             answer = yield from self._answer(path, options, way_out, fault)
+            if isinstance(answer, Signal) and has_offered_item:  # to end the array here would lose that item
+                raise GaveUp(f"{fault}. No fitting value came for it.")
             if (answer is Signal.NOTHING and way_out) or (answer is Signal.DONT_KNOW and way_out == _SKIP):
                 return False
             if answer is Signal.NOTHING and any(option.type == "null" for option in options):
@@ -155,6 +158,7 @@ class Interview:
                 whole = whole_value(answer, self._limits.depth) if isinstance(answer, Text) else answer
                 if isinstance(whole, list):
                     raise _WholeArray(whole)
+            has_offered_item |= isinstance(path[-1], int) and not isinstance(answer, Unfit)
             self._set(path, value := coerce(answer, options, self._limits, len(path)))
             if self._questions <= _ANSWERS_VALIDATED_AT_ONCE:
                 faults = validate(self._tool, self._draft)[1]

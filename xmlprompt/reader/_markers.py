@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
-from ._dialects import DIALECTS, OLD_MARKER, RESULT_LEAD, Dialect
+from ..messages import RESULT_LEAD
+from ._dialects import DIALECTS, OLD_MARKER, Dialect
 
 Kind = Literal[
     "frame",  # opens or closes a call

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ..limits import Limits
+from ..messages import RESULT_LEAD
 from ..tools import Tool
-from ._dialects import CALL_FORM, NAMES_FORM, RESULT_LEAD
+from ._dialects import CALL_FORM, NAMES_FORM
 from ._frames import Found, Frames
 from ._literals import SPACE, Broken, Literals, cut_off, skip
 from ._markers import FRAMES, Landmark, any_of, classify, find_landmark, landmark_at
