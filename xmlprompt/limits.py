@@ -7,7 +7,9 @@ _MAX_DEPTH = 200
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Past a limit, the call is refused and the model is told why. A long result is cut instead.
+    """Bounds on a model's replies and on tools' results, for `Bridge(limits=...)`.
+
+    Past a limit, the call is refused and the model is told why. A long result is cut instead.
 
     Args:
         reply_chars: Characters in a reply.

@@ -19,7 +19,13 @@ RESULT_LEAD = "Result of "
 
 @dataclass(frozen=True)
 class ToolCall:
-    """One use of a tool. `arguments` holds JSON values; `id` is unique, so it can serve as an idempotency key."""
+    """One use of a tool. A tool with a parameter of this type gets its own call.
+
+    Attributes:
+        name: The tool's name.
+        arguments: JSON values by the parameters' names.
+        id: Names the call in a decision. It is unique within a chat, and is made up at random unless given.
+    """
 
     name: str
     arguments: dict[str, Any]
@@ -39,7 +45,12 @@ class _Remembering:
 class ToolResult(_Remembering):
     """What came of a call. A tool may return one itself, to choose `ok` and `message`.
 
-    The bridge fills in `call`, and `error` when the tool raised.
+    Attributes:
+        ok: Whether the call succeeded.
+        message: Words for the model, such as why the call failed.
+        data: What the tool returned. The model gets it as JSON.
+        call: The call that this answers. The bridge fills it in.
+        error: The exception that the tool raised, if any. The bridge fills it in.
     """
 
     ok: bool = True
@@ -54,7 +65,15 @@ class ToolError(Exception):
 
 
 class ResultPart(NamedTuple):
-    """A result as a model gets it: `content` is JSON text, and `files` are those that the tool returned."""
+    """A call's result as a model gets it, in a "tool" message.
+
+    Attributes:
+        call_id: The id of the call that it answers.
+        name: The tool's name.
+        ok: Whether the call succeeded.
+        content: The result as JSON text.
+        files: The files that the tool returned.
+    """
 
     call_id: str
     name: str
@@ -85,7 +104,13 @@ Part = str | File | ToolCall | ResultPart | ProviderData
 
 @dataclass(frozen=True)
 class Message:
-    """A role and its parts. Calls and provider data are in "assistant" messages, and results in "tool" messages."""
+    """One message of a `Request`.
+
+    Attributes:
+        role: "system", "user", "assistant" or "tool".
+        parts: Texts and `File`s; in an "assistant" message also `ToolCall`s and `ProviderData`; in a "tool" message,
+            `ResultPart`s.
+    """
 
     role: Role
     parts: tuple[Part, ...]
@@ -126,7 +151,13 @@ class Message:
 
 
 class ToolDefinition(NamedTuple):
-    """A tool as a model with native calls is told of it. Every provider accepts its name and its schema."""
+    """A tool as it is offered to a model with native calls, in a form that every provider accepts.
+
+    Attributes:
+        name: The tool's name, or an alias if a provider would refuse that.
+        description: What the tool does.
+        schema: The JSON Schema of its arguments.
+    """
 
     name: str
     description: str

@@ -21,7 +21,7 @@ _changing = Lock()  # one for all registries, so that a registry can still be co
 
 
 class Registry:
-    """An ordered collection of tools and prompts."""
+    """A collection of tools and prompts, in the order of registration. Give one to a `Bridge` to offer its tools."""
 
     def __init__(self) -> None:
         self._tools: dict[str, Tool] = {}
@@ -59,7 +59,13 @@ class Registry:
         self, /, *, name: str | None = None, **options: Unpack[PromptOptions]
     ) -> Callable[[type[T]], type[T]]: ...
     def prompt(self, cls: Any = None, /, *, name: str | None = None, **options: Unpack[PromptOptions]) -> Any:
-        """Make a class a prompt, register it and return it."""
+        """Make a class a dataclass that renders as XML, register it here and return it.
+
+        Args:
+            cls: The class. Leave it out to get a decorator with these options.
+            name: Its name in `prompts`. By default, the class's.
+            **options: How it is rendered; the options of `render`.
+        """
         if cls is None:
             return partial(self.prompt, name=name, **options)
         made = make_prompt(cls, **options)
@@ -67,14 +73,25 @@ class Registry:
         return made
 
     def add(self, tool: Tool) -> Tool:
-        """Register a tool. A new definition of the same function replaces the old; any other clash raises."""
+        """Register a `Tool` and return it.
+
+        A new definition of the same function replaces the old. Any other clash of names raises ValueError.
+        """
         if not isinstance(tool, Tool):
             raise TypeError(f"add() takes a Tool, not {tool!r}. For a function, use registry.tool(function).")
         self._add_all([tool])
         return tool
 
     def include(self, source: object, *, prefix: str = "") -> None:
-        """Copy in what another registry holds now, or the `@tool` methods of an object. A clash adds nothing."""
+        """Add the tools and prompts that another registry holds now, or the `@tool` methods of an object.
+
+        Args:
+            source: A `Registry`, or an object on which its `@tool` methods will run.
+            prefix: Is put before each name.
+
+        Raises:
+            ValueError: A tool's name is taken. Nothing is added.
+        """
         tools = source._snapshot() if isinstance(source, Registry) else _method_tools(source)
         self._add_all([each._renamed(prefix + each.name) for each in tools] if prefix else tools, are_included=True)
         if isinstance(source, Registry):
@@ -190,7 +207,13 @@ def tool(function: F, /, *, registry: Registry | None = None, **options: Unpack[
 @overload
 def tool(*, registry: Registry | None = None, **options: Unpack[ToolOptions]) -> Callable[[F], F]: ...
 def tool(function: Any = None, /, *, registry: Registry | None = None, **options: Unpack[ToolOptions]) -> Any:
-    """Register a typed function as a tool, and return it unchanged. The options are those of `Tool`."""
+    """Register a typed function as a tool, and return it unchanged. Write `@tool`, or `@tool(...)` with options.
+
+    Args:
+        function: Its type hints and docstring tell the model what to send.
+        registry: Where to register it. By default, `default_registry`.
+        **options: `name`, `description`, `schema`, `approval`, `repeatable`, `timeout` and `when`, as in `Tool`.
+    """
     return (registry or default_registry).tool(function, **options)
 
 
@@ -206,5 +229,12 @@ def prompt(
 def prompt(
     cls: Any = None, /, *, registry: Registry | None = None, name: str | None = None, **options: Unpack[PromptOptions]
 ) -> Any:
-    """Make a class a dataclass that renders as XML, and register it. The options set its style, as in `render`."""
+    """Make a class a dataclass that renders as XML, and register it. Write `@prompt`, or `@prompt(...)` with options.
+
+    Args:
+        cls: A class with annotated fields, or a dataclass.
+        registry: Where to register it. By default, `default_registry`.
+        name: Its name in the registry. By default, the class's.
+        **options: How it is rendered; the options of `render`, such as `root`, `escape` and `budget`.
+    """
     return (registry or default_registry).prompt(cls, name=name, **options)

@@ -53,7 +53,16 @@ def _fields(part: Any) -> Mapping[str, Any]:
 
 
 def result_messages(bridge: Bridge, response: object, outcome: Outcome) -> list[Any]:
-    """The messages that answer a response's calls, in its API's format. Raises ValueError while a call waits."""
+    """The messages that answer a response's calls, in its API's format. Append them after the model's turn.
+
+    Args:
+        bridge: The bridge that ran the calls.
+        response: The response that was given to `read_calls`.
+        outcome: What `bridge.handle` or `bridge.resume` returned for its calls.
+
+    Raises:
+        ValueError: A call still waits for approval.
+    """
     if outcome.waiting:
         raise ValueError("Some calls wait for approval. Decide them with bridge.resume(), and pass its outcome.")
     api, _ = _opened(response)

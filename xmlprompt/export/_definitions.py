@@ -20,7 +20,7 @@ def to_openai(
 
     Args:
         registry: The tools.
-        api: Chat Completions or Responses.
+        api: "chat" for Chat Completions, or "responses".
         strict: Whether OpenAI holds the model to the schemas. They are rewritten in the subset that this allows.
         context: For `when` conditions.
     """
@@ -33,7 +33,13 @@ def to_openai(
 
 
 def to_anthropic(registry: Registry, *, strict: bool = False, context: Context | None = None) -> list[Any]:
-    """The `tools` of an Anthropic request. The options and errors are those of `to_openai`."""
+    """The `tools` of an Anthropic request. Raises ValueError for a name or schema that Anthropic can't take.
+
+    Args:
+        registry: The tools.
+        strict: Whether Anthropic holds the model to the schemas. They are rewritten in the subset that this allows.
+        context: For `when` conditions.
+    """
     return _definitions(registry, ANTHROPIC, "input_schema", strict, context)
 
 

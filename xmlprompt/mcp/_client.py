@@ -29,8 +29,9 @@ def connect(
     approval: bool | Rule = False,
     tools: Collection[str] | Rule | None = None,
 ) -> "_Connection":
-    """Use in `with` or `async with`, which gives a registry of the server's tools and closes the connection.
+    """Connect to an MCP server. In `with` or `async with`, this gives a `Registry` of the server's tools.
 
+    Leaving the block closes the connection, and ends the server if this started it.
     The registry follows changes to the server's list. After a lost connection, the next call connects again.
     Entering raises ConnectionError if the server can't be started, reached or listed in time.
 

@@ -10,7 +10,13 @@ Path = tuple[str | int, ...]
 
 
 class Fault(NamedTuple):
-    """One thing that is wrong with a value: the `path` of keys and indexes to it, and a `message`."""
+    """One thing that is wrong with a value.
+
+    Attributes:
+        path: The keys and indexes that lead to the value.
+        message: What is wrong with it.
+        kind: "missing" for a required value that is absent, "unknown" for a key that is not allowed, or "invalid".
+    """
 
     path: Path
     message: str

@@ -46,15 +46,15 @@ class Tool:
 
     Args:
         function: Any callable with annotated parameters.
-        name: By default, the function's.
-        description: By default, its docstring without the sections.
-        schema: Published in place of the derived one. Arguments must then fit both.
+        name: The name by which a model calls the tool. By default, the function's.
+        description: What a model is told that the tool does. By default, the docstring without sections such as Args.
+        schema: A JSON Schema to show in place of the one made from the signature. Arguments must then fit both.
         approval: Whether a call waits for a decision before it runs; or a function of the call and the context
             that says so.
         repeatable: Whether a model may make the same call again at once, as in polling.
         timeout: Seconds after which a call is reported as failed. An async function is cancelled; a sync one can't
             be, and runs on in its thread.
-        when: A bridge offers the tool only while this holds for the context.
+        when: A function of the context. While it returns false, a bridge neither offers nor runs the tool.
     """
 
     def __init__(
@@ -95,7 +95,18 @@ class Tool:
         handler: Callable[[dict[str, Any]], Any],
         **policy: Unpack[Policy],
     ) -> Self:
-        """A tool with a hand-written schema. `handler` gets the arguments as one dict, with no defaults added."""
+        """Make a tool from a JSON Schema, in place of a function's signature.
+
+        Args:
+            name: The name by which a model calls the tool.
+            description: What a model is told that the tool does.
+            schema: The JSON Schema of the arguments, as a dict or text.
+            handler: A sync or async function that gets the arguments as one dict, with no defaults added.
+            **policy: `approval`, `repeatable`, `timeout` and `when`, as in `Tool`.
+
+        Raises:
+            ValueError: The schema can't be used.
+        """
 
         def call(**arguments: Any) -> Any:
             return handler(arguments)
@@ -124,9 +135,14 @@ class Tool:
         return without_marks(self._binding.codec.schema)  # type: ignore[no-any-return]
 
     def call(self, arguments: Mapping[str, Any] | str, context: Context | None = None) -> Any:
-        """Run the function with a dict or JSON text, strictly and without asking for approval.
+        """Check the arguments, run the function and return its value. `approval` and `when` are ignored.
 
-        Raises ArgumentError, which lists every fault by path, if the arguments do not fit.
+        Args:
+            arguments: A dict of JSON values, or JSON text. Nothing is repaired, so `"3"` is no integer.
+            context: Values for `Injected` parameters.
+
+        Raises:
+            ArgumentError: The arguments do not fit. It lists every fault by path.
         """
         binding = self._binding
         if self.timeout is None and not binding.injected and not binding.call_parameters:

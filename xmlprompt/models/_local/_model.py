@@ -18,7 +18,7 @@ from ._text import PromptEncoder, ReplyDecoder
 
 
 class LocalModel(Model):
-    """A chat model that is downloaded if need be, loaded now, and run in this process.
+    """A chat model that runs in this process. Making one downloads the model if need be, and loads it.
 
     With the `local-cpu` extra, a model of the Llama architecture, such as the default, runs on a CPU in 8-bit integers.
     The larger `local` extra adds `transformers`, for a GPU, another architecture, a `dtype` or other options.
