@@ -3,10 +3,11 @@ import re
 import sys
 import types
 from pathlib import Path
+from typing import Annotated
 
 import pytest
 
-from xmlprompt import Registry
+from xmlprompt import Registry, Xml, prompt, render
 from xmlprompt.models import ScriptedModel
 
 ROOT = Path(__file__).parent.parent
@@ -36,6 +37,19 @@ def test_code_prints_what_the_page_shows(page, capsys, monkeypatch):
         assert not shown or printed == shown
 
 
+def test_the_budget_holds_by_a_real_tokenizer():
+    tokenizers = pytest.importorskip("tokenizers")
+    (code,) = re.findall(r"```py\n(from tokenizers.*?)```", text_of(ROOT / "docs" / "budgets.md"), re.DOTALL)
+
+    @prompt(registry=Registry())
+    class Pages:
+        texts: Annotated[list[str], Xml(priority=1)]
+
+    names = {"render": render, "p": Pages([f"This is page {n}." for n in range(100)])}
+    exec(code.replace(".compile()", "") if tokenizers.__version__.startswith("0.") else code, names)
+    assert 0.8 * 180 <= len(names["tokenizer"].encode(names["xml"]).ids) <= 180
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", text_of(page)):
@@ -45,7 +59,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [title.lower().replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", text_of(target))]
 
 
-@pytest.mark.parametrize("name", ["xmlprompt", "xmlprompt.models", "xmlprompt.export", "xmlprompt.mcp"])
+@pytest.mark.parametrize("name", ["xmlprompt", "xmlprompt.models", "xmlprompt.export", "xmlprompt.mcp", "xmlprompt.otel"])
 def test_every_public_name_is_documented(name):
     module, manual = importlib.import_module(name), "".join(map(text_of, PAGES))
     for public in module.__all__:

@@ -44,6 +44,7 @@ class Tracing(Listener):
         self._name, self._content = name, content
 
     def __call__(self, event: Event) -> object:
+        """Raise: from a wrapper that only passes events on, spans could not be nested."""
         raise TypeError("Give Tracing itself as on_event. To hear the events too, use Tracing(on_event=...).")
 
     @contextmanager
