@@ -196,3 +196,25 @@ def test_the_services_take_a_list_that_changes_and_a_pause(api, server, way):
     chat = moved(chat, Chat(model, bridge))
     assert [result.ok for result in resume(way, chat, {call.id: True}).results] == [True] * 3
     assert send(way, chat, "Change money.").text == "Yes."
+
+
+@pytest.mark.parametrize(
+    ("described", "asked"),
+    [("GitHub", "github"), ("GitHub", "GITHUB"), ("youtube", "YouTube"), ("pdf", "PDFs"), ("PDFs", "pdf")],
+)
+def test_capitals_inside_a_word_make_no_difference(described, asked):
+    registry = Registry()
+    for name, description in [("first", "Print."), ("second", "Print."), ("wanted", f"Open {described}.")]:
+        registry.add(Tool.from_schema(name, description, NO_ARGUMENTS, lambda arguments: "ok"))
+    assert "wanted" in Bridge(registry, max_tools=1).instructions(conversation=f"Check my {asked}")
+
+
+@pytest.mark.parametrize("ranked", ["translate", None, {"translate": 0.9}, {"translate"}, [("translate", 0.9)], [3]])
+def test_a_ranking_that_gives_no_list_of_tools_is_named(ranked):
+    with pytest.raises(TypeError, match="rank must return"):
+        Bridge(tools, max_tools=4, rank=lambda query, tools: ranked).instructions(conversation="Hello.")
+
+
+def test_a_tool_that_is_ranked_several_times_takes_one_place():
+    repeating = Bridge(tools, max_tools=4, rank=lambda query, tools: [*["explain"] * 9, "translate"])
+    assert "translate" in repeating.instructions(conversation="Hello.")

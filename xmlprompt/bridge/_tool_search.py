@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice, pairwise
@@ -16,6 +16,7 @@ from ..tools import Tool
 from ._bridge import Ranking
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[\u2e80-\u9fff\uac00-\ud7af]|[^\W\d_A-Za-z\u2e80-\u9fff]+")
+_LATIN_WORD = re.compile("[A-Za-z]+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ies|ing|ed|es|e|y|(?<!s)s)$")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 # Questions are full of these and descriptions are not, so BM25 alone would take them for rare and telling words.
@@ -95,8 +96,17 @@ def _recent_searches(conversation: Sequence[Message], search_name: str) -> list[
 
 def _best(query: str, tools: Mapping[str, Tool], rank: Ranking | None, count: int) -> list[str]:
     ranked = settled((_by_shared_words if rank is None else rank)(query, list(tools.values())))
-    names = (each if isinstance(each, str) else each.name for each in ranked)
-    return list(islice((name for name in names if name in tools), count))
+    if isinstance(ranked, str | Mapping | set | frozenset) or not isinstance(ranked, Iterable):
+        raise TypeError(f"rank must return a list of tools or of their names, the best first, not {ranked!r:.60}.")
+    best: dict[str, None] = {}
+    for each in ranked:
+        if not isinstance(each, str | Tool):
+            raise TypeError(f"rank must return tools or their names, without scores, not {each!r:.60}.")
+        if (name := each if isinstance(each, str) else each.name) in tools:
+            best[name] = None  # a search over pieces of descriptions gives a tool several times
+            if len(best) == count:
+                break
+    return list(best)
 
 
 def _by_shared_words(query: str, tools: list[Tool]) -> list[Tool]:
@@ -104,7 +114,7 @@ def _by_shared_words(query: str, tools: list[Tool]) -> list[Tool]:
     if len(query) > _MAX_QUERY_CHARS:  # a question stands before or after the documents that it is about
         query = f"{query[: _MAX_QUERY_CHARS // 2]} {query[-_MAX_QUERY_CHARS // 2 :]}"
     index, scores = _index(tuple(tools)), defaultdict[int, float](float)
-    for word in dict.fromkeys(_terms(query)):
+    for word in dict.fromkeys([*_terms(query), *_unsplit_words(query)]):
         for place, weight in index.get(word, ()):
             scores[place] += weight
     return [tools[place] for place in sorted(scores, key=scores.__getitem__, reverse=True)]
@@ -114,11 +124,11 @@ def _by_shared_words(query: str, tools: list[Tool]) -> list[Tool]:
 def _index(tools: tuple[Tool, ...]) -> dict[str, list[tuple[int, float]]]:
     """For each word, the places of the tools that have it, and what it adds to each one's score."""
     documents = [_word_counts(tool) for tool in tools]
-    usual_length = sum(counts.total() for counts in documents) / max(len(documents), 1) or 1
-    holders = Counter(word for counts in documents for word in counts)
+    usual_length = sum(length for _, length in documents) / max(len(documents), 1) or 1
+    holders = Counter(word for counts, _ in documents for word in counts)
     index = defaultdict(list)
-    for place, counts in enumerate(documents):
-        damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * counts.total() / usual_length)
+    for place, (counts, length) in enumerate(documents):
+        damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * length / usual_length)
         for word, times in counts.items():
             rarity = math.log(1 + (len(documents) - holders[word] + 0.5) / (holders[word] + 0.5))
             # A pair's words have counted already, and a number in a question is most often a value.
@@ -128,10 +138,11 @@ def _index(tools: tuple[Tool, ...]) -> dict[str, list[tuple[int, float]]]:
 
 
 @lru_cache(maxsize=4096)
-def _word_counts(tool: Tool) -> Counter[str]:
-    """The name counts twice, as it says most exactly what a tool does."""
+def _word_counts(tool: Tool) -> tuple[Counter[str], int]:
+    """A tool's terms and its length. The name counts twice, as it says most exactly what a tool does."""
     texts = [tool.name, tool.name, tool.description, *_schema_texts(tool._shape, _NESTING)]
-    return Counter(term for text in texts for term in _terms(text))
+    terms = [term for text in texts for term in _terms(text)]
+    return Counter([*terms, *(word for text in texts for word in _unsplit_words(text))]), len(terms)
 
 
 def _schema_texts(shape: Shape, levels: int) -> Iterator[str]:
@@ -152,3 +163,8 @@ def _terms(text: str) -> list[str]:
     words = map(str.casefold, _WORD.findall(text))
     stems = [_ENDING.sub("", word) for word in words if not _FUNCTION_WORD.fullmatch(word)]
     return [*stems, *(stem[:_PREFIX_LETTERS] + "*" for stem in stems), *map(" ".join, pairwise(stems))]
+
+
+def _unsplit_words(text: str) -> list[str]:
+    """The words that `_terms` splits, kept whole, so that "GitHub" also matches "github", and "PDFs" matches "pdf"."""
+    return [_ENDING.sub("", word.lower()) for word in _LATIN_WORD.findall(text) if len(_WORD.findall(word)) > 1]
