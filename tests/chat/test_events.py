@@ -121,3 +121,14 @@ def test_a_listener_that_raises_stops_the_turn_and_no_call_runs_twice(way, nativ
     with pytest.raises(OSError, match="the log is full"):
         send(way, chat, "Order.")
     assert (resume(way, chat).text, runs) == ("Done.", [1])
+
+
+@both_formats
+def test_a_refused_call_that_was_held_up_is_heard_after_loading(way, native):
+    heard = []
+    model = ScriptedModel([[ToolCall("nope", {}), ToolCall("pay", {}), ToolCall("pay", {})], "Paid."], native=native)
+    chat = Chat(model, bridge, on_event=heard.append)
+    for call in send(way, chat, "Pay twice.").pending:
+        chat = moved(chat, Chat(model, bridge, on_event=heard.append))
+        resume(way, chat, {call.id: True})
+    assert [event.call.name for event in heard if isinstance(event, ToolResult)] == ["nope", "pay", "pay"]

@@ -202,3 +202,21 @@ def test_a_model_that_reports_no_usage_is_capped_by_count(native):
 def test_an_option_that_is_no_function_is_refused_at_once(option):
     with pytest.raises(TypeError, match=f"{option} takes a function"):
         Chat(ScriptedModel([]), **{option: []})
+
+
+@pytest.mark.parametrize("limit", ["max_history_tokens", "max_total_tokens"])
+def test_a_count_that_gives_tokens_is_named(limit):
+    with pytest.raises(TypeError, match="count must return a number"):
+        Chat(ScriptedModel(["Hi."]), count=str.split, **{limit: 50}).send("Hello there.")
+
+
+def test_a_forgotten_call_or_await_is_not_sent_as_an_empty_prompt():
+    async def fetch():
+        return "Hello."
+
+    model, waiting = ScriptedModel([]), fetch()
+    for system, message in [(None, " Hello. ".strip), (None, waiting), (lambda context: fetch, "Hello.")]:
+        with pytest.raises(TypeError, match="Call or await it first"):
+            Chat(model, system=system).send(message)
+    waiting.close()
+    assert model.requests == []

@@ -245,3 +245,120 @@ def test_partials_read_each_character_a_bounded_number_of_times(monkeypatch):
     monkeypatch.setattr(_partial, "_closed", lambda so_far: read.append(len(so_far)) or closed(so_far))
     assert partials(text, returns=list[Row], chunk_size=4)
     assert len(text) < sum(read) < 10 * len(text)
+
+
+def counting_tools():
+    registry = Registry()
+
+    @registry.tool
+    def count_stock(sku: str):
+        return 3
+
+    return Bridge(registry)
+
+
+BARE_CALL = '{"name": "count_stock", "arguments": {"sku": "A"}}'
+MANY_ROWS = [{"sku": f"S{n}", "count": n} for n in range(50)]
+ONE_STRAY = [row | {"colour": "red"} if row["count"] == 20 else row for row in MANY_ROWS]
+
+
+@both_formats
+@pytest.mark.parametrize(
+    ("returns", "call", "value"),
+    [
+        (dict[str, Any], BARE_CALL, {"A": 3}),
+        (dict, f"```json\n{BARE_CALL}\n```", {"A": 3}),
+        (list[dict[str, Any]], f"[{BARE_CALL}]", [{"A": 3}]),
+        (Any, BARE_CALL, 3),
+        (str | None, BARE_CALL, "three"),
+    ],
+)
+def test_a_call_is_no_answer_just_because_the_type_takes_anything(way, native, returns, call, value):
+    model = ScriptedModel([call, json.dumps(value)], native=native)
+    turn = send(way, Chat(model, counting_tools()), "Count A.", returns=returns)
+    assert ([result.data for result in turn.results], turn.value) == ([3], value)
+
+
+@pytest.mark.parametrize("fence", ["{}", "```JSON\r\n{}\r\n```"])
+def test_an_answer_may_look_like_a_call(fence):
+    @dataclass
+    class Step:
+        name: str
+        arguments: dict[str, str]
+
+    def answer(text, returns):
+        return Chat(ScriptedModel([fence.format(text)]), counting_tools()).send("Plan.", returns=returns).value
+
+    assert answer(BARE_CALL, Step) == Step("count_stock", {"sku": "A"})
+    assert answer(f"[{BARE_CALL}]", list[Step]) == [Step("count_stock", {"sku": "A"})]
+    assert answer('{"name": "lamp", "arguments": {}}', dict) == {"name": "lamp", "arguments": {}}
+
+
+@pytest.mark.parametrize(
+    ("returns", "first", "second", "where"),
+    [
+        (list[Row], ONE_STRAY, MANY_ROWS[20], "answer"),
+        (list[Row], ONE_STRAY, [MANY_ROWS[20]], "answer"),
+        (list[list[Row]], [ONE_STRAY], [[MANY_ROWS[20]]], "answer[0]"),
+        (
+            Order,
+            {"customer": "Oak", "rows": MANY_ROWS, "x": 1},
+            {"customer": "Oak", "rows": [MANY_ROWS[0]]},
+            "answer.rows",
+        ),
+    ],
+)
+def test_a_correction_may_not_lose_sound_items(way, returns, first, second, where):
+    turn = send(way, Chat(ScriptedModel(map(json.dumps, [first, second]))), "List them.", returns=returns)
+    assert turn.status == "no_value"
+    assert list(map(str, turn.faults)) == [f"{where}: the corrected answer kept only 1 of the 50 items"]
+
+
+def test_a_correction_may_drop_bad_items_and_shorten_a_list_that_was_refused():
+    @dataclass
+    class Few:
+        rows: list[Row]
+
+        def __post_init__(self):
+            if len(self.rows) > 2:
+                raise ValueError("at most two rows")
+
+    def answer(returns, *replies):
+        return Chat(ScriptedModel(map(json.dumps, replies))).send("List them.", returns=returns).value
+
+    assert len(answer(list[Row], ONE_STRAY, MANY_ROWS[:20] + MANY_ROWS[21:])) == 49
+    assert len(answer(Few, {"rows": MANY_ROWS}, {"rows": MANY_ROWS[:2]}).rows) == 2
+
+
+@pytest.mark.parametrize("frame", ["Here they are:\n{}", "The rows are {}", "```JSON\n{}\n```"])
+def test_broken_json_is_corrected_in_one_request_whatever_comes_before_it(frame):
+    whole = json.dumps(MANY_ROWS)
+    turn = Chat(ScriptedModel([frame.format(whole[:-9]), whole])).send("List them.", returns=list[Row])
+    assert (len(turn.value), len(turn.requests)) == (50, 2)
+
+
+@pytest.mark.parametrize("lead", ["Here it is: ", "Sure!\r\n"])
+def test_an_announced_answer_streams_too(lead):
+    chat = Chat(ScriptedModel([lead + '{"sku": "A", "count": 1}']))
+    *events, turn = chat.stream("Count.", returns=Row)
+    assert Partial({"sku": "A"}) in events
+    assert turn.value == Row("A", 1)
+
+
+@pytest.mark.parametrize("replies", [['{"sku": "A", "count": "1"}'], ['{"sku": "A"}', "1"]])
+def test_resuming_a_loaded_answer_gives_it_as_the_type(way, replies):
+    chat = Chat(ScriptedModel(replies))
+    chat.send("Count.", returns=Row)
+    later = moved(chat, Chat(ScriptedModel([])))
+    with pytest.raises(ValueError, match="does not fit the type"):
+        resume(way, later, returns=Stay)
+    assert resume(way, later, returns=Row).value == Row("A", 1)
+
+
+def test_resuming_without_the_type_changes_nothing():
+    chat = Chat(ScriptedModel([Reply('{"sku": "A', "length")]))
+    chat.send("Count.", returns=Row)
+    later = moved(chat, Chat(ScriptedModel([])))
+    with pytest.raises(TypeError, match="returns="):
+        later.resume()
+    assert later.save() == chat.save()

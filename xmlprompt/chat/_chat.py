@@ -16,7 +16,7 @@ from ..registry import Registry
 from ..steps import Steps, Work, acomplete, adrive, complete, drive
 from ..tools import Context
 from . import _saved
-from ._history import Count, Entry, History, tokens_of
+from ._history import Count, Entry, History, checked_count, tokens_of
 from ._inputs import is_function, parts_of, starting_turns, system_messages
 from ._loop import Loop, close_round, reopen
 from ._requests import Sender, Streaming
@@ -70,7 +70,7 @@ class Chat:
         self._options = (bridge or Bridge(Registry()))._options
         self._max_rounds, self._max_messages = max_rounds, max_messages
         self._max_history_tokens, self._max_total_tokens = max_history_tokens, max_total_tokens
-        self._count: Count = estimate_tokens if count is None else count
+        self._count: Count = estimate_tokens if count is None else partial(checked_count, count)
         self._listener = on_event if isinstance(on_event, Listener) else Listener(on_event)
         self._more_system, turns = starting_turns(messages, self._count)
         self._make_system: Any = system if is_function(system) else None
@@ -183,7 +183,7 @@ class Chat:
     def _start(self, message: object, context: Context | None, returns: object, streaming: Streaming) -> Steps[Turn]:
         said, typed = self._user_message(message), self._typed_answer(returns)
         system, previous = (yield from self._system_for(context)), self._progress
-        is_unanswered = previous and previous.turn().status in ("interrupted", "empty", "cut_off", "over_budget")
+        is_unanswered = previous and (previous.can_reopen or previous.turn().status == "interrupted")
         if previous and is_unanswered and self._history.latest_turn()[0] == said:
             reopen(self._history, progress := previous)
             dropped = []
@@ -202,11 +202,14 @@ class Chat:
         progress = self._progress
         if progress is None:
             raise ValueError("There is no turn to resume. Send a message, or load a saved chat.")
-        self._typed = self._typed_answer(returns) or self._typed
-        if not decisions:
-            reopen(self._history, progress)
-        if progress.is_typed and not progress.ending and not self._typed:
+        typed, reopens = self._typed_answer(returns) or self._typed, progress.can_reopen and not decisions
+        if progress.is_typed and not typed and (reopens or not progress.ending):
             raise TypeError("This turn was sent with returns=..., which can't be saved. Pass it to resume() again.")
+        if progress.is_typed and typed and not self._typed and progress.ending == "done":  # loaded as plain JSON
+            progress.value = typed.value_of(progress.text)
+        self._typed = typed
+        if reopens:
+            reopen(self._history, progress)
         system = [] if progress.ending else (yield from self._system_for(context))
         progress.all_calls.decide(decisions or {}, self._options)
         progress.is_typed |= self._typed is not None and not progress.ending

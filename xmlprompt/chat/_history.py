@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from numbers import Real
 
 from ..files import File
 from ..messages import Message, Part, ProviderData, ResultPart, ToolCall
@@ -70,6 +71,14 @@ class History:
         while total > most and dropped < len(sizes) - 1:
             total, dropped = total - sizes[dropped], dropped + 1
         del self.turns[:dropped]
+
+
+def checked_count(count: Count, text: str) -> float:
+    """What an app's `count` gives. A tokenizer's `encode` is easily passed in its place."""
+    tokens = count(text)
+    if not isinstance(tokens, Real):
+        raise TypeError(f"count must return a number, such as len(tokens), not {tokens!r:.40}.")
+    return tokens if type(tokens) is int else float(tokens)  # NumPy's numbers can't be saved as JSON
 
 
 def tokens_of(message: Message, count: Count) -> float:

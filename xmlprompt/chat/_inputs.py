@@ -3,6 +3,8 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, ValuesView
 from dataclasses import is_dataclass
+from functools import partial
+from inspect import isawaitable, isroutine
 from typing import Any
 
 from ..files import File
@@ -40,6 +42,8 @@ def parts_of(value: object, count: Count) -> tuple[Part, ...]:
         raise TypeError(f"Pass an instance, {value.__name__}(...), not the class.")
     if isinstance(value, str | File):
         return (value,)
+    if isroutine(value) or isinstance(value, partial) or isawaitable(value):  # it would be an empty prompt
+        raise TypeError(f"Pass text or a prompt, not {value!r}. Call or await it first.")
     if isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"):
         value = replay(value)
     items = _items_of(value)

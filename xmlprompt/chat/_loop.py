@@ -135,7 +135,8 @@ class Loop:
         reading = read_reply(reply, tools, self.options.limits)
         if self.typed and reading.attempts and not reply.calls:  # answers such as {"name": "lamp"} look like calls
             plain = read_reply(reply, None, self.options.limits)
-            return plain if self.typed.is_answer(plain.text) else reading
+            names_a_tool = any(attempt.name in (tools or ()) for attempt in reading.attempts)
+            return plain if self.typed.is_answer(plain.text, names_a_tool=names_a_tool) else reading
         return reading
 
     def _take_calls(self, reply: Reply, reading: Reading, tools: Mapping[str, Tool], may_call: bool) -> Steps[None]:
@@ -223,7 +224,7 @@ def reopen(history: History, progress: Progress) -> None:
     """Undo an ending that left no whole answer, so that the reply is requested again."""
     if progress.ending == "over_budget":
         progress.ending, progress.tokens_spent = None, 0
-    elif progress.ending in ("empty", "cut_off"):
+    elif progress.can_reopen:
         if history.latest_turn()[-1].role == "assistant":
             history.turns[-1].pop()
         del progress.rounds[sum(message.role == "tool" for message in history.latest_turn()) :]

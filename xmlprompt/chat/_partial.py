@@ -7,7 +7,9 @@ from typing import Any
 
 from ..events import Partial
 
-_START = re.compile(r"\s*+(?:<think>.*?</think>\s*+)?(?:[^`<\[{]*+```\w*+\s*+)?(?=[\[{])", re.DOTALL)
+_START = re.compile(
+    r"\s*+(?:<think>.*?</think>\s*+)?(?:[^`<\[{]*+(?:```\w*+\s*+|(?<=[:\n])|(?<=: )))?(?=[\[{])", re.DOTALL
+)
 # A string, whole or as far as its escapes are; a bracket; or a number or word that is known to have ended.
 _TOKEN = re.compile(
     r'"(?:[^"\\]++|\\u[dD][89abAB]\w\w\\u\w{4}|\\u(?![dD][89abAB])\w{4}|\\[^u])*+(?P<closed>"?)'

@@ -145,6 +145,10 @@ def _turn(saved: Any) -> Progress:
     check(len(set(ids)) == len(ids), "two calls share an id")
     check(not any(each.waiting for each in closed), "a finished round has a call with no result")
     check(not progress.is_round_open or bool(progress.rounds and not progress.ending), "round_open does not fit")
+    if progress.is_round_open:  # a refused call is announced in its place, so not while a pending one holds it up
+        calls = progress.rounds[-1]
+        for state in calls.calls[len(calls._released()) :]:
+            state.is_announced = False
     return progress
 
 

@@ -70,6 +70,11 @@ class Progress:
     def all_calls(self) -> Round:
         return Round([state for each in self.rounds for state in each.calls])
 
+    @property
+    def can_reopen(self) -> bool:
+        """Whether the turn ended without an answer that asking again may bring."""
+        return self.ending in ("empty", "cut_off", "over_budget")
+
     def turn(self) -> Turn:
         calls = self.all_calls
         pending = calls.pending

@@ -1,7 +1,7 @@
 """Typed answers. The type becomes the one parameter of a tool, so coercion and the interview serve it unchanged."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +17,8 @@ _MAX_FAULTS_ASKED = 2  # with more, one request for the whole answer is cheaper 
 _MAX_FAULTS_TOLD = 10
 # How pydantic words a validator's refusal. It reports one on a single field even if the rule spans several.
 _FROM_A_VALIDATOR = ("Value error,", "Assertion failed,")
+_STARTS_AS_JSON = re.compile(r"\s*+`*+(?:json)?\s*+[{\[]", re.IGNORECASE)
+_JSON_AMONG_WORDS = re.compile(r"""\{\s*+["'}]|\[\s*+["{]""")
 
 
 class NoValue(Exception):
@@ -56,8 +58,22 @@ class TypedAnswer:
         lines = [heading("Give the final answer as JSON and nothing else", self._options), *outline(self._options)]
         return escape_markup("\n".join(lines))
 
-    def is_answer(self, text: str) -> bool:
-        return _looks_like_json(text) and not self._is_text and not validate(self._tool, self._draft(text))[1]
+    def is_answer(self, text: str, *, names_a_tool: bool) -> bool:
+        """Whether text that reads as a call is the answer.
+
+        Any call fits a type such as `dict[str, Any]`, so a whole call to a real tool must have the type's own keys.
+        """
+        if self._is_text or not _STARTS_AS_JSON.match(text):
+            return False
+        arguments, faults = validate(self._tool, self._draft(text))
+        return not faults and (not names_a_tool or _is_record(arguments["answer"], self._options))
+
+    def value_of(self, text: str) -> Any:
+        """The value of an answer that was accepted before, as in a saved chat."""
+        arguments, faults = validate(self._tool, self._draft(text))
+        if faults:
+            raise ValueError(f"This turn's answer does not fit the type given as returns: {faults[0]}")
+        return self._tool._decode(arguments)["answer"]
 
     def partial_value(self, value: Any) -> Any:
         """The beginning of an answer, or None if the value is something else, such as a call."""
@@ -79,7 +95,7 @@ class TypedAnswer:
                 yield from Interview(self._tool, draft, "The final answer", ask, self._limits).run()
                 arguments, faults = validate(self._tool, draft)
             if faults:
-                arguments, faults = self._corrected((yield from correct(_complaint(faults))), faults)
+                arguments, faults = self._corrected((yield from correct(_complaint(faults))), arguments, faults)
         except GaveUp as reason:
             last = Fault(("answer",), str(reason).removeprefix("answer: "))
             raise NoValue([*faults, last], is_unfinished=True) from None
@@ -97,7 +113,8 @@ class TypedAnswer:
             value, options = arguments, self._tool._shape.options
             for step in path:
                 options = [each for option in options if (child := option.child(step)) for each in child.options]
-            if _looks_like_json(text) and (len(path) == 1 or any(o.type in ("array", "object") for o in options)):
+            is_container = any(option.type in ("array", "object") for option in options)
+            if _has_json(text) if is_container else len(path) == 1 and _STARTS_AS_JSON.match(text):
                 return True
             with suppress(LookupError, TypeError):
                 for step in path:
@@ -113,11 +130,13 @@ class TypedAnswer:
     def _is_wrapper(self, value: Any) -> bool:
         return self._may_be_wrapped and isinstance(value, dict) and list(value) == ["answer"]
 
-    def _corrected(self, reply: Reply, faults: list[Fault]) -> tuple[Any, list[Fault]]:
+    def _corrected(self, reply: Reply, before: Any, faults: list[Fault]) -> tuple[Any, list[Fault]]:
         if reply.finish != "stop":
             return None, [*faults, Fault(("answer",), "the corrected answer was cut off or refused")]
         arguments, new_faults = validate(self._tool, self._draft(text := read(reply.text, None, self._limits).text))
-        return arguments, new_faults if not new_faults or _looks_like_json(text) else faults + new_faults
+        if not new_faults:
+            return arguments, list(_lost_items(before, arguments, (), _Blamed(faults)))
+        return arguments, new_faults if _has_json(text) else faults + new_faults
 
     def _draft(self, text: str) -> dict[str, Any]:
         written = text if self._is_text else self._written(text, self._limits)
@@ -141,8 +160,42 @@ class TypedAnswer:
         return Text(text) if is_free_text and text == value + "." else value
 
 
-def _looks_like_json(text: str) -> bool:
-    return text.lstrip("`json \n").startswith(("{", "["))
+def _has_json(text: str) -> bool:
+    """Whether the model tried to write JSON, well or not."""
+    return bool(_STARTS_AS_JSON.match(text) or _JSON_AMONG_WORDS.search(text))
+
+
+class _Blamed:
+    """The paths that faults are at, and those that they are at or inside."""
+
+    def __init__(self, faults: list[Fault]) -> None:
+        self.at = {fault.path for fault in faults}
+        self.inside = {path[:end] for path in self.at for end in range(len(path) + 1)}
+
+
+def _lost_items(before: Any, after: Any, path: Path, blamed: _Blamed) -> Iterator[Fault]:
+    """Lists that a correction has cut short: asked to mend one row of many, a model may send that row alone."""
+    if path in blamed.at:
+        return
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in filter(after.__contains__, before):
+            yield from _lost_items(before[key], after[key], (*path, key), blamed)
+    elif isinstance(before, list) and isinstance(after, list):
+        if len(after) < sum((*path, place) not in blamed.inside for place in range(len(before))):
+            yield Fault(path, f"the corrected answer kept only {len(after):,} of the {len(before):,} items")
+        elif len(after) == len(before):
+            for place, (old, new) in enumerate(zip(before, after, strict=True)):
+                yield from _lost_items(old, new, (*path, place), blamed)
+
+
+def _is_record(value: Any, options: list[Shape]) -> bool:
+    """Whether the value, or a list's first item, is an object whose keys are all fields of its type, or just "name"."""
+    if isinstance(value, dict) and list(value) == ["name"]:
+        return True
+    if isinstance(value, list) and value:
+        items = [child for option in options if option.type == "array" and (child := option.child(0))]
+        return any(_is_record(value[0], item.options) for item in items)
+    return isinstance(value, dict) and any(value.keys() <= option.properties.keys() for option in options)
 
 
 def _complaint(faults: list[Fault]) -> str:
@@ -163,7 +216,7 @@ def _may_become(value: Any, options: list[Shape]) -> bool:
 
 def _announced_json(text: str, limits: Limits) -> Any:
     """The object or array in "Here it is: {...}". A bracket in mid-sentence, such as a footnote's, is prose."""
-    if found := re.search(r"[:\n] *([{\[])", text):
+    if found := re.search(r"[:\n][ \t]*+([{\[])", text):
         reader = Literals(text, found.start(1), limits.depth)
         with suppress(Broken):
             value = reader.value()
