@@ -259,3 +259,10 @@ def test_misuse_names_the_fix(monkeypatch):
     monkeypatch.setitem(sys.modules, "opentelemetry.trace", None)
     with pytest.raises(ImportError, match="pip install opentelemetry-api"):
         Tracing()
+
+
+def test_a_misplaced_argument_or_a_forgotten_call_is_named():
+    with pytest.raises(TypeError, match="is no tracer provider"):
+        Tracing(print)
+    with pytest.raises(TypeError, match=r"on_event=Tracing\(\)"):
+        Chat(lambda messages: "Hello.", on_event=Tracing).send("Hi.")

@@ -38,6 +38,10 @@ class Tracing(Listener):
         content: bool = False,
         on_event: Callable[[Event], object] | None = None,
     ) -> None:
+        if not (tracer_provider is None or hasattr(tracer_provider, "get_tracer")):
+            raise TypeError(
+                f"{tracer_provider!r} is no tracer provider. Write on_event=Tracing(), or Tracing(on_event=function)."
+            )
         super().__init__(on_event)
         self._api = import_extra("opentelemetry.trace", extra="otel")
         self._tracer = self._api.get_tracer("xmlprompt", tracer_provider=tracer_provider)

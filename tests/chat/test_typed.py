@@ -362,3 +362,7 @@ def test_resuming_without_the_type_changes_nothing():
     with pytest.raises(TypeError, match="returns="):
         later.resume()
     assert later.save() == chat.save()
+
+
+def test_an_announced_answer_may_be_wrapped():
+    assert Chat(ScriptedModel(['Here: {"answer": ["a"]}'])).send("List them.", returns=list[str]).value == ["a"]

@@ -155,7 +155,8 @@ class TypedAnswer:
         if self._is_wrapper(whole := whole_value(value, limits.depth)):
             return whole["answer"]
         if types <= {"object", "array", "null"} and not value.startswith(("{", "[", "<")):
-            return _announced_json(value, limits)
+            announced = _announced_json(value, limits)
+            return announced["answer"] if self._is_wrapper(announced) else announced
         is_free_text = any(each.schema.keys() == {"type"} and each.type == "string" for each in self._options)
         return Text(text) if is_free_text and text == value + "." else value
 
