@@ -340,6 +340,27 @@ class TestInterview:
     def test_an_extracted_answer_is_checked_even_with_no_mark(self, bank, answer, grounded, runs):
         assert results(bank, "Find my landlord", call("find_account"), answer, grounded=grounded) == [runs]
 
+    @pytest.mark.parametrize(
+        ("message", "given", "answer", "runs"),
+        [
+            ("Go from Oslo", {"start": "Oslo", "minutes": 0}, {"end": "Oslo"}, False),
+            ("Go from Oslo to Oslo", {"start": "Oslo", "minutes": 0}, {"end": "Oslo"}, True),
+            ("Go from Oslo to the usual place", {"start": "Oslo", "minutes": 0}, {"end": "Usual Place Inn"}, False),
+            ("Go from A to B", {"start": "A", "end": "B"}, {"minutes": 1}, False),
+            ("Go from A to B in 2 hours", {"start": "A", "end": "B", "minutes": "2 hours"}, {"minutes": 120}, True),
+        ],
+    )
+    def test_a_missing_value_must_be_stated_but_one_that_did_not_fit_may_be_converted(
+        self, message, given, answer, runs
+    ):
+        registry = Registry()
+
+        @registry.tool
+        def travel(start: str, end: str, minutes: int):
+            return "Gone."
+
+        assert results(registry, message, call("travel", **given), json.dumps(answer)) == [runs]
+
     def test_json_is_asked_for_only_where_the_answer_can_be_checked(self, bank):
         questions = []
         for conversation in (None, "Find my landlord"):

@@ -169,6 +169,8 @@ def test_one_bad_nested_value_keeps_the_rest():
         "Unknown. Ask them.",
         "The user did not say.",
         "What is your zip code?",
+        "<UNKNOWN>",
+        "I'm sorry for the confusion, but as an AI assistant I have no access to that.",
     ],
 )
 def test_not_knowing_runs_nothing(answer):

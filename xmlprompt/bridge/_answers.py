@@ -23,6 +23,8 @@ _DONT_KNOW = re.compile(
     r"(?:i )?(?:don'?t|do not) know\b|i (?:don'?t|do not|cannot|can't) (?:have|find|tell)\b"
     r"|(?:i'm |i am )?(?:not |un)sure\b"
     r"|the user (?:did|has|does)(?: not|n't)\b|(?:unknown|n/a|no idea)(?:$|[.,:;!] | -))"
+    r"|^(?:(?:i'm |i am )?sorry|i apologi[sz]e|unfortunately)\b[^\n]{0,80}\bas an? (?:ai|assistant|language model)\b"
+    r"|^as an? (?:ai|assistant|language model)\b|^[<\[(]unknown[>\])]$"
     r"|\bnot (?:given|provided|specified|mentioned)$"
     r"|^(?:what|which|could|can|would) [^\n]{0,200}\byour?\b[^\n]{0,200}\?$"  # a question for the user
 )

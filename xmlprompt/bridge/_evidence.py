@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 from functools import cached_property
@@ -77,7 +77,7 @@ class Evidence:
                 return False  # as text, "2134" is not the postcode 02134
             return Decimal(text) in self._numbers or (text.isdigit() and self._has_grouped(Decimal(text)))
         is_duration = re.fullmatch(r"p(?:\d+[wd])*(?:t(?:\d+[hms])+)?(?<!p)", text)
-        if is_duration and self._numbers.issuperset(map(Decimal, re.findall(r"\d+", text))):
+        if is_duration and all(Decimal(run) in self._numbers for run in re.findall(r"\d+", text)):
             return True
         if is_date(text) and any(day in self._days or (None, *day[1:]) in self._days for day in days_in(text)):
             return True
@@ -107,6 +107,12 @@ class Evidence:
             or not self._times.isdisjoint(times_in(text))
             or any(run in self._digits or Decimal(run) in self._numbers for run in digits)
         )
+
+    def mentions(self, value: Scalar) -> int:
+        """How often the texts hold the value, as a number in any spelling or as whole words."""
+        if not isinstance(value, str):
+            return self._numbers[_exact(value)]
+        return len(re.findall(rf"(?<!{_LETTER}){re.escape(_folded(value))}(?!{_LETTER})", self._folded))
 
     def shares_a_word(self, text: str, name: str) -> bool:
         """Whether a word of the text begins as one of the conversation does. Words of `name` don't count."""
@@ -173,8 +179,8 @@ class Evidence:
         return set(re.findall(r"(?<![\d.,])0+([1-9]\d*)", self._folded))
 
     @cached_property
-    def _numbers(self) -> set[Decimal]:
-        return set(numbers_in(self._folded))
+    def _numbers(self) -> Counter[Decimal]:
+        return Counter(numbers_in(self._folded))
 
     @cached_property
     def _days(self) -> set[Day]:

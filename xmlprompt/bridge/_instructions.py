@@ -30,7 +30,9 @@ def instructions(tools: Iterable[Tool], *, names_only: bool) -> str:
 def without_instructions(text: str) -> str:
     """The rest of a prompt into which an app has put the instructions, as they are or as a field of XML."""
     first, *others = re.split(_however_written(_OPENING), text)
-    ending = f"{_however_written(_CLOSING)}(?:\\s*(?:{_however_written(_CALLS_ENDING)}|{_however_written(_NAMES_ENDING)}))?"
+    ending = (
+        f"{_however_written(_CLOSING)}(?:\\s*(?:{_however_written(_CALLS_ENDING)}|{_however_written(_NAMES_ENDING)}))?"
+    )
     return "\n".join([first, *(re.split(ending, other, maxsplit=1)[-1] for other in others)])
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from ..limits import Limits
 from ..messages import Reply
 from ..reader import Text, Unfit, escape_markup, whole_value
-from ..schema import Fault, Path, Shape, heading, outline, path_text
+from ..schema import Fault, Path, Shape, heading, outline, path_text, same_json
 from ..steps import Steps
 from ..tools import Tool
 from ._answers import Signal, last_name, read_answer, takes_object
@@ -48,6 +48,7 @@ class Interview:
         self._questions = 0
         self._asked: Counter[Path] = Counter()
         self._asks_every_value = False
+        self._was_missing = False  # whether the call lacked the value that is being asked for
         self._open_arrays: list[Path] = []
 
     def run(self, *, every_value: bool = False) -> Steps[None]:
@@ -64,6 +65,7 @@ class Interview:
             for fault in faults if questions >= _ANSWERS_VALIDATED_AT_ONCE else faults[:1]:
                 if not any(fault.path[:depth] in mended for depth in range(len(fault.path) + 1)):
                     mended.add(path := self._askable(fault))
+                    self._was_missing = fault.kind == "missing"
                     if not (yield from self._value(path, _SKIP if self._may_drop(path) else "", fault)):
                         self.dropped.append(path)
             if questions == self._questions:
@@ -214,7 +216,10 @@ class Interview:
         return self._extraction_check(path) != "none"
 
     def _extraction_check(self, path: Path) -> Check:
-        return self._check_at(path, self._grounding.unmarked if self._asks_every_value else "lenient")
+        """A value that the model has tried to write may need converting. One that it left out must be found as is."""
+        if self._asks_every_value:
+            return self._check_at(path, self._grounding.unmarked)
+        return self._check_at(path, "strict" if self._was_missing else "lenient")
 
     def _check_at(self, path: Path, check: Check) -> Check:
         """The check for the value at `path`, given the one for values with no mark."""
@@ -230,7 +235,17 @@ class Interview:
         value, faults = plain(coerce(answer, options, self._limits, len(path)))
         if faults:
             return False
-        return value in ("", []) or any(self._grounding.made_up_in(value, options, path, self._extraction_check(path)))
+        if value in ("", []) or (self._was_missing and self._repeats_a_neighbour(value, path)):
+            return True
+        return any(self._grounding.made_up_in(value, options, path, self._extraction_check(path)))
+
+    def _repeats_a_neighbour(self, value: Any, path: Path) -> bool:
+        """Whether another argument has taken the only mention of this value: "from Oslo" names no destination."""
+        parent, evidence = self._at(path[:-1]), self._grounding.evidence
+        if not evidence or not isinstance(parent, dict) or type(value) not in (str, int, float):
+            return False
+        is_taken = any(key != path[-1] and same_json(other, value) for key, other in parent.items())
+        return is_taken and evidence.mentions(value) == 1
 
     def _options_at(self, path: Path) -> Options:
         options = self._tool._shape.options
