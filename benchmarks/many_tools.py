@@ -12,7 +12,6 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from accuracy import FirstRoundOver, wilson_interval
@@ -89,10 +88,9 @@ def first_calls(model, bridge, question):
     return [call for call in calls if call[0] != "search_tools"], known > 0
 
 
-def report_model(title, cases, model, bridge_for):
+def report_model(cases, model, bridge):
     totals = Counter()
     for number, case in enumerate(cases, 1):
-        bridge = bridge_for(case)
         calls, searched = first_calls(model, bridge, case["question"])
         outcome = {
             "right": correct(case, calls),
@@ -104,7 +102,7 @@ def report_model(title, cases, model, bridge_for):
         print(f"{number}/{len(cases)} {case['id']}: {outcome}", file=sys.stderr, flush=True)
     low, high = wilson_interval(totals["right"], len(cases))
     counts = ", ".join(f"{name} {count}" for name, count in totals.items())
-    print(f"{title}, of {len(cases)}: {counts} (right: 95% interval {low:.0%} to {high:.0%})", flush=True)
+    print(f"Of {len(cases)}: {counts} (right: 95% interval {low:.0%} to {high:.0%})", flush=True)
 
 
 def main():
@@ -130,10 +128,7 @@ def main():
         report_choice(cases, registry, is_registered)
         return
     model = recorded_model(options, "many_tools", max_tokens=256)
-    bridge = Bridge(registry, max_tools=MAX_TOOLS)
-    report = partial(report_model, cases=list(filter(is_registered, cases))[: options.count], model=model)
-    report(f"All {len(definitions)} tools", bridge_for=lambda case: bridge)
-    report("Only the case's own tools", bridge_for=lambda case: Bridge(registry_of(case["tools"])))
+    report_model(list(filter(is_registered, cases))[: options.count], model, Bridge(registry, max_tools=MAX_TOOLS))
 
 
 if __name__ == "__main__":
