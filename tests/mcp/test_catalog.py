@@ -116,9 +116,3 @@ def test_the_old_list_stays_when_the_new_one_cannot_be_had(caplog):
         advance(remote)
         assert remote.tools["a"].call({}) == "a"
     assert "Could not list" in caplog.text
-
-
-def test_spaces_in_a_name_become_underscores_unless_another_tool_has_that_name():
-    with connect(serving([listed("Get Weather"), listed("a b"), listed("a_b")])) as remote:
-        assert remote.tools["Get_Weather"].call({}) == "Get Weather"
-        assert remote.tools["a_b"].call({}) == "a_b"

@@ -1,7 +1,6 @@
 """A server's list of tools as a registry that follows it."""
 
 import logging
-from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -58,16 +57,13 @@ class Catalog:
         held = self.registry._snapshot()
         added = {tool.name: tool for tool in held if tool not in ours}
         current: dict[str, _Entry] = {}
-        self._names = [listed.name for listed in listing]
-        spellings = Counter(map(_callable_name, set(self._names)))
         for listed in listing:
             if listed.name not in current and (entry := self._entry(listed)):
-                name = _callable_name(listed.name)
-                if entry.tool.name in added or (name != listed.name and spellings[name] > 1):
+                if entry.tool.name in added:
                     log.warning("Left out the MCP tool %r. The registry has another of that name.", listed.name)
                 else:
                     current[listed.name] = entry
-        self._current = current
+        self._current, self._names = current, [listed.name for listed in listing]
         self._known |= current
         if (tools := [*(entry.tool for entry in current.values()), *added.values()]) != held:
             self.registry._replace_tools(tools)
@@ -105,7 +101,7 @@ class Catalog:
             return None
         try:
             tool = _RemoteTool.from_schema(
-                self._prefix + _callable_name(name),
+                self._prefix + name,
                 listed.description or "",
                 listed.input_schema,
                 partial(self._send, name, needs_approval),
@@ -127,11 +123,6 @@ class Catalog:
         if callable(self._wanted):
             return bool(self._wanted(name, annotations))
         return self._wanted is None or name in self._wanted
-
-
-def _callable_name(name: str) -> str:
-    """Some servers put spaces in a name, which no form of call allows."""
-    return "_".join(name.split())
 
 
 def _with_defaults(annotations: Any) -> Any:
