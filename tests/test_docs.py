@@ -59,7 +59,9 @@ def test_links_lead_somewhere(page):
             assert anchor in [title.lower().replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", text_of(target))]
 
 
-@pytest.mark.parametrize("name", ["xmlprompt", "xmlprompt.models", "xmlprompt.export", "xmlprompt.mcp", "xmlprompt.otel"])
+@pytest.mark.parametrize(
+    "name", ["xmlprompt", "xmlprompt.models", "xmlprompt.export", "xmlprompt.mcp", "xmlprompt.otel"]
+)
 def test_every_public_name_is_documented(name):
     module, manual = importlib.import_module(name), "".join(map(text_of, PAGES))
     for public in module.__all__:
