@@ -74,6 +74,14 @@ def through_template(case, model):
     return tagged_calls(text)
 
 
+def through_template_and_bridge(case, model):
+    """The same request as `through_template`. A bridge reads the reply, and checks where its values came from."""
+    registry, ran = recording_registry(case)
+    reply = model([{"role": "user", "content": case["question"]}], tools=as_functions(case))
+    Bridge(registry, grounded=True).handle(reply, conversation=case["question"])
+    return ran
+
+
 def as_functions(case):
     functions = [{"name": t["name"], "description": t["description"], "parameters": t["schema"]} for t in case["tools"]]
     return [{"type": "function", "function": function} for function in functions]
@@ -144,7 +152,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add_case_options(parser, count=120)
     add_server_options(parser)
-    methods = ["card", "template", *BRIDGE_OPTIONS]
+    methods = ["card", "template", "template+grounded", *BRIDGE_OPTIONS]
     parser.add_argument("--method", nargs="+", choices=methods, required=True, help="the first is the baseline")
     parser.add_argument("--card", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", help="whose card is the baseline")
     options = parser.parse_args()
@@ -153,6 +161,7 @@ def main():
     model = ServedModel(options.model, options.base_url, options.cache)
     methods = {name: partial(through_xmlprompt, options=given) for name, given in BRIDGE_OPTIONS.items()}
     methods |= {"card": partial(through_card, repository=options.card), "template": through_template}
+    methods["template+grounded"] = through_template_and_bridge
     baseline, right = options.method[0], {}
     for name in options.method:
         totals, right[name] = measure(cases, model, methods[name])
