@@ -58,6 +58,16 @@ def test_a_call_is_a_repeat_only_if_it_has_just_succeeded(model, rounds, expecte
     assert sum("has just succeeded" in result.message for result in turn.results) == len(turn.results) - len(done)
 
 
+def test_text_requests_show_a_repeat_only_once():
+    chat = Chat(model := ScriptedModel([note("a"), note("a"), "Noted.", "Bye."]), till()[0])
+    assert [result.ok for result in chat.send("Go").results] == [True, False]
+    chat.load(chat.save())
+    chat.send("Thanks")
+    for request in model.requests[2:]:
+        history = "".join(message["content"] for message in request)
+        assert (history.count('{"text": "a"}'), history.count("noted a"), "Not run" in history) == (1, 1, False)
+
+
 def test_a_repeatable_tool_can_be_polled(model):
     states = iter(["running", "running", "finished"])
     chat = Chat(model(fetch(), fetch(), fetch(), "Done."), bridge_for(lambda: next(states), repeatable=True))

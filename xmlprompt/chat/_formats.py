@@ -13,6 +13,7 @@ from ..models import legal_name
 from ..schema import Schema, object_root, portable
 from ..tools import Tool
 from ._history import History
+from ._repeats import answers_only_repeats
 
 
 class TextFormat:
@@ -28,8 +29,12 @@ class TextFormat:
 
     def conversation(self, offer: str = "") -> list[Message]:
         """The messages so far. Without an offer of tools, they show no call for the model to copy."""
-        entries = (entry for entry in self._history if entry.message.role != "system")
-        history = [entry.with_markup if offer else entry.in_words for entry in entries]
+        history: list[Message] = []
+        for entry in self._history:
+            if entry.message.role == "tool" and answers_only_repeats(entry.message):
+                del history[-1:]  # shown the same call twice, a small model makes it a third time
+            elif entry.message.role != "system":
+                history.append(entry.with_markup if offer else entry.in_words)
         start = sorted([*self._system, Message("system", (offer,))], key=lambda message: message.role != "system")
         return [*start, *history]
 

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 
 from ..bridge import CallState, Round, identity
+from ..messages import Message, ResultPart
 from ..tools import Tool
+
+_JUST_SUCCEEDED = "the same call has just succeeded. Use its result."
 
 
 def refuse_repeats(rounds: list[Round], tools: Mapping[str, Tool]) -> bool:
@@ -30,10 +33,15 @@ def refuse_repeats(rounds: list[Round], tools: Mapping[str, Tool]) -> bool:
         elif same in denied and state.approval != "approved":
             state.refuse("the user has already denied this call. Do not make it again.")
         elif same == just_succeeded or is_same_round:
-            state.refuse("the same call has just succeeded. Use its result.")
+            state.refuse(_JUST_SUCCEEDED)
         else:
             is_new, just_succeeded = True, None
     return not is_new
+
+
+def answers_only_repeats(message: Message) -> bool:
+    """Whether all of a message's parts are the results of calls that had just succeeded."""
+    return all(isinstance(p, ResultPart) and not p.ok and _JUST_SUCCEEDED in p.content for p in message.parts)
 
 
 def _is_done_with(state: CallState, tools: Mapping[str, Tool]) -> bool:
