@@ -5,9 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from ..bridge import Bridge, Outcome, for_model
-from ..files import File
-from ..messages import ToolCall
-from ..models import Api, as_json, content_of, read_chat_completion, read_message, read_response
+from ..messages import ResultPart, ToolCall
+from ..models import Api, as_json, read_chat_completion, read_message, read_response, written_results
 
 _READERS = {"chat": read_chat_completion, "responses": read_response, "anthropic": read_message}
 _NOT_WHOLE: Any = None
@@ -66,22 +65,11 @@ def result_messages(bridge: Bridge, response: object, outcome: Outcome) -> list[
     if outcome.waiting:
         raise ValueError("Some calls wait for approval. Decide them with bridge.resume(), and pass its outcome.")
     api, _ = _opened(response)
-    answers: list[Any] = []
-    shown: list[str | File] = []
-    for result in outcome.results:
-        call_id, text, files = result.call.id, bridge.result_json(result), for_model(result)[1].files
-        content = content_of([text, *files], api)
-        if api == "chat":  # a tool's message holds only text here
-            answers.append({"role": "tool", "tool_call_id": call_id, "content": text})
-            shown += [f"The files in the result of {result.call.name}:", *files] if files else []
-        elif api == "responses":
-            answers.append({"type": "function_call_output", "call_id": call_id, "output": content})
-        else:
-            answers.append(
-                {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": not result.ok}
-            )
-    if shown:
-        answers.append({"role": "user", "content": content_of(shown, api)})
+    parts = (
+        ResultPart(result.call.id, result.call.name, result.ok, bridge.result_json(result), for_model(result)[1].files)
+        for result in outcome.results
+    )
+    answers = written_results(parts, api)
     return [{"role": "user", "content": answers}] if api == "anthropic" and answers else answers
 
 

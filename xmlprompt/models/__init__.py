@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ..imports import on_first_use
 from ..messages import Message, ModelError, ProviderData, Reply, Request, ResultPart, ToolDefinition, Usage
 from ._content import Api as Api
-from ._content import content_of as content_of
+from ._content import written_results as written_results
 from ._model import Model, WrappedModel
 from ._model import ModelFunction as ModelFunction
 from ._model import as_model as as_model

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, Usage
 from ..schema import ANTHROPIC
-from ._content import content_of
+from ._content import content_of, written_results
 from ._remote import Json, Quirks, RemoteModel, Stream, arguments_text, no_reply, strict_answer, unchecked_call
 from ._turns import alternating, as_blocks, for_provider, is_legal_id, legal_name, own_data, results_of
 
@@ -123,11 +123,7 @@ class AnthropicModel(RemoteModel):
             return {"role": "assistant", "content": blocks, "bound_to": own.data["bound_to"]}
         content = content_of(message.parts, "anthropic")
         blocks = [{"type": "tool_use", "id": c.id, "name": legal_name(c.name), "input": c.arguments} for c in calls]
-        for result in results_of(message):
-            output = content_of([result.content, *result.files], "anthropic")
-            blocks.append(
-                {"type": "tool_result", "tool_use_id": result.call_id, "content": output, "is_error": not result.ok}
-            )
+        blocks += written_results(results_of(message), "anthropic")
         if blocks:
             content = (as_blocks(content) if message.text.strip() else []) + blocks
         return {"role": "user" if message.role == "tool" else message.role, "content": content}

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..messages import ANY_PROVIDER, Finish, Message, Part, ProviderData, Reply, Request, ToolCall, Usage
+from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, ToolCall, Usage
 from ..schema import OPENAI
-from ._content import content_of
+from ._content import content_of, written_results
 from ._failures import BrokenOff
 from ._remote import Json, Quirks, RemoteModel, Stream, arguments_text, no_reply, strict_answer, unchecked_call
 from ._turns import alternating, for_provider, legal_name, merged, own_data, results_of
@@ -134,12 +134,7 @@ class OpenAIModel(OpenAISdkModel):
         if own and own.provider == ANY_PROVIDER:
             yield own.data
         elif results := results_of(message):
-            yield from ({"role": "tool", "tool_call_id": each.call_id, "content": each.content} for each in results)
-            files: list[Part] = []  # a tool's message holds only text here
-            for result in results:
-                files += [f"The files in the result of {result.name}:", *result.files] if result.files else []
-            if files:
-                yield {"role": "user", "content": content_of(files, "chat")}
+            yield from written_results(results, "chat")
         elif own or message.calls:
             turn = own.data if own else self._foreign_turn(message)
             pairs = zip(turn.get("tool_calls", ()), message.calls, strict=False)

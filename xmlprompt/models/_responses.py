@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, Usage
 from ..schema import OPENAI
 from ._chat_completions import OpenAISdkModel
-from ._content import content_of
+from ._content import content_of, written_results
 from ._failures import BrokenOff
 from ._remote import Json, Quirks, Stream, arguments_text, no_reply, strict_answer, unchecked_call
 from ._turns import for_provider, is_legal_id, legal_name, own_data, results_of
@@ -79,9 +79,7 @@ class ResponsesModel(OpenAISdkModel):
                 is_users = message.role == "system" and not quirks.system_role
                 yield {"role": "user" if is_users else message.role, "content": content}
             yield from (_written_call({"type": "function_call"}, call.name, call.arguments, call.id) for call in calls)
-            for result in results_of(message):
-                output = content_of([result.content, *result.files], "responses")
-                yield {"type": "function_call_output", "call_id": result.call_id, "output": output}
+            yield from written_results(results_of(message), "responses")
 
     def _answer_formats(self, request: Request) -> list[Json]:
         given = self._options.get("text") or {}
