@@ -13,7 +13,6 @@ from ..models import legal_name
 from ..schema import Schema, object_root, portable
 from ..tools import Tool
 from ._history import History
-from ._repeats import answers_only_repeats
 
 
 class TextFormat:
@@ -31,7 +30,7 @@ class TextFormat:
         """The messages so far. Without an offer of tools, they show no call for the model to copy."""
         history: list[Message] = []
         for entry in self._history:
-            if entry.message.role == "tool" and answers_only_repeats(entry.message):
+            if entry.answers_only_repeats:
                 del history[-1:]  # shown the same call twice, a small model makes it a third time
             elif entry.message.role != "system":
                 history.append(entry.with_markup if offer else entry.in_words)

@@ -8,6 +8,7 @@ from ..files import File
 from ..messages import Message, Part, ProviderData, ResultPart, ToolCall
 from ..reader import escape_markup
 from ..schema import dumps
+from ._repeats import answers_only_repeats
 
 Count = Callable[[str], float]
 
@@ -31,6 +32,10 @@ class Entry:
     def in_words(self) -> Message:
         """The message for a request that offers no tools. A small model copies any call that it sees."""
         return _as_text(self.message, _calls_in_words) if self.message.calls else self.with_markup
+
+    @cached_property
+    def answers_only_repeats(self) -> bool:
+        return self.message.role == "tool" and answers_only_repeats(self.message)
 
     def tokens(self, count: Count) -> float:
         if self._tokens is None:
