@@ -1,8 +1,8 @@
-import asyncio
 import copy
 import json
 import threading
 
+import chat_ways
 import pytest
 from sample_tools import call
 from till import till
@@ -22,14 +22,9 @@ def chat_on(request):
     return chat_on
 
 
-@pytest.fixture(params=["resume", "aresume", "stream_resume", "astream_resume"])
-def resume(request):
-    async def last(events):
-        return [event async for event in events][-1]
-
-    finish = {"aresume": asyncio.run, "stream_resume": lambda events: list(events)[-1]}
-    finish |= {"resume": lambda turn: turn, "astream_resume": lambda events: asyncio.run(last(events))}
-    return lambda chat, decisions: finish[request.param](getattr(chat, request.param)(decisions, USER))
+@pytest.fixture
+def resume(way):
+    return lambda chat, decisions: chat_ways.resume(way, chat, decisions, USER)
 
 
 def pay(amount):

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
+from chat_ways import events_of
 from sample_tools import call, ran, samples
 from till import till
 
@@ -211,11 +212,8 @@ def test_a_model_that_can_not_stream_gives_its_text_in_one_piece(kind, is_async)
     async def answer(messages):
         return next(replies)
 
-    async def collect(events):
-        return [event async for event in events]
-
     chat = Chat(answer if kind == "async function" else lambda messages: next(replies), Bridge(samples))
-    *events, turn = asyncio.run(collect(chat.astream("Time?"))) if is_async else chat.stream("Time?")
+    *events, turn = events_of(chat.astream("Time?") if is_async else chat.stream("Time?"))
     assert [event if isinstance(event, str) else type(event).__name__ for event in events] == [
         *("Wait.", "ToolCall", "ToolResult", "It is two.")
     ]

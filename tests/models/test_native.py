@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 from unittest.mock import AsyncMock
 
+import chat_ways
 import pytest
 from openai import AsyncOpenAI
 from sample_tools import FIXTURES, call, ran
@@ -44,18 +45,10 @@ def api(request):
 
 @pytest.fixture
 def send(way):
-    async def collect(events):
-        return [event async for event in events]
-
     def send(chat, message, **options):
         if "call" in way:
-            return chat.send(message, **options) if way == "call" else asyncio.run(chat.asend(message, **options))
-        events = (
-            chat.stream(message, **options)
-            if way == "stream"
-            else asyncio.run(collect(chat.astream(message, **options)))
-        )
-        *events, turn = events
+            return chat_ways.send(way, chat, message, **options)
+        *events, turn = chat_ways.events_of(getattr(chat, way)(message, **options))
         assert "".join(event for event in events if isinstance(event, str)).endswith(turn.text)
         return turn
 
