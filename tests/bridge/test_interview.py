@@ -257,6 +257,16 @@ def test_a_word_that_ends_a_list_is_an_item_where_the_user_said_it():
     assert saved(list[str], "One column: todo.", "todo", "done") == [["todo"]]
 
 
+def test_an_array_whose_items_go_in_circles_is_given_up():
+    answers = [f'{{"entry": "{item}"}}' for item in ("swings", "pond", "swings", "pond", "swings")]
+    assert saved(list[str], "A park with swings and a pond.", *answers) == []
+
+
+def test_an_item_may_come_as_often_as_it_was_mentioned():
+    assert saved(list[int], "I threw 6, 6 and 6.", *['{"entry": 6}'] * 3, "NONE") == [[6, 6, 6]]
+    assert saved(list[int], "I threw 6, 6 and 6.", *['{"entry": "6"}'] * 4) == []
+
+
 @pytest.mark.parametrize(
     ("message", "answer", "value"),
     [

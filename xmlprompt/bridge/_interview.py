@@ -185,6 +185,8 @@ class Interview:
         if answer is None and not _takes_null(options):
             return Signal.NOTHING
         is_extracted = self._extracts(path, options) and bool(_JSON_OBJECT.search(reply.text))
+        if is_extracted and self._goes_in_circles(answer, path):
+            raise GaveUp(f"the items of {path_text(path[:-1])} kept repeating. Make the call again, with all of them.")
         return Signal.DONT_KNOW if is_extracted and self._is_made_up(answer, path, options) else answer
 
     def _question(self, path: Path, options: Options, way_out: str, fault: Fault | None) -> str:
@@ -246,6 +248,17 @@ class Interview:
             return False
         is_taken = any(key != path[-1] and same_json(other, value) for key, other in parent.items())
         return is_taken and evidence.mentions(value) == 1
+
+    def _goes_in_circles(self, answer: Any, path: Path) -> bool:
+        """Whether an item comes a third time, and more often than it was mentioned: the array would never end."""
+        parent, evidence = self._at(path[:-1]), self._grounding.evidence
+        if not evidence or not isinstance(parent, list):
+            return False
+        item = coerce(answer, self._options_at(path), self._limits, len(path))
+        if type(item) not in (str, int, float):
+            return False
+        earlier = parent[: int(path[-1])].count(item)
+        return earlier >= 2 and earlier >= evidence.mentions(item)
 
     def _options_at(self, path: Path) -> Options:
         options = self._tool._shape.options
