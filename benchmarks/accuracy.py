@@ -1,7 +1,7 @@
 """How often a model's first reply ends in the right calls: through xmlprompt, or in the model's own way.
 
-python benchmarks/accuracy.py cases.jsonl --base-url http://127.0.0.1:8080/v1 --model smollm2 \
-    --method card default grounded
+python benchmarks/accuracy.py cases.jsonl --model HuggingFaceTB/SmolLM2-1.7B-Instruct --method card default grounded
+python benchmarks/accuracy.py cases.jsonl --base-url http://127.0.0.1:8080/v1 --model smollm3 --method template grounded
 """
 
 import argparse
@@ -14,10 +14,11 @@ from functools import cache, partial
 from pathlib import Path
 
 from jsonschema import Draft202012Validator
+from recorded import CountedModel, add_model_options, recorded_model
 from score import correct
-from served import ContextExceeded, ServedModel, add_server_options
 
 from xmlprompt import Bridge, Chat, Registry, Tool
+from xmlprompt.models import Message, ModelError, Request, ToolDefinition
 
 BRIDGE_OPTIONS = {"default": {}, "grounded": {"grounded": True}, "always": {"interview": "always"}}
 
@@ -69,17 +70,23 @@ def through_card(case, model, repository):
 
 
 def through_template(case, model):
-    """The server hands the tools to the model's chat template. It parses no calls, so they are read from the text."""
-    text = model([{"role": "user", "content": case["question"]}], tools=as_functions(case)).text
-    return tagged_calls(text)
+    """Calls that the server leaves unparsed are read from the text."""
+    reply = template_reply(case, model)
+    return [(call.name, call.arguments) for call in reply.calls] or tagged_calls(reply.text)
 
 
 def through_template_and_bridge(case, model):
     """The same request as `through_template`. A bridge reads the reply, and checks where its values came from."""
     registry, ran = recording_registry(case)
-    reply = model([{"role": "user", "content": case["question"]}], tools=as_functions(case))
-    Bridge(registry, grounded=True).handle(reply, conversation=case["question"])
+    Bridge(registry, grounded=True).handle(template_reply(case, model), conversation=case["question"])
     return ran
+
+
+def template_reply(case, model):
+    """The server hands the case's tools, as they are, to the model's chat template."""
+    tools = tuple(ToolDefinition(tool["name"], tool["description"], tool["schema"]) for tool in case["tools"])
+    *_, reply = model.respond(Request((Message("user", (case["question"],)),), tools=tools))
+    return reply
 
 
 def as_functions(case):
@@ -117,8 +124,10 @@ def measure(cases, model, method):
         try:
             calls = method(case, model)
             right = correct(case, calls)
-        except ContextExceeded:
-            print(f"{case['id']} outgrew the model's context", file=sys.stderr)
+        except ModelError as error:
+            if not error.rejected:
+                raise
+            print(f"{case['id']} was rejected: {error}", file=sys.stderr)
             calls, right = [], False
         totals[case["category"]].update(model.spent, cases=1, right=int(right), invalid=count_invalid(case, calls))
         if right:
@@ -151,14 +160,16 @@ def read_cases(parser, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add_case_options(parser, count=120)
-    add_server_options(parser)
+    add_model_options(parser, required=True)
     methods = ["card", "template", "template+grounded", *BRIDGE_OPTIONS]
     parser.add_argument("--method", nargs="+", choices=methods, required=True, help="the first is the baseline")
     parser.add_argument("--card", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", help="whose card is the baseline")
     options = parser.parse_args()
 
+    if not options.base_url and any(name.startswith("template") for name in options.method):
+        parser.error("the template methods need a server: give --base-url")
     cases = read_cases(parser, options)
-    model = ServedModel(options.model, options.base_url, options.cache)
+    model = CountedModel(recorded_model(options, "accuracy", max_tokens=512))
     methods = {name: partial(through_xmlprompt, options=given) for name, given in BRIDGE_OPTIONS.items()}
     methods |= {"card": partial(through_card, repository=options.card), "template": through_template}
     methods["template+grounded"] = through_template_and_bridge

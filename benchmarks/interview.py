@@ -11,8 +11,8 @@ import json
 from collections import Counter
 from pathlib import Path
 
+from recorded import CountedModel, add_model_options, recorded_model
 from score import correct
-from served import ServedModel, add_server_options
 
 from xmlprompt import Bridge, Chat, Registry, Tool
 
@@ -56,7 +56,7 @@ def outcome(case, arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    add_server_options(parser)
+    add_model_options(parser, required=True)
     parser.add_argument("--method", nargs="+", choices=list(BRIDGE_OPTIONS), default=list(BRIDGE_OPTIONS))
     parser.add_argument("--skip", type=int, default=0, help="tools to pass over")
     parser.add_argument("--count", type=int, default=20, help="tools to use")
@@ -64,7 +64,7 @@ def main():
 
     lines = Path(__file__).with_suffix(".jsonl").read_text(encoding="utf-8").splitlines()
     tools = [json.loads(line) for line in lines[options.skip : options.skip + options.count]]
-    model = ServedModel(options.model, options.base_url, options.cache)
+    model = CountedModel(recorded_model(options, "interview", max_tokens=512))
     for method in options.method:
         totals = Counter()
         model.spent.clear()
