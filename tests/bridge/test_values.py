@@ -144,3 +144,41 @@ def test_no_valid_value_is_changed_or_refused(seed=11, schemas=150):
             assert json.dumps(got) == json.dumps([{"v": value}]), (schema, keywords)
             valid += 1
     assert valid > 1000
+
+
+def record(*required, **properties):
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
+ADDRESS = record("city", city=TEXT, floor=INTEGER)
+
+
+@pytest.mark.parametrize(
+    ("schema", "written", "meant"),
+    [
+        (record("to", to=ADDRESS), {"city": "Oslo"}, {"to": {"city": "Oslo"}}),
+        (record("to", to=ADDRESS), {"City": "Oslo", "floor": "2"}, {"to": {"city": "Oslo", "floor": 2}}),
+        (record("to", id=INTEGER, to=ADDRESS), {"city": "Oslo", "id": 7}, {"id": 7, "to": {"city": "Oslo"}}),
+    ],
+)
+def test_fields_written_in_place_of_their_object_are_put_into_it(schema, written, meant):
+    registry, got = Registry(), []
+    registry.add(Tool.from_schema("f", "", schema, got.append))
+    Bridge(registry).handle(call("f", **written))
+    assert got == [meant]
+    assert received(schema, written) == json.dumps({"v": meant})
+
+
+@pytest.mark.parametrize(
+    ("schema", "written"),
+    [
+        (record("to", to=ADDRESS, back=ADDRESS), {"city": "Oslo"}),
+        (record("to", to=ADDRESS, floor=INTEGER), {"city": "Oslo", "floor": 2}),
+        (record("to", to=ADDRESS), {"city": "Oslo", "street": "Storgata"}),
+        (record("to", to=record(city=TEXT, floor=INTEGER)), {"to": {"city": "Oslo"}, "floor": 2}),
+        (record(to=ADDRESS), {"city": "Oslo"}),
+        (record("to", to={"type": "array", "items": ADDRESS}), {"city": "Oslo"}),
+    ],
+)
+def test_fields_that_could_belong_elsewhere_are_refused(schema, written):
+    assert received(schema, written) is None

@@ -90,19 +90,37 @@ def _coerce_object(value: dict[str, Any], options: Options, limits: Limits, dept
     meant = exact or nearest(objects, {key: item for key, item in value.items() if item is not None})
     known = [name for option in meant for name in option.properties]
     result: dict[str, Any] = {}
+    strays: dict[str, Any] = {}
     names = Names(known)
     for written, item in value.items():
         key = written if below(objects, written) else names.find(written) or written
         if not (inner := below(meant, key) or below(objects, key)):
             reason = unknown((key,), known if len(result) < 100 else ()).message
             result[key] = Unfit(coerce(item, ANYTHING, limits, depth + 1), reason, fatal=True)
+            strays[key] = item
             continue
         fitted = coerce(item, inner, limits, depth + 1)
         # A null for an optional value that can't be null says "none given", as OpenAI's strict mode does.
         is_left_out = fitted is None and key in known and not any(key in option.required for option in meant)
         if not is_left_out or any(option.admits(None) for option in inner):
             put(result, key, fitted)
+    if strays and len(meant) == 1 and (owner := _owner_of(strays, result, meant[0])):
+        result = {key: item for key, item in result.items() if key not in strays}
+        result[owner] = coerce(strays, below(meant, owner), limits, depth + 1)
     return result
+
+
+def _owner_of(strays: dict[str, Any], written: dict[str, Any], option: Shape) -> str | None:
+    """The missing object whose fields were written in its place, if no key could belong anywhere else."""
+    owners = []
+    for name, shape in option.properties.items():
+        fields = Names([field for each in shape.options for field in each.properties])
+        if any(map(fields.find, strays)):
+            owners.append((name, set(filter(fields.find, written))))
+    if len(owners) != 1:
+        return None
+    name, claimed = owners[0]
+    return name if claimed == strays.keys() and name in option.required and name not in written else None
 
 
 def _fits_with_nulls(option: Shape, value: dict[str, Any]) -> bool:
