@@ -8,15 +8,13 @@ from ..reader import CALL_FORM, NAMES_FORM, escape_markup
 from ..schema import Shape, dumps, kind, one_line, outline
 from ..tools import Tool, without_marks
 
-_OPENING = (
-    "Make one or more tool calls when the request needs them. "
-    "If no tool can do it, or a required value is not given, answer in words and make no call.\n\n"
-    "Tools:\n<tools>\n"
+_OPENING = "You have these tools:\n<tools>\n"
+# Some small models write an answer of their own unless told how a call starts. Urged further, they answer "Hello" with
+# a call.
+_CLOSING = (
+    "\n</tools>\n\nIf no tool fits the request, or a required value is not given, answer in words. "
+    "Otherwise reply with only the calls, starting with <call>:\n"
 )
-# A small model that has begun a call can still decline, by leaving the list empty.
-_CLOSING = "\n</tools>\n\nWrite calls in this format, or an empty list [] if no call is needed:\n"
-# Without its last line, some small models answer from their own heads, and make up what the tool would have said.
-_CALLS_ENDING = f"{CALL_FORM}\nNever answer by yourself what a tool can answer. Then your reply starts with <call>."
 _NAMES_ENDING = f"{NAMES_FORM}\nYou will then be asked for the values."
 
 
@@ -24,15 +22,13 @@ def instructions(tools: Iterable[Tool], *, names_only: bool) -> str:
     listing = "\n".join(_entry(tool.name, tool.description, None if names_only else _shown(tool)) for tool in tools)
     if not listing:
         return ""
-    return f"{_OPENING}{listing}{_CLOSING}{_NAMES_ENDING if names_only else _CALLS_ENDING}"
+    return f"{_OPENING}{listing}{_CLOSING}{_NAMES_ENDING if names_only else CALL_FORM}"
 
 
 def without_instructions(text: str) -> str:
     """The rest of a prompt into which an app has put the instructions, as they are or as a field of XML."""
     first, *others = re.split(_however_written(_OPENING), text)
-    ending = (
-        f"{_however_written(_CLOSING)}(?:\\s*(?:{_however_written(_CALLS_ENDING)}|{_however_written(_NAMES_ENDING)}))?"
-    )
+    ending = f"{_however_written(_CLOSING)}(?:\\s*(?:{_however_written(CALL_FORM)}|{_however_written(_NAMES_ENDING)}))?"
     return "\n".join([first, *(re.split(ending, other, maxsplit=1)[-1] for other in others)])
 
 
