@@ -15,7 +15,8 @@ from xmlprompt.mcp import connect
 
 SOURCE = '''
 import os
-from xmlprompt import Injected, Registry, ToolError, ToolResult
+from typing import Annotated
+from xmlprompt import Grounded, Injected, Registry, ToolError, ToolResult
 
 print("importing")
 os.write(1, b"importing, without a line end")
@@ -36,7 +37,10 @@ def odd_name():
     return {"name": "\\udcff"}
 
 @app.tool
-def noted():
+def pay(accounts: list[Annotated[str, Grounded]]): ...
+
+@app.tool
+def noted(memo: Annotated[str, Grounded(False)] = ""):
     return ToolResult(message="Only some.", data={"n": 1})
 
 @app.tool(approval=True)
@@ -241,3 +245,4 @@ def test_stdout_holds_only_the_protocol_and_ctrl_c_is_quiet(command):
         assert server.wait(60) == 130
         log = server.stderr.read()
     assert "Not serving wipe" in log and "whoami needs user from --context" in log and "Traceback" not in log
+    assert "Not serving pay. It has a Grounded value" in log and "Not serving noted" not in log

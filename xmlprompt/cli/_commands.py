@@ -14,7 +14,7 @@ from ..bridge import Bridge
 from ..frontends import renderer, result_text
 from ..messages import ToolResult
 from ..schema import suggestion
-from ..tools import Tool
+from ..tools import Tool, needs_conversation
 from ._files import file_fields, with_files
 from ._inputs import Mistake, is_offered, load_arguments, load_context, load_registry, prints_diverted, require_context
 
@@ -83,6 +83,8 @@ def mcp(options: Namespace) -> None:
         try:
             if tool.approval and not options.approve:
                 raise Mistake("It needs approval; --approve serves it.")
+            if needs_conversation(tool._shape.schema):
+                raise Mistake("It has a Grounded value, and a server never sees the conversation to check it against.")
             is_offered(tool, context)  # only to see that it can be judged: it is asked again for each request
             require_context(tool, context)
         except Mistake as reason:

@@ -2,7 +2,7 @@
 
 from ._compiler import Compiler, register_type
 from ._fields import class_summary, signature_of
-from ._grounded import GROUNDED_KEYWORD, Grounded, without_marks
+from ._grounded import GROUNDED_KEYWORD, Grounded, needs_conversation, without_marks
 from ._signature import Injected, definition_of
 from ._tool import NAME, Context, Tool, ToolOptions
 
@@ -17,6 +17,7 @@ __all__ = [
     "ToolOptions",
     "class_summary",
     "definition_of",
+    "needs_conversation",
     "register_type",
     "signature_of",
     "without_marks",

@@ -40,3 +40,10 @@ def without_marks(schema: Any) -> Any:
 
 def has_marks(schema: Any) -> bool:
     return bool(without_marks(schema) != schema)
+
+
+def needs_conversation(schema: Any) -> bool:
+    """Whether any mark asks for a check. One that only exempts a value does not."""
+    if isinstance(schema, dict):
+        return schema.get(GROUNDED_KEYWORD) is True or any(map(needs_conversation, schema.values()))
+    return isinstance(schema, list) and any(map(needs_conversation, schema))
