@@ -183,3 +183,9 @@ def test_the_model_is_told_of_a_call_that_may_be_an_example(words):
 )
 def test_more_that_only_shows_a_call(reply):
     assert_stays_text(reply)
+
+
+@pytest.mark.parametrize("wrapped", ["<response>\n%", "<response>%</response>", "<response>\r\n  %\r\n</response>"])
+def test_an_answer_tag_that_only_wraps_calls_is_no_text(wrapped):
+    ran, outcome = handled(wrapped.replace("%", CALL))
+    assert (ran, outcome.text) == ([CANCEL], "")

@@ -41,6 +41,11 @@ def test_prose_is_shown_before_the_reply_ends(before):
     assert shown(list(before + words)) == (words, "")
 
 
+def test_an_answer_tag_shows_only_if_it_wraps_words():
+    assert shown(list("<response>\n" + WRITERS["taught"].write(PARCEL))) == ("", "")
+    assert "".join(shown(list("<response><b>Hi</b></response>"))) == "<response><b>Hi</b></response>"
+
+
 def test_reasoning_that_the_prompt_opened_is_parted_from_the_answer():
     assert "".join(shown(list("Easy.\n</think>\nHello."))) == "Easy.\n\nHello."
 

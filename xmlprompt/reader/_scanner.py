@@ -253,11 +253,23 @@ class Scanner(ABC):
 
     def _answer_marker(self, landmark: Landmark) -> None:
         lacks_reasoning = landmark.dialect and landmark.dialect.reasoning and not self._has_reasoned
-        if self._is_in_answer if landmark.closing else self._is_in_use(landmark) and not lacks_reasoning:
+        if landmark.closing:
+            is_markup = self._is_in_answer
+        else:
+            is_markup = self._is_in_use(landmark) and (not lacks_reasoning or self._frame_follows(landmark.end))
+        if is_markup:
             self._is_in_answer = not landmark.closing
             self._leave_out(landmark.end)
         else:
             self._keep(landmark.end)
+
+    def _frame_follows(self, at: int) -> bool:
+        """Whether a call's opener comes next, so that a tag before it wraps no words for the user."""
+        if self._peek(at := skip(SPACE, self.text, at), 1) != "<" or not self.reads_calls:
+            return False
+        if self._certain_up_to(at) == at:
+            self._wait_for_more()
+        return bool((tag := landmark_at(self.text, at)) and not tag.closing and tag.kind in FRAMES)
 
     # Reasoning
 
