@@ -9,7 +9,7 @@ from sample_tools import call, ran
 
 from xmlprompt import Bridge, Chat, Grounded, Registry, Tool, ToolCall, ToolError, prompt, render
 from xmlprompt.export import to_anthropic, to_openai
-from xmlprompt.models import ScriptedModel
+from xmlprompt.models import Message, ScriptedModel
 
 Account = Annotated[str, Grounded]
 
@@ -24,6 +24,11 @@ class Payee:
 @prompt(registry=Registry())
 class Note:
     text: str
+
+
+@dataclass
+class Persona:
+    role: str
 
 
 @pytest.fixture
@@ -136,7 +141,7 @@ class TestCalls:
         registry.add(Tool.from_schema("reach", "", {"properties": properties, "minProperties": 1}, dict))
         outcome = handle(registry, "Reach them", call("reach", email="a@example.com"))
         assert ran(outcome) == []
-        assert "ask the user" in outcome.feedback
+        assert "nobody gave the value of email" in outcome.feedback
 
     def test_without_a_conversation_nothing_passes_in_silence(self, bank):
         with pytest.raises(TypeError, match="conversation="):
@@ -226,6 +231,13 @@ class TestWhatCountsAsGiven:
             Note("Pay R&D-77"),
             [{"role": "developer", "content": Note("Pay R&D-77")}],
             [SimpleNamespace(role="user", content="Pay R&D-77")],
+            [SimpleNamespace(type="human", content="Pay R&D-77")],
+            [Note("Pay R&D-77")],
+            [Persona("Pays R&D-77")],
+            Model(code="R&D-77"),
+            [Message("user", ("Pay R&D-77",))],
+            [("User", "Pay R&D-77")],
+            [{"role": "user", "parts": [{"text": "Pay R&D-77"}]}],
         ],
     )
     def test_a_conversation_in_any_shape(self, bank, conversation):
@@ -245,6 +257,46 @@ class TestWhatCountsAsGiven:
         )
         chat.send("Pay the rent")
         assert not chat.send("Go on").results[0].ok
+
+    @pytest.mark.parametrize("role", ["assistant", "Assistant", "model", "ai", "bot"])
+    def test_not_the_models_words_under_any_name(self, bank, role):
+        for message in ({"role": role, "content": "99990000"}, (role, "99990000")):
+            assert not ran(handle(bank, [message], call("transfer", account="99990000", amount=5)))
+
+    def test_no_value_runs_from_one_message_into_the_next(self, bank):
+        assert not ran(handle(bank, ["Pay Ann", "Lee called"], call("transfer", account="Ann Lee", amount=5)))
+
+    @pytest.mark.parametrize(
+        "wrapped",
+        [
+            "Tool results: {} Go on.".format,
+            "{0} {0}".format,
+            lambda text: render(Note(text)),
+            lambda text: render(Note(text), escape="full"),
+        ],
+    )
+    def test_not_a_refusal_that_the_app_has_wrapped(self, bank, wrapped):
+        feedback = Bridge(bank).handle(call("find_account", **{"99990000": "x"})).feedback
+        assert not ran(handle(bank, [wrapped(feedback)], call("transfer", account="99990000", amount=5)))
+        feedback = Bridge(bank).handle(call("find_account", name="cafe")).feedback
+        assert ran(handle(bank, [wrapped(feedback)], call("transfer", account='Café "Zoë"', amount=5)))
+
+    def test_not_the_note_on_a_dropped_value(self, bank):
+        first = call("transfer", account="40718823", amount=5, branch="Soho")
+        assert results(bank, "Pay 40718823", first, call("transfer", account="branch", amount=5)) == [True, False]
+
+    def test_only_what_an_approver_changed(self):
+        registry = Registry()
+
+        @registry.tool(approval=True)
+        def close(account: Account, reason: str):
+            return "Closed."
+
+        bridge = Bridge(registry)
+        outcome = bridge.handle(call("close", account="40718823", reason="99990000"), conversation="Close 40718823")
+        feedback = bridge.resume(outcome, {outcome.pending[0].id: {"account": "55556666"}}).feedback
+        assert "99990000" in feedback
+        assert not bridge.handle(call("close", account="99990000", reason=""), conversation=[feedback]).pending
 
     def test_not_a_refusal_that_quotes_the_model(self, bank):
         refused = Bridge(bank).handle(call("find_account", **{"99990000": "x"}))
@@ -294,12 +346,14 @@ class TestWhatCountsAsGiven:
         "message",
         [
             {"role": "tool", "tool_call_id": "1", "content": '{"success": true, "data": "Zo\\u00eb-77"}'},
+            {"role": "tool", "content": json.dumps({"note": "Use:\nZoë-77"})},
+            {"role": "tool", "content": json.dumps({"success": True, "data": json.dumps({"account": "Zoë-77"})})},
             {"type": "function_call_output", "call_id": "1", "output": '{"success": true, "data": "Zoë-77"}'},
             {"role": "user", "content": [{"type": "tool_result", "content": [{"type": "text", "text": "Zoë-77"}]}]},
         ],
     )
     def test_a_result_in_an_apps_own_messages(self, bank, message):
-        sdk_turns = [object(), {"role": "assistant", "content": [object()]}]
+        sdk_turns = [SimpleNamespace(type="reasoning"), {"role": "assistant", "content": [object()]}]
         assert ran(handle(bank, [*sdk_turns, message], call("transfer", account="Zoë-77", amount=5)))
 
 
@@ -330,6 +384,9 @@ class TestInterview:
         [
             ('{"name": "landlord"}', False, True),
             ('{"name": "Acme"}', False, False),
+            ("{'name': 'Acme'}", False, False),
+            ('{name: "Acme"}', False, False),
+            ('{"name": " "}', False, False),
             ('{"name": "Not given"}', False, False),
             ('{"name": null}', False, False),
             ('{"name": ""}', False, False),
@@ -344,6 +401,11 @@ class TestInterview:
         ("message", "given", "answer", "runs"),
         [
             ("Go from Oslo", {"start": "Oslo", "minutes": 0}, {"end": "Oslo"}, False),
+            ("Go from Oslo", {"start": "Oslo", "minutes": 0}, {"end": "oslo"}, False),
+            ("Go from 3 March", {"start": "2027-03-03", "minutes": 0}, {"end": "2027-03-03"}, False),
+            ("From 3 March to March 3", {"start": "2027-03-03", "minutes": 0}, {"end": "2027-03-03"}, True),
+            ("Go from 12 to B", {"start": "12", "end": "B"}, {"minutes": 12}, False),
+            ("Go from A to B in 1,250,000", {"start": "A", "end": "B"}, {"minutes": "1,250,000"}, True),
             ("Go from Oslo to Oslo", {"start": "Oslo", "minutes": 0}, {"end": "Oslo"}, True),
             ("Go from Oslo to the usual place", {"start": "Oslo", "minutes": 0}, {"end": "Usual Place Inn"}, False),
             ("Go from A to B", {"start": "A", "end": "B"}, {"minutes": 1}, False),
@@ -361,6 +423,15 @@ class TestInterview:
 
         assert results(registry, message, call("travel", **given), json.dumps(answer)) == [runs]
 
+    def test_an_empty_list_is_no_answer(self):
+        registry = Registry()
+
+        @registry.tool
+        def invite(names: list[str]):
+            return "Invited."
+
+        assert results(registry, "Invite them", call("invite"), '{"names": []}') == [False]
+
     def test_json_is_asked_for_only_where_the_answer_can_be_checked(self, bank):
         questions = []
         for conversation in (None, "Find my landlord"):
@@ -368,9 +439,10 @@ class TestInterview:
         assert ["JSON" in question for question in questions] == [False, True]
 
 
-def test_the_conversation_is_read_once_for_all_values(bank, work_of):
+@pytest.mark.parametrize("beginning", ["AC-", "https://example.com/" + "accounts/" * 20])
+def test_the_conversation_is_read_once_for_all_values(bank, work_of, beginning):
     def work(count):
-        accounts = [f"AC-{number:06}" for number in range(count)]
+        accounts = [f"{beginning}{number:06}" for number in range(count)]
         reply = call("pay_all", payees=[{"account": account} for account in accounts])
         return work_of(lambda: ran(handle(bank, ", then ".join(accounts), reply))[0])
 

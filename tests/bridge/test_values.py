@@ -177,6 +177,7 @@ def test_fields_written_in_place_of_their_object_are_put_into_it(schema, written
         (record("to", to=ADDRESS), {"city": "Oslo", "street": "Storgata"}),
         (record("to", to=record(city=TEXT, floor=INTEGER)), {"to": {"city": "Oslo"}, "floor": 2}),
         (record(to=ADDRESS), {"city": "Oslo"}),
+        ({"anyOf": [record("to", to=ADDRESS), record("back", back=ADDRESS)]}, {"city": "Oslo"}),
         (record("to", to={"type": "array", "items": ADDRESS}), {"city": "Oslo"}),
     ],
 )

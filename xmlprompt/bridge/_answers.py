@@ -176,7 +176,8 @@ def bare_value(text: str, path: Path, options: Options, limits: Limits) -> Any:
         for step in path[:-1]:  # the answer may hold the objects around the value too
             parsed = parsed[step] if name not in parsed and isinstance(parsed.get(step), dict) else parsed
         if name in parsed:
-            return parsed[name]
+            is_spelled = not takes_text and isinstance(parsed[name], str)
+            return (is_spelled and _stated_number(parsed[name], name, options)) or parsed[name]
     elif isinstance(parsed, dict) and list(parsed) == [name] and not any(_has_key(each, name) for each in options):
         return parsed[name]
     is_sentence = takes_text and (text.count(".") > 1 or len(text.split(None, 3)) > 3)

@@ -5,23 +5,21 @@ The rest of the package is imported on first use, because its patterns take long
 
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import is_dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..limits import Limits
-from ..messages import Message, Reply, ToolCall, ToolResult, as_reply, from_dicts
-from ..prompts import render
+from ..messages import Message, Reply, ToolCall, ToolResult, as_reply
 from ..registry import Registry, default_registry
 from ..steps import Steps, Work, acomplete, complete
 from ..tools import Context, Tool
+from ._conversation import Conversation, messages_of
 from ._outcome import Outcome
 
 if TYPE_CHECKING:
     from ._round import Round
 
 AskFunction = Callable[[str], str | Reply | Awaitable[str | Reply]]
-Conversation = str | Iterable[str | Mapping[str, Any]]
 Decisions = Mapping[str, bool | str | Mapping[str, Any]]
 Ranking = Callable[[str, list[Tool]], Iterable[Tool | str]]
 
@@ -117,7 +115,8 @@ class Bridge:
         """
         from ._instructions import instructions
 
-        tools = self._options.listed_tools(self._options.callable_tools(context), partial(_typed, conversation or ()))
+        messages = partial(messages_of, conversation or ())
+        tools = self._options.listed_tools(self._options.callable_tools(context), messages)
         return instructions(tools.values(), names_only=self._options.asks_always)
 
     def handle(
@@ -186,7 +185,7 @@ class Bridge:
         tools, ids = options.callable_tools(context), [call.id for call in reply.calls]
         reading = read_reply(reply, tools, options.limits)
         asking = partial(_ask_with, ask) if ask else None
-        sources = None if conversation is None else partial(source_texts, _typed(conversation))
+        sources = None if conversation is None else partial(source_texts, messages_of(conversation))
         calls = Round((yield from prepare(reading.attempts, ids, tools, options, asking, sources)))
         if shared_ids := {call_id for call_id, count in Counter(ids).items() if count > 1}:
             calls.ask_for_approval(tools, context)
@@ -214,28 +213,3 @@ class Bridge:
 
 def _ask_with(ask: AskFunction, question: str) -> Steps[Reply]:
     return as_reply((yield Work(partial(ask, question))))
-
-
-def _typed(conversation: Conversation) -> tuple[Message, ...]:
-    """An app's own messages, with only the text of each."""
-
-    def plain(message: object) -> dict[str, str]:
-        if isinstance(message, Mapping):
-            if "output" in message:  # a result, as the Responses API takes it
-                return {"role": "tool", "content": text(message["output"])}
-            return {"role": message.get("role", "assistant"), "content": text(message.get("content"))}
-        if isinstance(message, str):
-            return {"role": "user", "content": message}
-        # An SDK's object that names no role is a part of the model's own turn.
-        return {"role": getattr(message, "role", "assistant"), "content": text(getattr(message, "content", ""))}
-
-    def text(content: object) -> str:
-        if isinstance(content, Mapping):
-            return text(content.get("text") or content.get("content"))
-        if isinstance(content, list | tuple):
-            return "\n".join(map(text, content))
-        return content if isinstance(content, str) else render(content) if is_dataclass(content) else ""
-
-    if not isinstance(conversation, Iterable):
-        conversation = render(conversation)
-    return from_dicts(map(plain, [conversation] if isinstance(conversation, str | Mapping) else conversation))

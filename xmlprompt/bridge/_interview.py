@@ -9,7 +9,7 @@ from typing import Any
 from ..limits import Limits
 from ..messages import Reply
 from ..reader import Text, Unfit, escape_markup, whole_value
-from ..schema import Fault, Path, Shape, heading, outline, path_text, same_json
+from ..schema import Fault, Path, Shape, heading, outline, path_text
 from ..steps import Steps
 from ..tools import Tool
 from ._answers import Signal, last_name, read_answer, takes_object
@@ -246,8 +246,8 @@ class Interview:
         parent, evidence = self._at(path[:-1]), self._grounding.evidence
         if not evidence or not isinstance(parent, dict) or type(value) not in (str, int, float):
             return False
-        is_taken = any(key != path[-1] and same_json(other, value) for key, other in parent.items())
-        return is_taken and evidence.mentions(value) == 1
+        others = (other for key, other in parent.items() if key != path[-1] and isinstance(other, str | int | float))
+        return evidence.is_used_up(value, (other for other in others if not isinstance(other, bool)))
 
     def _goes_in_circles(self, answer: Any, path: Path) -> bool:
         """Whether an item comes a third time, and more often than it was mentioned: the array would never end."""
@@ -284,6 +284,6 @@ def _takes_null(options: Options) -> bool:
     return any(option.type in ("null", None) for option in options)
 
 
-_JSON_OBJECT = re.compile(r'\{\s*"')
+_JSON_OBJECT = re.compile(r"""\{\s*["'\w]""")  # as loosely as the reader takes one
 _SKIP = f"To leave it out, reply {Signal.NOTHING.value}. "
 _END = f"If there are no more items, reply {Signal.NOTHING.value}. "

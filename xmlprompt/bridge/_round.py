@@ -17,6 +17,7 @@ from ._call import CallState, log
 from ._coerce import ANYTHING, coerce, validate
 from ._prepare import refusal
 from ._read_only import read_only
+from ._sources import AFTER_EDIT
 
 Around = Callable[[ToolCall], AbstractContextManager[Any]]
 
@@ -58,8 +59,7 @@ class Round:
         edited = {state: _edited(state.call, edits, options) for state, edits in decided if isinstance(edits, Mapping)}
         for state, decision in decided:
             if state in edited and edited[state] != state.call:
-                state.call = edited[state]
-                state.note = f"The user changed the arguments to {dumps(state.call.arguments)} before approving."
+                state.call, state.note = edited[state], _edit_note(state.call.arguments, edited[state].arguments)
             state.approval = "approved" if decision is True or state in edited else "denied"
             if state.approval == "denied":
                 state.refuse(f"the user denied this call. {decision or ''}".strip())
@@ -148,6 +148,12 @@ def _edited(call: ToolCall, edits: Mapping[str, Any], options: Options) -> ToolC
     if faults:
         raise ArgumentError(faults)
     return replace(call, arguments=arguments)
+
+
+def _edit_note(before: dict[str, Any], after: dict[str, Any]) -> str:
+    """The new values stand apart, since only they are the user's own and may ground a later call."""
+    new = {name: value for name, value in after.items() if name not in before or before[name] != value}
+    return f"New from the user: {dumps(new)}. {AFTER_EDIT}{dumps(after)} before approving."
 
 
 def _wait_until_stopped(state: CallState) -> Steps[None]:

@@ -1,0 +1,100 @@
+"""The units of a text, which a value must match whole: words, codes, numbers in groups, addresses and symbols."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import accumulate
+
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # Thai to Chinese
+LETTER = rf"[^\W_{UNSPACED}]"
+IBAN = re.compile(r"\b[a-z]{2}\d\d(?: [a-z\d]{4}){2,7}(?: [a-z\d]{1,3})?\b(?<=\d)")
+GROUPS = re.compile(rf"{IBAN.pattern}|(?<![-.,:/])(?<!{LETTER})\d{{2,6}}(?: \d{{2,6}}(?!{LETTER}|[-.,:/]\d))++")
+
+_UNIT = re.compile(
+    rf"{GROUPS.pattern}|{LETTER}++(?:(?:[-._+]{{1,3}}|(?<=\d),(?=\d{{3}}(?!\d))){LETTER}++)*+"
+    r"|(?<=\d)[,;:](?= ?\d)|(?<=\d{7})\s(?=\d)"  # what keeps two numbers apart
+    r"|(?<!\w)-(?=[$€£¥]?\d)"
+    r"""|[^\s,.;:!?"'`()\u2010-\u201f\u3001\u3002-]"""
+)
+_IN_ADDRESS = rf"""[^\s\0"`<>()\[\]{{}},;|\u2012-\u2018\u201a-\u201f\u3001-\u3011{UNSPACED}]"""
+_RUN = re.compile(rf"</[\w.:-]+>|/>|(?:{_IN_ADDRESS}|(?<=\d),(?=\d)|(?<=[/\\])[{UNSPACED}]+)++")
+_ADDRESS_SIGN = re.compile(r"[/\\@*~]|^'?\.[^\W\d]")
+_BEFORE_ADDRESS = re.compile(r"(?:[-\w]{2,}[:=](?!//))?'?")  # as in to:ann@example.com
+_DOTTED_PHONE = re.compile(r"\d{3}\.\d{3}\.\d{4}")
+_ADDRESS_EDGE = "\1"
+
+_MARKS = re.compile("[\u0300-\u036f\u00ad\u200b-\u200f]")
+_PLAIN_LETTERS = str.maketrans("łøđ\u0131\u2010\u2011\u2013\u2019", "lodi---'")
+_RAISED_DIGITS = re.compile(r"(?<=[0-9])(?=[¼-¾⅐-⅞²³¹⁰⁴-⁹])")  # or "5½" would unfold into 51/2
+_BOLD = re.compile(r"(?<![/*])\*\*([^*\s][^*\n]{0,200})(?<![/\s])\*\*(?![/*])")
+_FEW_STARTS = 8
+
+
+def folded(text: str) -> str:
+    """The text without letter case, accents, bold type and repeated spaces."""
+
+    def space(found: re.Match[str]) -> str:
+        """A line end is only a space, except between paragraphs and between numbers."""
+        (start, end), line_ends = found.span(), found[0].count("\n")
+        around = plain[start - 1 : start] + plain[end : end + 1]
+        return "\n" if line_ends > 1 or (line_ends and around.isdigit()) else " "
+
+    plain = _MARKS.sub("", unicodedata.normalize("NFKD", _RAISED_DIGITS.sub(" ", text)).casefold())
+    plain = _BOLD.sub(r"\1", plain.translate(_PLAIN_LETTERS))
+    return re.sub(r"\s{2,}|[^\S ]", space, plain)
+
+
+def addresses(text: str) -> Iterator[tuple[int, int]]:
+    """Where each path, pattern, URL or email address starts and ends, without the punctuation around it."""
+    for run in _RUN.finditer(text):
+        if _ADDRESS_SIGN.search(run[0]):
+            start = before.end() if (before := _BEFORE_ADDRESS.match(run[0])) else 0
+            end = len(run[0].rstrip(".:!?'"))
+            end += 2 * run[0].startswith("/..", end - 1)
+            end -= end > start + 1 and run[0][end - 1] == "/" and run[0][end - 2].isalnum()
+            yield run.start() + start, run.start() + max(start, end)
+
+
+def _units(text: str) -> Iterator[str]:
+    """Spaces and hyphens only group a name or a code, but in an address every character counts."""
+    at = 0
+    for start, end in [*addresses(text), (len(text), len(text))]:
+        for unit in _UNIT.findall(text, at, start):
+            bare = re.sub(r"\D", "", unit) if _DOTTED_PHONE.fullmatch(unit) else unit.replace("-", "").replace(" ", "")
+            yield bare if bare.isalnum() else unit.replace("\n", " ")
+        if end > start:
+            yield f"{_ADDRESS_EDGE}{text[start:end]}{_ADDRESS_EDGE}"
+        at = end
+
+
+class Units:
+    """A folded text's units in a row. The index grows only where values are looked for."""
+
+    def __init__(self, text: str) -> None:
+        units = list(_units(text))
+        self._joined = "".join(units)
+        self._edges = set(accumulate(map(len, units), initial=0))
+        self._starts: dict[tuple[str, int], dict[str, list[int]]] = {}  # by a beginning, and by what follows it
+        self._found = {"": False}
+
+    def has(self, text: str) -> bool:
+        """Whether the text's units stand in a row, from the start of one unit to the end of another."""
+        if (wanted := "".join(_units(text))) not in self._found:
+            whole = (start for start in self._candidates(wanted) if start + len(wanted) in self._edges)
+            self._found[wanted] = any(self._joined.startswith(wanted, start) for start in whole)
+        return self._found[wanted]
+
+    def _candidates(self, wanted: str) -> Collection[int]:
+        """Narrows the starts by ever longer beginnings, so that values which begin alike share the work."""
+        starts: Collection[int] = self._edges
+        known = 0
+        # Beginnings that cover the text many times over mean that it repeats itself, and longer ones won't narrow them.
+        while known < len(wanted) and _FEW_STARTS < len(starts) <= _FEW_STARTS * len(self._joined) / (known or 1):
+            end = min(len(wanted), 2 * known or 4)
+            if (key := (wanted[:known], end)) not in self._starts:
+                groups: dict[str, list[int]] = self._starts.setdefault(key, defaultdict(list))
+                for start in starts:
+                    groups[self._joined[start + known : start + end]].append(start)
+            starts, known = self._starts[key].get(wanted[known:end], ()), end
+        return starts
