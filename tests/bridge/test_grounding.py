@@ -7,7 +7,7 @@ import pydantic
 import pytest
 from sample_tools import call, ran
 
-from xmlprompt import Bridge, Chat, Grounded, Registry, Tool, ToolCall, ToolError, prompt, render
+from xmlprompt import Bridge, Chat, Grounded, Registry, Reply, Tool, ToolCall, ToolError, prompt, render
 from xmlprompt.export import to_anthropic, to_openai
 from xmlprompt.models import Message, ScriptedModel
 
@@ -26,7 +26,7 @@ class Note:
     text: str
 
 
-@dataclass
+@prompt(registry=Registry())
 class Persona:
     role: str
 
@@ -234,7 +234,8 @@ class TestWhatCountsAsGiven:
             [SimpleNamespace(type="human", content="Pay R&D-77")],
             [Note("Pay R&D-77")],
             [Persona("Pays R&D-77")],
-            Model(code="R&D-77"),
+            [SimpleNamespace(role="user", content=[SimpleNamespace(type="input_text", text="Pay R&D-77")])],
+            [{"role": "tool", "content": {"account": "R&D-77"}}],
             [Message("user", ("Pay R&D-77",))],
             [("User", "Pay R&D-77")],
             [{"role": "user", "parts": [{"text": "Pay R&D-77"}]}],
@@ -262,6 +263,11 @@ class TestWhatCountsAsGiven:
     def test_not_the_models_words_under_any_name(self, bank, role):
         for message in ({"role": role, "content": "99990000"}, (role, "99990000")):
             assert not ran(handle(bank, [message], call("transfer", account="99990000", amount=5)))
+
+    def test_not_the_models_reply_or_call_as_an_object(self, bank):
+        made_up = ToolCall("transfer", {"account": "99990000", "amount": 5})
+        refused = handle(bank, "Pay", [made_up]).results[0]
+        assert not ran(handle(bank, ["Pay", Reply("Is it 99990000?"), made_up, refused], [made_up]))
 
     def test_no_value_runs_from_one_message_into_the_next(self, bank):
         assert not ran(handle(bank, ["Pay Ann", "Lee called"], call("transfer", account="Ann Lee", amount=5)))

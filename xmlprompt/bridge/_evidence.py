@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from decimal import Decimal
 from functools import cached_property
 
-from ._dates import Day, Time, days_in, durations_in, is_date, is_time, iso_duration, times_in
+from ._dates import Day, days_in, is_date
 from ._numbers import numbers_in, words_as_digits
-from ._units import GROUPS, IBAN, LETTER, UNSPACED, Units, addresses, folded
+from ._times import Time, durations_in, is_time, iso_duration, times_in
+from ._units import GROUPS, IBAN, LETTER, UNSPACED, Units, addresses, folded, names_in
 
 Scalar = str | int | float
 
@@ -148,8 +149,8 @@ class Evidence:
     @cached_property
     def _words(self) -> set[str]:
         """Also the names inside units, as "London" is in "London-Paris", and "ab-12" in "/orders/ab-12"."""
-        steps = (step for start, end in addresses(self._folded) for step in self._folded[start:end].split("/"))
-        return {*(step for step in steps if step[:1].isalnum()), *re.findall(rf"{LETTER}+", IBAN.sub("", self._folded))}
+        names = (name for start, end in addresses(self._folded) for name in names_in(self._folded[start:end]))
+        return {*names, *re.findall(rf"{LETTER}+", IBAN.sub("", self._folded))}
 
     @cached_property
     def _groups(self) -> Counter[str]:

@@ -28,6 +28,7 @@ _ENGLISH = "|".join(word for word in _COUNTS | _MULTIPLIERS if word.isascii())
 _ENGLISH_TIMES = "|".join(word for word in _MULTIPLIERS if word.isascii())
 _ENGLISH_DIGIT = "|".join(_SMALL.split()[:10])
 _CHINESE_TIMES = "".join(word for word in _MULTIPLIERS if not word.isascii())
+_CHINESE_MULTIPLIER = f"(?!百分之|千[克米瓦])[{_CHINESE_TIMES}]"  # not "per cent" or "kilo"
 _CHINESE_DIGITS = "".join(word for word in _COUNTS if not word.isascii())
 _WORD = re.compile(rf"\b(?:{_ENGLISH})\b|[{_CHINESE_DIGITS}{_CHINESE_TIMES}]|\d+(?:\.\d+)?")
 _BETWEEN_WORDS = r"[ -]| and |(?:(?<=thousand)|(?<=illion)), "
@@ -36,13 +37,13 @@ _NUMBER = re.compile(
     rf"\b(?P<share>half|quarter)(?: of)?(?: a)?(?= (?:{_ENGLISH_TIMES})\b)"
     r"|(?:(?P<whole>\d{1,9}) )?(?P<above>\d\d?)\u2044(?P<below>[1-9]\d?)"
     rf"|(?P<words>\b(?:{_ENGLISH})\b(?:(?:{_BETWEEN_WORDS})(?:{_ENGLISH})\b){{0,20}}"
-    rf"|(?:\d{{1,9}}+(?:\.\d{{1,9}}+)?[{_CHINESE_TIMES}]{{1,3}}|[{_CHINESE_DIGITS}{_CHINESE_TIMES}]){{1,20}}"
+    rf"|(?:(?:\d{{1,9}}+(?:\.\d{{1,9}}+)?)?{_CHINESE_MULTIPLIER}|[{_CHINESE_DIGITS}]){{1,20}}"
     rf"(?:(?<=[{_CHINESE_TIMES}])\d{{1,4}}(?![\d.]))?)"
     rf"(?P<decimals> point(?: (?:{_ENGLISH_DIGIT})\b){{1,20}}|点[{_CHINESE_DIGITS}]{{1,20}}+(?![十分刻]))?"
     r"|(?P<digits>\d++(?:[.,']\d++)*+|(?<![\w.])\.\d++)(?:e(?P<power>[-+]?\d{1,3})(?!\d))?"
     rf"(?: ?(?P<suffix>{'|'.join(_SUFFIXES)})(?![a-z]))?"
     r")(?P<half> and a half)?"
-    rf"(?P<times>(?: ?(?:(?:{_ENGLISH_TIMES})(?![a-z])|[{_CHINESE_TIMES}](?!分之))){{0,3}})"
+    rf"(?P<times>(?: ?(?:(?:{_ENGLISH_TIMES})(?![a-z])|{_CHINESE_MULTIPLIER})){{0,3}})"
     r"(?P<percent> ?(?:%|per ?cent))?"
 )
 _SLASHED_FRACTION = re.compile(r"(?<![\d/.])(?:(\d{1,9}) )?([1-9])/([2-9]|1[06])(?![\d/])")  # or a date, or a score

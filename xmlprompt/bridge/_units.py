@@ -8,8 +8,11 @@ from itertools import accumulate
 
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # Thai to Chinese
 LETTER = rf"[^\W_{UNSPACED}]"
-IBAN = re.compile(r"\b[a-z]{2}\d\d(?: [a-z\d]{4}){2,7}(?: [a-z\d]{1,3})?\b(?<=\d)")
-GROUPS = re.compile(rf"{IBAN.pattern}|(?<![-.,:/])(?<!{LETTER})\d{{2,6}}(?: \d{{2,6}}(?!{LETTER}|[-.,:/]\d))++")
+IBAN = re.compile(r"\b[a-z]{2}\d\d [a-z\d]{4}(?: (?=[a-z]{0,3}\d)[a-z\d]{4}){1,6}(?: \d{1,3})?\b")
+_COUNT = r"(?<=\d{3}) \d\d [a-z]"  # as in "4071 8823 20 dollars"
+GROUPS = re.compile(
+    rf"{IBAN.pattern}|(?<![-.,:/])(?<!{LETTER})\d{{2,6}}(?:(?!{_COUNT}) \d{{2,6}}(?!{LETTER}|[-.,:/]\d))++"
+)
 
 _UNIT = re.compile(
     rf"{GROUPS.pattern}|{LETTER}++(?:(?:[-._+]{{1,3}}|(?<=\d),(?=\d{{3}}(?!\d))){LETTER}++)*+"
@@ -17,10 +20,13 @@ _UNIT = re.compile(
     r"|(?<!\w)-(?=[$€£¥]?\d)"
     r"""|[^\s,.;:!?"'`()\u2010-\u201f\u3001\u3002-]"""
 )
-_IN_ADDRESS = rf"""[^\s\0"`<>()\[\]{{}},;|\u2012-\u2018\u201a-\u201f\u3001-\u3011{UNSPACED}]"""
-_RUN = re.compile(rf"</[\w.:-]+>|/>|(?:{_IN_ADDRESS}|(?<=\d),(?=\d)|(?<=[/\\])[{UNSPACED}]+)++")
-_ADDRESS_SIGN = re.compile(r"[/\\@*~]|^'?\.[^\W\d]")
-_BEFORE_ADDRESS = re.compile(r"(?:[-\w]{2,}[:=](?!//))?'?")  # as in to:ann@example.com
+_RUN = re.compile(
+    rf"</[\w.:-]+>|/>|(?:{LETTER}|[-_./\\@*~+=&%#?:!'$^]|(?<=\d),(?=\d)|(?<=[/\\])(?:[{UNSPACED}]+|[{{\[]|<(?!/)))++"
+)
+_ADDRESS_SIGN = re.compile(r"[/\\@]|\*\.|\.\*|^'?\.[^\W\d]")
+_EITHER_OR_DIVISION = re.compile(r"[$€£¥]?[^\W_]+/[^\W_]+[.:!?]*|-?\d[-+*/^.\d?=]*")
+_BEFORE_ADDRESS = re.compile(r"(?:[-\w]{2,}[:=](?!//))?(?:[:'-]|\*(?=\w.*\*))*")  # as in to:ann@example.com
+_AFTER_ADDRESS = re.compile(r"(?<=\w)'s$|(?<=[a-z])(?::\d+){1,2}$|::\w+$")  # as in src/app.py:42
 _DOTTED_PHONE = re.compile(r"\d{3}\.\d{3}\.\d{4}")
 _ADDRESS_EDGE = "\1"
 
@@ -35,10 +41,10 @@ def folded(text: str) -> str:
     """The text without letter case, accents, bold type and repeated spaces."""
 
     def space(found: re.Match[str]) -> str:
-        """A line end is only a space, except between paragraphs and between numbers."""
+        """Any gap is a space, unless it parts paragraphs, or numbers as in a table."""
         (start, end), line_ends = found.span(), found[0].count("\n")
         around = plain[start - 1 : start] + plain[end : end + 1]
-        return "\n" if line_ends > 1 or (line_ends and around.isdigit()) else " "
+        return "\n" if line_ends > 1 or around.isdigit() else " "
 
     plain = _MARKS.sub("", unicodedata.normalize("NFKD", _RAISED_DIGITS.sub(" ", text)).casefold())
     plain = _BOLD.sub(r"\1", plain.translate(_PLAIN_LETTERS))
@@ -48,12 +54,34 @@ def folded(text: str) -> str:
 def addresses(text: str) -> Iterator[tuple[int, int]]:
     """Where each path, pattern, URL or email address starts and ends, without the punctuation around it."""
     for run in _RUN.finditer(text):
-        if _ADDRESS_SIGN.search(run[0]):
-            start = before.end() if (before := _BEFORE_ADDRESS.match(run[0])) else 0
-            end = len(run[0].rstrip(".:!?'"))
-            end += 2 * run[0].startswith("/..", end - 1)
-            end -= end > start + 1 and run[0][end - 1] == "/" and run[0][end - 2].isalnum()
+        if _ADDRESS_SIGN.search(run[0]) and not _is_prose(run):
+            start, end = _without_punctuation(run[0])
             yield run.start() + start, run.start() + max(start, end)
+
+
+def names_in(address: str) -> set[str]:
+    """What an address also states: each name in it, and itself without a scheme, "./" or "@"."""
+    steps = {step for step in re.split(r"[/\\?&=#@:]", address) if re.match(r"\.?\w", step)}
+    return steps | {re.sub(r"^(?:\w+://|\./|@)", "", address), re.sub(r"^\w+://www\.", "", address)}
+
+
+def _is_prose(run: re.Match[str]) -> bool:
+    """Whether its slash stands between two words, or in a sum."""
+    if run[0] == "/":
+        around = run.string[max(run.start() - 2, 0) : run.end() + 2]
+        return bool(re.fullmatch(r"[\w)] / [\w(]", around))
+    with_last_letter = run.string[max(run.start() - 1, 0) : run.end()]
+    return bool(_EITHER_OR_DIVISION.fullmatch(run[0]) or re.fullmatch(f"[{UNSPACED}]/[{UNSPACED}]+", with_last_letter))
+
+
+def _without_punctuation(run: str) -> tuple[int, int]:
+    before = _BEFORE_ADDRESS.match(run)
+    assert before  # every part is optional
+    kept = run.rstrip(".:!?'*" if before[0].endswith("*") else ".:!?'")
+    if run.startswith("/..", len(kept) - 1):
+        return before.end(), len(kept) + 2
+    kept = kept if "://" in kept and kept[-1].isdigit() else _AFTER_ADDRESS.sub("", kept)
+    return before.end(), len(kept) - (kept.endswith("/") and kept[-2:-1].isalnum())
 
 
 def _units(text: str) -> Iterator[str]:
@@ -65,7 +93,7 @@ def _units(text: str) -> Iterator[str]:
             yield bare if bare.isalnum() else unit.replace("\n", " ")
         if end > start:
             yield f"{_ADDRESS_EDGE}{text[start:end]}{_ADDRESS_EDGE}"
-        at = end
+        at = end + text.startswith("/", end)  # a closing slash changes nothing
 
 
 class Units:

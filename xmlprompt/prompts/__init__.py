@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from ..imports import on_first_use
 from ._make import make_prompt
-from ._options import Cut, PromptOptions, Xml
+from ._options import Cut, PromptOptions, Xml, class_options
 from ._render import render, render_parts
 from ._replay import replay
 from ._tokens import estimate_tokens
@@ -19,6 +19,7 @@ __all__ = [
     "GeneralPrompt",
     "PromptOptions",
     "Xml",
+    "class_options",
     "estimate_tokens",
     "make_prompt",
     "render",
