@@ -429,6 +429,17 @@ class TestInterview:
 
         assert results(registry, message, call("travel", **given), json.dumps(answer)) == [runs]
 
+    @pytest.mark.parametrize(
+        ("answer", "runs"),
+        [
+            ("landlord", True),
+            ("Your landlord is the person to whom you pay rent.", False),
+            ("A landlord lets a home.\n\nAsk your agent for the details.", False),
+        ],
+    )
+    def test_with_grounding_a_bare_answer_is_checked_as_strictly_as_json(self, bank, answer, runs):
+        assert results(bank, "Find my landlord", call("find_account"), answer, grounded=True) == [runs]
+
     def test_an_empty_list_is_no_answer(self):
         registry = Registry()
 

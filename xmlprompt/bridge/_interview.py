@@ -184,7 +184,9 @@ class Interview:
         answer = read_answer(reply.text, tools, path, options, self._limits, array, conversation)
         if answer is None and not _takes_null(options):
             return Signal.NOTHING
-        is_extracted = self._extracts(path, options) and bool(_JSON_OBJECT.search(reply.text))
+        # Without grounding a bare answer is trusted, since a program's own `ask` may supply any value that way.
+        is_grounded = self._check_at(path, self._grounding.unmarked) != "none"
+        is_extracted = self._extracts(path, options) and (is_grounded or bool(_JSON_OBJECT.search(reply.text)))
         if is_extracted and self._goes_in_circles(answer, path):
             raise GaveUp(f"the items of {path_text(path[:-1])} kept repeating. Make the call again, with all of them.")
         return Signal.DONT_KNOW if is_extracted and self._is_made_up(answer, path, options) else answer
