@@ -429,16 +429,65 @@ class TestInterview:
 
         assert results(registry, message, call("travel", **given), json.dumps(answer)) == [runs]
 
+    @pytest.mark.parametrize("given", [{}, {"name": {"x": 1}}])
     @pytest.mark.parametrize(
-        ("answer", "runs"),
+        "prose", ["Your landlord is the person to whom you pay rent.", "A landlord lets a home.\n\nAsk your agent."]
+    )
+    def test_with_grounding_prose_is_no_value_and_the_model_is_asked_again(self, bank, given, prose):
+        def names(grounded):
+            answers = [prose, '{"name": "landlord"}']
+            bridge, reply = Bridge(bank, grounded=grounded), call("find_account", **given)
+            outcome = bridge.handle(reply, lambda question: answers.pop(0), conversation="Find my landlord")
+            return [arguments["name"] for _, arguments in ran(outcome)]
+
+        assert names(grounded=True) == ["landlord"]
+        assert names(grounded=False) == [prose]
+
+    @pytest.mark.parametrize(
+        ("kind", "message", "answer", "value"),
         [
-            ("landlord", True),
-            ("Your landlord is the person to whom you pay rent.", False),
-            ("A landlord lets a home.\n\nAsk your agent for the details.", False),
+            (str, "Find the man who fixed my roof", "the man who fixed my roof", "the man who fixed my roof"),
+            (str, "It is in Boston", "Boston, MA", "Boston, MA"),
+            (str, "It is in Boston", '"Boston in the USA"', "Boston in the USA"),
+            (int, "It takes 2 hours", "The value is 120.", 120),
+            (list[str], "Reds, blues, pinks", '["red", "blues", "pinks", "reds"]', ["red", "blues", "pinks", "reds"]),
         ],
     )
-    def test_with_grounding_a_bare_answer_is_checked_as_strictly_as_json(self, bank, answer, runs):
-        assert results(bank, "Find my landlord", call("find_account"), answer, grounded=True) == [runs]
+    def test_with_grounding_other_bare_answers_are_values(self, kind, message, answer, value):
+        registry = Registry()
+
+        @registry.tool
+        def note(value: kind):
+            return "Noted."
+
+        outcome = Bridge(registry, grounded=True).handle(call("note"), lambda question: answer, conversation=message)
+        assert ran(outcome) == [("note", {"value": value})]
+
+    @pytest.mark.parametrize(
+        ("answer", "calls"), [('{"account": "99990000"}', []), ("NONE", [("forget", {"payee": None})])]
+    )
+    def test_a_made_up_answer_does_not_become_null(self, answer, calls):
+        registry = Registry()
+
+        @registry.tool
+        def forget(payee: Payee | None):
+            return "Forgotten."
+
+        outcome = Bridge(registry).handle(call("forget"), lambda question: answer, conversation="Forget one")
+        assert ran(outcome) == calls
+
+    @pytest.mark.parametrize(("answer", "is_noted"), [('{"branch": "Soho"}', True), ("NONE", False)])
+    def test_when_every_value_is_asked_for_the_result_names_a_dropped_one(self, answer, is_noted):
+        registry = Registry()
+
+        @registry.tool
+        def hours(branch: Account = "Leeds"):
+            return "9 to 5."
+
+        bridge = Bridge(registry, interview="always")
+        outcome = bridge.handle(call("hours"), lambda question: answer, conversation="When are you open?")
+        assert ran(outcome) == [("hours", {})]
+        assert ("branch" in outcome.feedback) is is_noted
 
     def test_an_empty_list_is_no_answer(self):
         registry = Registry()

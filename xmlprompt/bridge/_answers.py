@@ -180,8 +180,12 @@ def bare_value(text: str, path: Path, options: Options, limits: Limits) -> Any:
             return (is_spelled and _stated_number(parsed[name], name, options)) or parsed[name]
     elif isinstance(parsed, dict) and list(parsed) == [name] and not any(_has_key(each, name) for each in options):
         return parsed[name]
-    is_sentence = takes_text and (text.count(".") > 1 or len(text.split(None, 3)) > 3)
+    is_sentence = takes_text and (text.count(".") > 1 or has_many_words(text))
     return Text(text if is_sentence else text.removesuffix("."))
+
+
+def has_many_words(text: str) -> bool:
+    return len(text.split(None, 3)) > 3
 
 
 def _stated_number(text: str, name: str, options: Options) -> str | None:

@@ -12,7 +12,7 @@ from ..reader import Text, Unfit, escape_markup, whole_value
 from ..schema import Fault, Path, Shape, heading, outline, path_text
 from ..steps import Steps
 from ..tools import Tool
-from ._answers import Signal, last_name, read_answer, takes_object
+from ._answers import Signal, has_many_words, last_name, read_answer, takes_object
 from ._coerce import ANYTHING, Options, below, coerce, nearest, plain, validate
 from ._grounding import Check, Grounding, is_optional, marked_check
 
@@ -49,6 +49,7 @@ class Interview:
         self._asked: Counter[Path] = Counter()
         self._asks_every_value = False
         self._was_missing = False  # whether the call lacked the value that is being asked for
+        self._answer_was_made_up = False  # tells the latest answer's refusal from the model's own wish to skip
         self._open_arrays: list[Path] = []
 
     def run(self, *, every_value: bool = False) -> Steps[None]:
@@ -57,7 +58,7 @@ class Interview:
         if every_value:
             option = nearest(self._tool._shape.options, {})[0]
             for name in option.properties:
-                yield from self._value((name,), "" if name in option.required else _SKIP)
+                yield from self._field((name,), is_required=name in option.required)
         while faults := validate(self._tool, self._draft)[1]:
             if any(fault.kind == "unknown" for fault in faults) or not all(fault.path for fault in faults):
                 return
@@ -95,6 +96,10 @@ class Interview:
             return False
         return any(self._grounding.made_up_in(plain(parent[name])[0], ANYTHING, path, "lenient"))
 
+    def _field(self, path: Path, *, is_required: bool) -> Steps[None]:
+        if not (yield from self._value(path, "" if is_required else _SKIP)) and self._answer_was_made_up:
+            self.dropped.append(path)
+
     def _value(self, path: Path, way_out: str, fault: Fault | None = None) -> Steps[bool]:
         """Fill in the value at `path`. False if the model took the way out, which the first question offers."""
         options = self._options_at(path)
@@ -108,6 +113,8 @@ class Interview:
         else:
             given = yield from self._single(path, options, way_out, fault)
         if not given and may_be_null:
+            if self._answer_was_made_up:
+                raise _unknown(path)
             self._set(path, None)
         elif not given:
             with suppress(LookupError):
@@ -121,7 +128,7 @@ class Interview:
             return False
         for name in option.properties:
             if name in others or (name != first and self._asks_every_value):
-                yield from self._value((*path, name), "" if name in others else _SKIP)
+                yield from self._field((*path, name), is_required=name in others)
         return True
 
     def _array(self, path: Path, option: Shape, way_out: str, fault: Fault | None) -> Steps[bool]:
@@ -155,7 +162,7 @@ class Interview:
             if answer is Signal.NOTHING and any(option.type == "null" for option in options):
                 answer = None
             elif isinstance(answer, Signal):
-                raise GaveUp(f"the value of {path_text(path)} is not known. Ask the user for it.")
+                raise _unknown(path)
             if self._open_arrays and not any(option.type in ("array", None) for option in options):
                 whole = whole_value(answer, self._limits.depth) if isinstance(answer, Text) else answer
                 if isinstance(whole, list):
@@ -176,6 +183,7 @@ class Interview:
             raise GaveUp(f"a call may take at most {self._limits.questions} questions.")
         self._asked[path] += 1
         self._questions += 1
+        self._answer_was_made_up = False
         reply = yield from self._ask(self._question(path, options, way_out, fault))
         if reply.finish != "stop":
             return Unfit(None, "the answer was cut off")
@@ -184,12 +192,14 @@ class Interview:
         answer = read_answer(reply.text, tools, path, options, self._limits, array, conversation)
         if answer is None and not _takes_null(options):
             return Signal.NOTHING
-        # Without grounding a bare answer is trusted, since a program's own `ask` may supply any value that way.
-        is_grounded = self._check_at(path, self._grounding.unmarked) != "none"
-        is_extracted = self._extracts(path, options) and (is_grounded or bool(_JSON_OBJECT.search(reply.text)))
-        if is_extracted and self._goes_in_circles(answer, path):
+        if not self._extracts(path, options):
+            return answer
+        if not _JSON_OBJECT.search(reply.text):
+            return Unfit(None, "give the value alone, as JSON") if self._is_prose(answer, path, options) else answer
+        if self._goes_in_circles(answer, path):
             raise GaveUp(f"the items of {path_text(path[:-1])} kept repeating. Make the call again, with all of them.")
-        return Signal.DONT_KNOW if is_extracted and self._is_made_up(answer, path, options) else answer
+        self._answer_was_made_up = self._is_made_up(answer, path, options)
+        return Signal.DONT_KNOW if self._answer_was_made_up else answer
 
     def _question(self, path: Path, options: Options, way_out: str, fault: Fault | None) -> str:
         lines = [f"{self._subject} needs this value:", heading(path_text(path), options), *outline(options)]
@@ -230,6 +240,18 @@ class Interview:
         for depth in range(len(path) + 1):
             check = marked_check(self._options_at(path[:depth]), check)
         return check
+
+    def _is_prose(self, answer: Any, path: Path, options: Options) -> bool:
+        """Whether a bare answer is a sentence of the model's own, which one shared word gets past the lenient check.
+
+        With no grounding it is trusted, since a program's own `ask` may supply any text that way.
+        """
+        if not isinstance(answer, Text) or self._check_at(path, self._grounding.unmarked) != "lenient":
+            return False
+        if not has_many_words(answer) or isinstance(whole_value(answer, self._limits.depth), list):
+            return False
+        value = plain(coerce(answer, options, self._limits, len(path)))[0]
+        return isinstance(value, str) and any(self._grounding.made_up_in(value, options, path, "strict"))
 
     def _is_made_up(self, answer: Any, path: Path, options: Options) -> bool:
         if isinstance(answer, Signal):
@@ -280,6 +302,10 @@ class Interview:
             parent.append(value)
         else:
             parent[path[-1]] = value
+
+
+def _unknown(path: Path) -> GaveUp:
+    return GaveUp(f"the value of {path_text(path)} is not known. Ask the user for it.")
 
 
 def _takes_null(options: Options) -> bool:
