@@ -2,7 +2,9 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable
+import threading
+import weakref
+from collections.abc import Callable, Iterator
 from datetime import date, time, timedelta
 from functools import lru_cache
 from typing import Any
@@ -66,3 +68,56 @@ def _iso_duration(value: timedelta) -> str:
     if not value.days:
         return f"PT{clock or '0S'}"
     return f"P{value.days}DT{clock}" if clock else f"P{value.days}D"
+
+
+class _Reading:
+    """What one iterator gave. Its lock is its own, so a slow iterator holds up only those who wait for its items."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.items: list[Any] | None = None
+        self.has_started = False
+
+
+_readings: dict[int, _Reading] = {}
+# Built-in iterators (map, zip, ...) take no weak reference. Holding them keeps their ids from being reused.
+_held: dict[int, Iterator[Any]] = {}
+_sweep_at = 0
+_lock = threading.RLock()
+
+
+def replay(iterator: Iterator[Any]) -> list[Any]:
+    """All the items of an iterator, also if it has been rendered before."""
+    reading = _reading_of(iterator)
+    with reading.lock:
+        if reading.items is None:
+            if reading.has_started:  # what is left of it would pass for the whole
+                raise ValueError("An iterator in this prompt failed when it was first rendered. Give it a new one.")
+            reading.has_started = True
+            reading.items = list(iterator)
+        return reading.items
+
+
+def _reading_of(iterator: Iterator[Any]) -> _Reading:
+    key = id(iterator)
+    with _lock:
+        if key not in _readings:
+            try:
+                weakref.finalize(iterator, _readings.pop, key, None)
+            except TypeError:
+                _sweep()
+                _held[key] = iterator
+            _readings[key] = _Reading()
+        return _readings[key]
+
+
+def _sweep() -> None:
+    """Forget the held iterators that nothing else refers to. Waiting until they double keeps the cost linear."""
+    global _sweep_at
+    if len(_held) < _sweep_at:
+        return
+    for key in list(_held):
+        if sys.getrefcount(_held.get(key)) <= 2:  # `_held` and the argument
+            _readings.pop(key, None)
+            _held.pop(key, None)
+    _sweep_at = 2 * len(_held)

@@ -224,8 +224,8 @@ def test_estimate(text, tokens):
 def test_plain_rendering_loads_no_code_for_budgets_or_tables():
     program = "import sys, xmlprompt; xmlprompt.render({'a': ['b']}); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
-    assert "xmlprompt.prompts._writers" in modules
-    assert not re.search(r"prompts\._(budget|table|pydantic|typed_dicts)", modules)
+    assert "xmlprompt.prompts._write" in modules
+    assert not re.search(r"prompts\._(budget|table|general)", modules)
 
 
 def test_room_that_a_large_item_leaves_goes_to_what_is_less_wanted():

@@ -3,26 +3,13 @@
 from typing import TYPE_CHECKING
 
 from ..imports import on_first_use
-from ._make import make_prompt
-from ._options import Cut, PromptOptions, Xml, class_options
-from ._render import render, render_parts
-from ._replay import replay
-from ._tokens import estimate_tokens
+from ..values import replay
+from ._define import make_prompt
+from ._style import Cut, PromptOptions, Xml, class_options
+from ._write import render, render_parts
 
 if TYPE_CHECKING:
+    from ._budget import estimate_tokens
     from ._general import GeneralPrompt
 else:
-    __getattr__ = on_first_use(__name__, GeneralPrompt="._general")
-
-__all__ = [
-    "Cut",
-    "GeneralPrompt",
-    "PromptOptions",
-    "Xml",
-    "class_options",
-    "estimate_tokens",
-    "make_prompt",
-    "render",
-    "render_parts",
-    "replay",
-]
+    __getattr__ = on_first_use(__name__, GeneralPrompt="._general", estimate_tokens="._budget")

@@ -12,9 +12,25 @@ from itertools import accumulate
 from math import inf
 from numbers import Real
 
-from ._options import Cut
-from ._tokens import estimate_tokens
-from ._walk import Fault, Walk, key_step
+from ._style import Cut, Fault, Walk, key_step
+
+# Each byte's class: a small letter, a capital, a space, or something else.
+_CLASSES = bytes(
+    ord("a" if char.islower() else "A" if char.isupper() else " " if char == b" " else ".")
+    for char in (bytes([byte]) for byte in range(256))
+)
+
+
+def estimate_tokens(text: str) -> int:
+    """A cautious estimate of the tokens in a text, which errs on the high side.
+
+    Each byte of UTF-8 counts as a token, which no tokenizer of bytes exceeds. Only words count less: up to three small
+    letters in a row are one token, and a space before a letter is free.
+    """
+    classes = text.encode(errors="surrogatepass").translate(_CLASSES)
+    spaces = classes.count(b" a") + classes.count(b" A")
+    return len(classes.replace(b"aaa", b".").replace(b"aa", b".")) - spaces
+
 
 _WELL_FILLED = 0.8
 _MAX_SEARCHES = 8  # keeps the time near linear when there are many lists of large items

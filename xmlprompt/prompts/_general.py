@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self, TypedDict, Unpack
 
-from ._make import make_prompt
-from ._options import PromptOptions
-from ._render import render
+from ._define import make_prompt
+from ._style import PromptOptions
+from ._write import render
 
 
 class Struggle(TypedDict):

@@ -5,13 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, MappingView, Set
 from functools import cache
 from typing import Any
 
-from ..values import derives_from
-from ._kinds import MAX_DEPTH, key_text, kind_of
+from ..values import derives_from, replay
+from ._kinds import MAX_DEPTH, entries_of, key_text, kind_of, prompt_reader, public_dict
 from ._layout import Slot, field_names, layout_of
-from ._records import entries_of, prompt_reader, public_dict
-from ._replay import replay
-from ._syntax import Tag, escape_full, escape_minimal
-from ._walk import Fault, Walk, key_step
+from ._style import Fault, Tag, Walk, escape_full, escape_minimal, key_step
 
 MAX_COLUMNS = 1000
 

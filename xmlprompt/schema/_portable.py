@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-from ._drafts import rewritten, upgraded, with_upgraded_references
+from ._drafts import Schema, rewritten, upgraded, with_upgraded_references
 from ._faults import path_text
 from ._json import dumps
-from ._shape import Schema, Shape, json_type
+from ._shape import Shape, json_type
 
 
 class Provider(NamedTuple):

@@ -8,8 +8,8 @@ from functools import partial
 from typing import Annotated, Any
 
 from ..schema import ArgumentError, Fault, Schema, Shape, as_text, compiled_pattern, dumps, guarded, to_json
+from ._codecs import Codec
 from ._grounded import grounded_keyword
-from ._scalars import Codec
 
 Check = Callable[[Any, Any], bool]  # of the JSON value and the decoded one
 

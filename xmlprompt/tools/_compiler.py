@@ -13,10 +13,10 @@ from typing import Annotated, Any, ForwardRef, Literal, TypeVar, Union, get_args
 from ..hints import Scope
 from ..schema import Schema, Shape, encoders, to_json
 from ..values import is_named_tuple
-from . import _containers as containers
+from . import _codecs as codecs
 from ._annotated import annotate, described, is_pydantic_field, pydantic_adapter, validated_by
+from ._codecs import ANY, SCALARS, Codec, choice_codec, library_codec
 from ._fields import EMPTY, Field, class_summary, is_pydantic_class, is_record, is_typed_dict, record_fields, substitute
-from ._scalars import ANY, SCALARS, Codec, choice_codec, library_codec
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ def register_type(
     codec = compiler.compile(source, Scope(cls))
     if compiler.definitions:
         raise TypeError(f"The source of {cls.__name__} is recursive; use a type that does not refer to itself.")
-    _taught[cls] = containers.converted(codec, decode or cls)
+    _taught[cls] = codecs.converted(codec, decode or cls)
     encoders[cls] = encode
     _records.clear()
 
@@ -92,8 +92,8 @@ class Compiler:
             return self._annotated(hint, scope)
         if origin is Union or origin is UnionType:
             members = [self.compile(member, scope) for member in arguments if member is not type(None)]
-            codec = members[0] if len(members) == 1 else containers.union_codec(members, self._document)
-            return containers.optional_codec(codec) if len(members) < len(arguments) else codec
+            codec = members[0] if len(members) == 1 else codecs.union_codec(members, self._document)
+            return codecs.optional_codec(codec) if len(members) < len(arguments) else codec
         special = None if isinstance(origin, type) else getattr(origin, "_name", None)
         if origin is Literal or special == "Literal":
             return choice_codec(arguments)
@@ -136,13 +136,13 @@ class Compiler:
                 required.append(field.name)
         if problems:
             raise TypeError("; ".join(problems))
-        codec = containers.object_codec(properties, required, others)
+        codec = codecs.object_codec(properties, required, others)
 
         def fill(given: dict[str, Any]) -> dict[str, Any]:
             absent = {name: info for name, info in fillers.items() if name not in given}
             return given | {name: info.get_default(call_default_factory=True) for name, info in absent.items()}
 
-        return containers.converted(codec, fill) if fillers else codec
+        return codecs.converted(codec, fill) if fillers else codec
 
     def field(self, field: Field) -> Codec:
         try:
@@ -180,31 +180,31 @@ class Compiler:
         if scalar := library_codec(cls):
             return scalar
         if cls in _SEQUENCES or cls is collections.deque:
-            return containers.array_codec(argument(0), list if cls in _SEQUENCES else cls)
+            return codecs.array_codec(argument(0), list if cls in _SEQUENCES else cls)
         if cls in _SETS:
             if arguments and getattr(get_origin(arguments[0]) or arguments[0], "__hash__", True) is None:
                 raise TypeError("a set's items must be hashable; use a list, or a frozen dataclass")
-            return containers.set_codec(argument(0), _SETS[cls])
+            return codecs.set_codec(argument(0), _SETS[cls])
         if cls is tuple:
             if arguments[1:] == (...,) or not hasattr(hint, "__args__"):
-                return containers.array_codec(argument(0), tuple)
-            return containers.tuple_codec([self.compile(each, scope) for each in arguments], len(arguments))
+                return codecs.array_codec(argument(0), tuple)
+            return codecs.tuple_codec([self.compile(each, scope) for each in arguments], len(arguments))
         if cls in _MAPPINGS or cls is collections.OrderedDict:
-            mapping = containers.mapping_codec(argument(0), argument(1))
-            return mapping if cls in _MAPPINGS else containers.converted(mapping, cls)
+            mapping = codecs.mapping_codec(argument(0), argument(1))
+            return mapping if cls in _MAPPINGS else codecs.converted(mapping, cls)
         if cls is collections.Counter:
-            return containers.converted(containers.mapping_codec(argument(0), SCALARS[int]), cls)
+            return codecs.converted(codecs.mapping_codec(argument(0), SCALARS[int]), cls)
         if cls is collections.defaultdict:
             build: Any = partial(cls, _empty_maker(arguments[1]) if arguments else None)
-            return containers.converted(containers.mapping_codec(argument(0), argument(1)), build)
+            return codecs.converted(codecs.mapping_codec(argument(0), argument(1)), build)
         if is_record(cls):
             return self._cached_record(hint, cls, arguments, scope)
         if self._in_model or (hasattr(cls, "__get_pydantic_core_schema__") and "pydantic" in sys.modules):
             return self._by_pydantic(hint)  # such as HttpUrl
         if cls in (bytes, bytearray):  # as text, since models can't write base64, and guessing at it would misread some
-            return containers.converted(SCALARS[str], lambda text: cls(text, "utf-8"))
+            return codecs.converted(SCALARS[str], lambda text: cls(text, "utf-8"))
         if issubclass(cls, str) and cls.__init__ is str.__init__:
-            return containers.converted(SCALARS[str], cls)
+            return codecs.converted(SCALARS[str], cls)
         return None
 
     def _by_pydantic(self, hint: Any) -> Codec | None:
@@ -239,11 +239,11 @@ class Compiler:
         if is_pydantic_class(cls) and taught_uses == self._taught_uses:
             codec = validated_by(codec, pydantic_adapter(cls).validate_json)
         elif is_pydantic_class(cls):  # pydantic can't build our taught types from JSON
-            codec = containers.converted(codec, pydantic_adapter(cls).validate_python)
+            codec = codecs.converted(codec, pydantic_adapter(cls).validate_python)
         elif not is_typed_dict(cls):
-            codec = containers.converted(codec, lambda values: cls(**values))
+            codec = codecs.converted(codec, lambda values: cls(**values))
         if is_named_tuple(cls):
-            codec = containers.union_codec([codec, containers.row_codec(codec)], self._document)
+            codec = codecs.union_codec([codec, codecs.row_codec(codec)], self._document)
         return described(codec, class_summary(cls)[0])
 
     def _named(self, key: Any, name: str, build: Callable[[], Codec]) -> Codec:
@@ -266,4 +266,4 @@ class Compiler:
                 return codec
             self._finished[defined], self.definitions[defined] = codec, codec.schema
         self._references += 1
-        return containers.reference_codec(definition() or name, self._finished)
+        return codecs.reference_codec(definition() or name, self._finished)

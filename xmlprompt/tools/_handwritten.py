@@ -1,31 +1,41 @@
 """A codec for a hand-written schema, which `jsonschema` judges. Imported on first use, because that is slow."""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from functools import cache, partial
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, validators
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
 from ..schema import (
     ArgumentError,
+    Fault,
     Schema,
     Shape,
     clipped,
     compiled_pattern,
+    dumps,
+    expected,
     guarded,
+    missing,
     outline,
+    path_text,
     rewritten,
+    shown,
     subschemas,
     tidied,
+    unknown,
     upgraded,
     with_null,
     with_upgraded_references,
 )
-from ._scalars import Codec, any_json
-from ._validator import fault_finder
+from ._annotated import is_multiple
+from ._codecs import SCALARS, Codec, any_json, choice_key, forms
 
 
 def handwritten_codec(source: Schema | str) -> Codec:
@@ -123,3 +133,121 @@ def _check_loops(targets: dict[int, Schema | bool]) -> None:
 
     for target in targets.values():
         visit(target)
+
+
+_FORMATS = FormatChecker()
+_FORMATS.checks("regex", ValueError)(lambda value: not isinstance(value, str) or bool(compiled_pattern(value)))
+_DECODERS = {codec.schema.get("format"): codec.decode for codec in SCALARS.values()}
+
+
+def _is_time(format_name: str, value: Any) -> bool:
+    """The handler gets the text, so it may have what Python's types can't hold: a leap second, years or months."""
+    if isinstance(value, str):
+        text = re.sub(r"(?i)^P(?:\d+Y(?:\d+M)?|\d+M)(?:\d+D)?", "P1D", value)
+        _DECODERS[format_name](re.sub(r"(?<=\d:59:)60", "59", text))
+    return True
+
+
+# jsonschema checks times and durations only with packages that we don't require.
+for _name in ("time", "date-time", "duration"):
+    _FORMATS.checks(_name, ArgumentError)(partial(_is_time, _name))
+
+# The document, and the faults found so far for each reference and value.
+_this_call: ContextVar[tuple[Shape, dict[tuple[int, ...], list[Fault]]]] = ContextVar("this_call")
+
+
+def fault_finder(schema: Schema, draft: Any) -> Callable[[Any], list[Fault]]:
+    # With several dynamic anchors, what a reference means depends on the way to it, so nothing can be remembered.
+    is_static = len(re.findall(r'"\$(?:dynamic|recursive)Anchor"', dumps(schema))) < 2
+    validator = _adjusted(draft, is_static)(schema, format_checker=_FORMATS, registry=Registry())
+    shape = Shape(schema)
+
+    def find_faults(value: Any) -> list[Fault]:
+        token = _this_call.set((shape, {}))
+        try:
+            return _all_faults(validator.iter_errors(value), shape)
+        finally:
+            _this_call.reset(token)
+
+    return find_faults
+
+
+@cache
+def _adjusted(draft: Any, is_static: bool) -> Any:
+    keywords: dict[str, Any] = {"uniqueItems": _unique_items, "multipleOf": _multiple_of, "pattern": _pattern}
+    for name in draft.VALIDATORS.keys() & {"$ref", "$dynamicRef", "$recursiveRef"} if is_static else ():
+        keywords[name] = partial(_reference, draft.VALIDATORS[name])
+    return validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
+
+
+def _unique_items(_validator: Any, demanded: bool, value: Any, _schema: Any) -> Iterator[ValidationError]:
+    """jsonschema's own check is quadratic."""
+    if demanded and isinstance(value, list) and len(set(map(choice_key, value))) < len(value):
+        yield ValidationError("must not repeat an item")
+
+
+def _multiple_of(_validator: Any, step: float, value: Any, _schema: Any) -> Iterator[ValidationError]:
+    """jsonschema's own check divides floats, and so refuses 19.99 for a step of 0.01."""
+    if type(value) in (int, float) and not is_multiple(value, step):
+        yield ValidationError(f"must be a multiple of {step}")
+
+
+def _pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not compiled_pattern(pattern).search(value):
+        yield ValidationError(f"must match {pattern}")
+
+
+def _reference(follow: Any, validator: Any, reference: str, value: Any, schema: Schema) -> list[ValidationError]:
+    """Judges a value once. jsonschema does so for each way to it, which in a recursive `anyOf` is exponential."""
+    root, known = _this_call.get()
+    if (key := (id(reference), id(schema), id(value))) not in known:
+        known[key] = _all_faults(list(follow(validator, reference, value, schema)), root)
+    return [ValidationError("does not fit", cause=ArgumentError(known[key]))] if known[key] else []
+
+
+def _all_faults(errors: Iterable[ValidationError], root: Shape) -> list[Fault]:
+    """Their paths start at the value that the errors' own paths start at."""
+    found = (
+        fault._replace(path=(*error.relative_path, *fault.path)) for error in errors for fault in _faults(error, root)
+    )
+    return list(dict.fromkeys(found))
+
+
+def _faults(error: Any, root: Shape) -> list[Fault]:
+    keyword, demand, value = error.validator, error.validator_value, error.instance
+    if keyword != "format" and isinstance(error.cause, ArgumentError):
+        return error.cause.faults
+    if keyword == "required" and isinstance(demand, list):
+        return [missing((name,)) for name in demand if name not in value]
+    if keyword in ("dependentRequired", "dependencies"):
+        lists = (names for given, names in demand.items() if given in value and isinstance(names, list))
+        if absent := [missing((name,)) for names in lists for name in names if name not in value]:
+            return absent
+    if keyword == "additionalProperties":
+        known, patterns = error.schema.get("properties", {}), error.schema.get("patternProperties", {})
+        strangers = (name for name in value if name not in known and not any(re.search(p, name) for p in patterns))
+        return [unknown((name,), known) for name in strangers]
+    if keyword in ("anyOf", "oneOf") and error.context:
+        return _alternative_faults(error, root)
+    if keyword == "uniqueItems":
+        return [Fault((), error.message)]
+    if keyword is None:
+        return [Fault((), f"{shown(value)} is not allowed here")]
+    return [Fault((), f"{shown(value)} does not meet {keyword}: {clipped(dumps(demand), 400)}")]
+
+
+def _alternative_faults(error: Any, root: Shape) -> list[Fault]:
+    """The faults of the alternative that was meant, if that is clear."""
+    value = error.instance
+    by_branch: list[list[ValidationError]] = [[] for _ in error.validator_value]
+    for each in error.context:
+        if each.relative_schema_path:  # a branch that is just `false` has none
+            by_branch[each.relative_schema_path[0]].append(each)
+    distances = [root.of(part).distance(value) for part in error.validator_value]
+    if distances.count(least := min(distances)) == 1 and least < float("inf"):
+        return _all_faults(by_branch[distances.index(least)], root)
+    branches = [_all_faults(errors, root) for errors in by_branch if errors]
+    if branches and all(fault.kind == "missing" and len(fault.path) == 1 for faults in branches for fault in faults):
+        wants = (" and ".join(path_text(fault.path) for fault in faults) for faults in branches)
+        return [Fault((), "needs " + " or ".join(wants))]
+    return expected(forms(root.of(error.schema)), value).faults

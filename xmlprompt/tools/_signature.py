@@ -11,11 +11,9 @@ from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, Union, get_ar
 from ..hints import Scope
 from ..messages import ToolCall
 from ..schema import ArgumentError, unknown
+from ._codecs import Codec, converted
 from ._compiler import INJECTED, Compiler
-from ._containers import converted
-from ._docstring import read_docstring
-from ._fields import EMPTY, Field, class_summary, record_fields, signature_of
-from ._scalars import Codec
+from ._fields import EMPTY, Field, class_summary, read_docstring, record_fields, signature_of
 
 T = TypeVar("T")
 

@@ -13,8 +13,8 @@ from ..hints import Scope
 from ..messages import ToolCall, ToolError
 from ..schema import Schema, Shape, invalid
 from ..steps import Work, is_async, settled
+from ._codecs import Codec
 from ._grounded import has_marks, without_marks
-from ._scalars import Codec
 from ._signature import Binding, bind, definition_of, documentation, scope_of
 
 Context = Mapping[str, Any]
