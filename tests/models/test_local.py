@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from xmlprompt.models import LocalModel, ModelError, Usage
-from xmlprompt.models._local._text import PromptEncoder, ReplyDecoder
+from xmlprompt.models._local._engine import PromptEncoder, ReplyDecoder
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
@@ -152,7 +152,7 @@ def test_a_reply_keeps_its_markers_and_whole_characters(model):
 
 
 def test_a_temperature_samples_and_loading_shows_progress(engine, capfd):
-    model = load(engine, temperature=5.0, top_k=0, max_new_tokens=4, progress=True)
+    model = load(engine, temperature=5.0, top_k=0, max_tokens=4, progress=True)
     shown = capfd.readouterr()
     assert (shown.out, f"Loading {NAME} on cpu with" in shown.err) == ("", True)
     first, second = model(QUESTION), model(QUESTION)

@@ -13,7 +13,7 @@ from xmlprompt.models import LocalModel, ModelError
 
 pytest.importorskip("onnxruntime")
 np, hub = import_module("numpy"), import_module("huggingface_hub")
-onnx_engine, prefixes = (import_module(f"xmlprompt.models._local.{name}") for name in ("_onnx", "_prefixes"))
+onnx_engine = import_module("xmlprompt.models._local._onnx")
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -115,17 +115,17 @@ def test_known_prefixes_are_not_read_again_and_change_no_reply(folder):
 
 @pytest.mark.parametrize(("length", "kept"), [(10, 4), (300, 2), (2000, 1)])
 def test_old_prefixes_are_dropped(monkeypatch, length, kept):
-    monkeypatch.setattr(prefixes, "_MOST_BYTES", 4 * 1000)
-    store = prefixes.Prefixes(1, 1, 1)
+    monkeypatch.setattr(onnx_engine, "_MOST_BYTES", 4 * 1000)
+    store = onnx_engine.Prefixes(1, 1, 1)
     for token in range(6):
         store.start([token] * length).tokens += [token] * length
     assert [prefix.tokens[0] for prefix in store._kept] == list(range(6))[-kept:]
 
 
 def test_running_out_of_memory_spoils_no_later_reply(folder, monkeypatch):
-    model, enlarged, copies = load(folder), prefixes._enlarged, iter([True, False])
+    model, enlarged, copies = load(folder), onnx_engine._enlarged, iter([True, False])
     with monkeypatch.context() as patch:
-        patch.setattr(prefixes, "_enlarged", lambda *given: enlarged(*given) if next(copies) else np.empty(2**58))
+        patch.setattr(onnx_engine, "_enlarged", lambda *given: enlarged(*given) if next(copies) else np.empty(2**58))
         with pytest.raises(ModelError, match="memory suffices"):
             model(HELLO)
     assert model._engine._prefixes._kept == []

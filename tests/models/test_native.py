@@ -3,7 +3,6 @@
 import asyncio
 import json
 from dataclasses import dataclass
-from unittest.mock import AsyncMock
 
 import chat_ways
 import pytest
@@ -376,10 +375,16 @@ def test_a_bare_wrapper_serves_an_async_client(server):
     assert asyncio.run(send()).text == "Hello."
 
 
-def test_a_replaced_method_of_a_model_is_used():
-    model = ScriptedModel(["Real."])
-    model.acall = AsyncMock(return_value="Mocked.")
-    assert asyncio.run(Chat(model).asend("Hi")).text == "Mocked."
+def test_a_subclass_that_overrides_calling_keeps_its_native_calls(api, server):
+    model = api("Hello.").model(server)
+
+    class Loud(type(model)):
+        def __call__(self, messages):
+            return super().__call__(messages).text.upper()
+
+    model.__class__ = Loud
+    assert Chat(model, bridge).send("Hi").text == "Hello."
+    assert server.bodies[-1]["tools"]
 
 
 def test_commentary_is_no_part_of_the_answer(server, send):

@@ -1,4 +1,4 @@
-"""From the words on a command line to a registry, a context and values."""
+"""From the words on a command line to a registry, a context, values and files."""
 
 import json
 import os
@@ -6,13 +6,15 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from types import ModuleType, NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
+from ..files import File
 from ..frontends import fitted
+from ..hints import Scope, own_annotations
 from ..reader import Names, Repeated, Text
 from ..registry import Registry, default_registry
 from ..steps import settled
@@ -136,3 +138,46 @@ def _json_object(source: str | None) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise Mistake(f"{source} must hold a JSON object, with a key for each value.")
     return value
+
+
+def file_fields(cls: type) -> dict[str, Any]:
+    """The types of the fields that hold files. Only the command line opens paths: a remote client must not."""
+    hints = {}
+    for owner in reversed(cls.__mro__):
+        for name, annotation in own_annotations(owner).items():
+            with suppress(NameError, TypeError):
+                hints[name] = Scope(owner).resolve(annotation)
+    return {name: hint for name, hint in hints.items() if _names_file(hint)}
+
+
+def with_files(values: dict[str, Any], hints: dict[str, Any]) -> dict[str, Any]:
+    """The values, with a File for each path that is given where the field's type says File."""
+    return {name: _opened(name, hints.get(name), value) for name, value in values.items()}
+
+
+def _opened(name: str, hint: Any, value: Any) -> Any:
+    origin, arguments = get_origin(hint), [each for each in get_args(hint) if each not in (NoneType, ...)]
+    if value is None or not _names_file(hint):
+        return value
+    if hint is File:
+        if not isinstance(value, str):
+            raise Mistake(f"{name}: expected the path of one file, got {value!r}.")
+        try:
+            return File(value)
+        except (OSError, ValueError) as error:
+            raise Mistake(f"{name}: could not use {value}: {getattr(error, 'strerror', error)}") from error
+    if origin is Annotated or (origin in (Union, UnionType) and len(arguments) == 1):
+        return _opened(name, arguments[0], value)
+    if origin in (Union, UnionType):  # as `str | File`, where a path can't be told from text
+        return value
+    if isinstance(value, Mapping):
+        return {key: _opened(name, arguments[-1], item) for key, item in value.items()}
+    if origin is tuple and len(arguments) > 1:
+        if not isinstance(value, list) or len(value) != len(get_args(hint)):
+            raise Mistake(f"{name}: expected a list of {len(get_args(hint))} values, got {value!r}.")
+        return tuple(_opened(name, each, item) for each, item in zip(get_args(hint), value, strict=True))
+    return [_opened(name, arguments[0], item) for item in (value if isinstance(value, list) else [value])]
+
+
+def _names_file(hint: Any) -> bool:
+    return hint is File or any(map(_names_file, get_args(hint)))

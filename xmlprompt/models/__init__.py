@@ -1,45 +1,24 @@
 """Chat models. Any callable from messages to text is one; these add streaming, files and native tool calls."""
 
-from typing import TYPE_CHECKING
-
-from ..imports import on_first_use
 from ..messages import Message, ModelError, ProviderData, Reply, Request, ResultPart, ToolDefinition, Usage
-from ._content import Api as Api
-from ._content import written_results as written_results
+from ._anthropic import AnthropicModel
+from ._anthropic import read_message as read_message
+from ._chat_completions import OpenAIModel
+from ._chat_completions import read_chat_completion as read_chat_completion
+from ._local import LocalModel
 from ._model import Model, WrappedModel
 from ._model import ModelFunction as ModelFunction
 from ._model import as_model as as_model
 from ._model import awhole_reply as awhole_reply
 from ._model import joined as joined
 from ._model import whole_reply as whole_reply
-
-if TYPE_CHECKING:
-    from ._anthropic import AnthropicModel
-    from ._anthropic import read_message as read_message
-    from ._chat_completions import OpenAIModel
-    from ._chat_completions import read_chat_completion as read_chat_completion
-    from ._local import LocalModel
-    from ._recorded import RecordedModel
-    from ._remote import as_json as as_json
-    from ._responses import ResponsesModel
-    from ._responses import read_response as read_response
-    from ._scripted import ScriptedModel
-    from ._turns import legal_name as legal_name
-else:
-    __getattr__ = on_first_use(
-        __name__,
-        AnthropicModel="._anthropic",
-        LocalModel="._local",
-        OpenAIModel="._chat_completions",
-        RecordedModel="._recorded",
-        ResponsesModel="._responses",
-        ScriptedModel="._scripted",
-        as_json="._remote",
-        legal_name="._turns",
-        read_chat_completion="._chat_completions",
-        read_message="._anthropic",
-        read_response="._responses",
-    )
+from ._remote import as_json as as_json
+from ._responses import ResponsesModel
+from ._responses import read_response as read_response
+from ._testing import RecordedModel, ScriptedModel
+from ._turns import Api as Api
+from ._turns import legal_name as legal_name
+from ._turns import written_results as written_results
 
 __all__ = [
     "AnthropicModel",

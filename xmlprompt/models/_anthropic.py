@@ -8,9 +8,18 @@ from typing import Any
 
 from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, Usage
 from ..schema import ANTHROPIC
-from ._content import content_of, written_results
 from ._remote import Json, Quirks, RemoteModel, Stream, arguments_text, no_reply, strict_answer, unchecked_call
-from ._turns import alternating, as_blocks, for_provider, is_legal_id, legal_name, own_data, results_of
+from ._turns import (
+    alternating,
+    as_blocks,
+    content_of,
+    for_provider,
+    is_legal_id,
+    legal_name,
+    own_data,
+    results_of,
+    written_results,
+)
 
 # The API requires a limit. This is the highest that the SDK allows every model without streaming.
 _MAX_TOKENS = 8192

@@ -9,10 +9,9 @@ from typing import Any
 
 from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, ToolCall, Usage
 from ..schema import OPENAI
-from ._content import content_of, written_results
 from ._failures import BrokenOff
 from ._remote import Json, Quirks, RemoteModel, Stream, arguments_text, no_reply, strict_answer, unchecked_call
-from ._turns import alternating, for_provider, legal_name, merged, own_data, results_of
+from ._turns import alternating, content_of, for_provider, legal_name, merged, own_data, results_of, written_results
 
 _WHOLE_ENDINGS = ("stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "stop_sequence")
 _BROKEN_OFF = ("abort", "error", "insufficient_system_resource")

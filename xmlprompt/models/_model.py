@@ -86,7 +86,7 @@ class WrappedModel(Model):
 
 
 class _PlainModel(Model):
-    """Any callable that takes role and content dicts. It may also have `acall`, `stream` and `astream`."""
+    """Any callable that takes role and content dicts. It may also have `stream`."""
 
     def __init__(self, function: Any) -> None:
         self._function = function
@@ -98,32 +98,20 @@ class _PlainModel(Model):
             yield as_reply(settled(self._function(request.as_dicts())))
 
     async def arespond(self, request: Request) -> AsyncGenerator[str | Reply, None]:
-        function, messages = self._function, request.as_dicts()
-        if not request.stream or not (hasattr(function, "astream") or hasattr(function, "stream")):
-            on_loop = partial(function.acall, messages) if hasattr(function, "acall") else None
-            yield as_reply(await Work(partial(function, messages), on_loop).arun())
-            return
-        items = function.astream(messages) if hasattr(function, "astream") else super().arespond(request)
-        try:
-            async for item in items:
-                yield item
-        finally:
-            if hasattr(items, "aclose"):
-                await items.aclose()
+        if request.stream and hasattr(self._function, "stream"):
+            async with aclosing(super().arespond(request)) as items:
+                async for item in items:
+                    yield item
+        else:
+            yield as_reply(await Work(partial(self._function, request.as_dicts())).arun())
 
 
 def as_model(model: object) -> Model:
+    if isinstance(model, Model):
+        return model
     if not callable(model):
         raise TypeError(f"A model is a callable, such as OpenAIModel(name); {model!r} is not.")
-    # A subclass or a mock that replaces one of the ways to pass dicts expects requests to come that way.
-    ways = ("__call__", "acall", "stream", "astream")
-    if isinstance(model, Model) and all(_method(model, way) is getattr(Model, way) for way in ways):
-        return model
     return _PlainModel(model)
-
-
-def _method(model: Model, name: str) -> object:
-    return vars(model).get(name) or getattr(type(model), name)
 
 
 def whole_reply(model: Model, request: Request) -> Reply:

@@ -6,10 +6,9 @@ from dataclasses import replace
 from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, Usage
 from ..schema import OPENAI
 from ._chat_completions import OpenAISdkModel
-from ._content import content_of, written_results
 from ._failures import BrokenOff
 from ._remote import Json, Quirks, Stream, arguments_text, no_reply, strict_answer, unchecked_call
-from ._turns import for_provider, is_legal_id, legal_name, own_data, results_of
+from ._turns import content_of, for_provider, is_legal_id, legal_name, own_data, results_of, written_results
 
 
 class _ResponsesStream(Stream):

@@ -1,21 +1,37 @@
-"""The engine for CPUs: a Llama model in 8-bit integers, on ONNX Runtime and a CPU."""
+"""The engine for CPUs: a Llama model in 8-bit integers on ONNX Runtime, without `transformers`."""
 
+import json
+import mmap
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache, partial
 from pathlib import Path
 from threading import Event
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import onnxruntime
+from jinja2 import Template, TemplateError, TemplateSyntaxError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+from tokenizers import Tokenizer
 
-from ._checkpoint import Checkpoint
-from ._convert import converted
-from ._engine import end_tokens
-from ._prefixes import Prefix, Prefixes
-from ._tokenizer import ChatTokenizer
+from ._convert import Checkpoint, converted, read_json
+from ._engine import Unsupported, end_tokens, require_template
 
 _READ_AT_ONCE = 128  # This bounds the working memory, and the wait for a reply to stop.
+_GROWTH = 128  # Room is added this many tokens at a time.
+_MOST_BYTES = 640 * 2**20  # Older prefixes are dropped to stay under this. The one in use may outgrow it.
+_MOST_PREFIXES = 4
+
+
+@dataclass(eq=False)
+class Prefix:
+    """Tokens that the model has read, and their keys and values: arrays of shape (1, heads, capacity, head size)."""
+
+    tokens: list[int]
+    arrays: list[Any]
 
 
 class OnnxEngine:
@@ -90,3 +106,112 @@ def _open_session(graph: Path) -> Any:
         return onnxruntime.InferenceSession(str(graph), settings, providers=["CPUExecutionProvider"])
     except Exception as error:
         raise ValueError(f"{error}\nIf its prepared weights are damaged, delete {graph.parent}") from error
+
+
+class Prefixes:
+    """Several prefixes, since a chat moves between prompts: with tools, without them, and questions for a value."""
+
+    def __init__(self, arrays: int, heads: int, head_size: int) -> None:
+        self._empty = Prefix([], [np.zeros((1, heads, 0, head_size), np.float32)] * arrays)
+        self._token_bytes = arrays * heads * head_size * 4
+        self._kept: list[Prefix] = []  # The one in use is last.
+
+    def start(self, prompt: list[int]) -> Prefix:
+        """The longest known start of `prompt`, short of its last token, which must be read to predict the next."""
+        best = max([self._empty, *self._kept], key=lambda prefix: _shared_length(prefix.tokens, prompt))
+        shared = _shared_length(best.tokens, prompt[:-1])
+        if 2 * shared > len(best.tokens):  # Mostly the same, so the rest is not worth keeping.
+            self._kept.remove(best)
+            arrays = best.arrays
+        else:
+            arrays = [array[:, :, :shared] for array in best.arrays]  # `reserve` copies them, as the prompt is longer.
+        self._kept.append(Prefix(prompt[:shared], arrays))
+        self.reserve(len(prompt))
+        return self._kept[-1]
+
+    def reserve(self, length: int) -> None:
+        """Make room for `length` tokens in the prefix that is in use."""
+        arrays = self._kept[-1].arrays
+        capacity = arrays[0].shape[2]
+        added = 0 if length <= capacity else length - capacity + _GROWTH
+        while len(self._kept) > _MOST_PREFIXES or (len(self._kept) > 1 and self._bytes(added) > _MOST_BYTES):
+            del self._kept[0]
+        if added:
+            prefix = self._kept.pop()  # If memory runs out, a half-copied prefix is not kept.
+            for number, array in enumerate(arrays):  # One by one, so that they never all exist twice.
+                arrays[number] = _enlarged(array, capacity + added)
+            self._kept.append(prefix)
+
+    def _bytes(self, added_tokens: int) -> int:
+        return self._token_bytes * (added_tokens + sum(int(prefix.arrays[0].shape[2]) for prefix in self._kept))
+
+
+def _enlarged(array: Any, capacity: int) -> Any:
+    """A copy with more room, in mapped memory: that goes back to the system when dropped, which malloc's may not."""
+    _, heads, length, head_size = array.shape
+    memory = mmap.mmap(-1, heads * capacity * head_size * array.itemsize, access=mmap.ACCESS_COPY)
+    larger = np.frombuffer(memory, array.dtype).reshape(1, heads, capacity, head_size)
+    larger[:, :, :length] = array
+    return larger
+
+
+def _shared_length(one: list[int], other: list[int]) -> int:
+    differences = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))
+
+
+class ChatTokenizer:
+    """The part of a `transformers` tokenizer that `LocalModel` uses, under the same names.
+
+    `tokenize`, `verbose` and `clean_up_tokenization_spaces` are always off.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        config = read_json(folder / "special_tokens_map.json", optional=True)
+        config |= read_json(folder / "tokenizer_config.json", optional=True)
+        self._named_tokens = {
+            name: token["content"] if isinstance(token, dict) else token
+            for name, token in config.items()
+            if name.endswith("_token") and isinstance(token, str | dict)
+        }
+        self.added_tokens_decoder = self._tokenizer.get_added_tokens_decoder()
+        self.eos_token_id = self._tokenizer.token_to_id(self._named_tokens.get("eos_token", ""))
+
+        file = folder / "chat_template.jinja"
+        template = file.read_text(encoding="utf-8") if file.exists() else config.get("chat_template")
+        if isinstance(template, list):
+            template = next(each["template"] for each in template if each["name"] == "default")
+        self.chat_template = require_template(template)
+        try:
+            _compiled(self.chat_template)
+        except TemplateSyntaxError as error:
+            raise Unsupported(f"this chat template ({error})") from error
+
+    def apply_chat_template(self, turns: list[dict[str, str]], *, tokenize: bool, add_generation_prompt: bool) -> str:
+        variables = {"tools": None, "documents": None, "add_generation_prompt": add_generation_prompt}
+        return str(_compiled(self.chat_template).render(messages=turns, **variables, **self._named_tokens))
+
+    def encode(self, text: str, *, add_special_tokens: bool, split_special_tokens: bool, verbose: bool) -> list[int]:
+        self._tokenizer.encode_special_tokens = split_special_tokens
+        return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
+
+    def decode(self, tokens: list[int], *, skip_special_tokens: bool, clean_up_tokenization_spaces: bool) -> str:
+        return str(self._tokenizer.decode(tokens, skip_special_tokens=skip_special_tokens))
+
+
+@lru_cache(maxsize=8)
+def _compiled(template: str) -> Template:
+    """Chat templates are written for these settings and functions."""
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    environment.filters["tojson"] = partial(json.dumps, ensure_ascii=False)
+    functions: dict[str, Any] = {"raise_exception": _refuse, "strftime_now": lambda form: datetime.now().strftime(form)}
+    return environment.from_string(template, globals=functions)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise TemplateError(message)
