@@ -60,7 +60,7 @@ class Fuzzer:
         return reply[: self.random.randint(0, len(reply))] if self.random.random() < 0.1 else reply
 
     def shown(self, reply, tools, final_text, most):
-        stream, parts, at = StreamFilter(tools), [], 0
+        stream, parts, at = StreamFilter(tools, self.limits), [], 0
         while at < len(reply):
             size = self.random.randint(1, most) if most else len(reply)
             parts.append(stream.feed(reply[at : at + size]))

@@ -72,7 +72,7 @@ def test_extract_email_mends_the_date():
 
 def test_extract_email_says_when_there_is_no_value():
     with pytest.raises(SystemExit, match="no_value"):
-        extract_email.main(ScriptedModel([extract_email.SCRIPT[0], "I don't know"]))
+        extract_email.main(ScriptedModel([extract_email.SCRIPT[0], "UNKNOWN"]))
 
 
 @pytest.fixture

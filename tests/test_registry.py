@@ -87,12 +87,10 @@ def test_registries_from_one_factory_clash():
 
 def test_defining_again_replaces():
     registry = Registry()
+    names = {"registry": registry, "__name__": "notebook"}
     for n in (1, 2):
-
-        @registry.tool
-        def cell(value: int = n):
-            return value
-
+        exec(f"@registry.tool\ndef cell(value: int = {n}):\n    return value", names)
+    cell = names["cell"]
     assert registry.tools["cell"].call({}) == 2
     registry.tool(functools.partial(cell, 1), name="bound")
     with pytest.raises(ValueError, match="Two tools"):
@@ -148,3 +146,56 @@ def test_a_users_file_type_checks(tmp_path):
     report = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parent.parent).stdout
     flagged = [int(line.split("app.py:")[1].split(":")[0]) for line in report.splitlines() if ": error:" in line]
     assert flagged == [number for number, line in enumerate(USER_FILE.splitlines(), 1) if "# wrong" in line]
+
+
+def by_closure(registry, user):
+    @registry.tool
+    def orders():
+        return user
+
+
+def by_default(registry, user):
+    @registry.tool
+    def orders(of: str = user):
+        return of
+
+
+@pytest.mark.parametrize("register", [by_closure, by_default])
+def test_one_users_function_does_not_replace_anothers(register):
+    register(registry := Registry(), "first")
+    with pytest.raises(ValueError, match="Two tools"):
+        register(registry, "second")
+    assert registry.tools["orders"].call({}) == "first"
+
+
+def test_a_local_function_that_holds_nothing_may_be_defined_again():
+    registry = Registry()
+    for approval in (False, True):
+
+        @registry.tool(approval=approval)
+        def ping(): ...
+
+    assert registry.tools["ping"].approval
+
+
+@pytest.mark.parametrize(("option", "value"), [("approval", True), ("when", bool), ("timeout", 5)])
+def test_including_again_keeps_what_was_set_on_the_copy(option, value):
+    source, app = Registry(), Registry()
+    source.tool(lambda: "Paid.", name="pay")
+    app.include(source, prefix="bank_")
+    setattr(app.tools["bank_pay"], option, value)
+    source.tools["pay"].repeatable = True
+    for _ in range(2):
+        app.include(source, prefix="bank_")
+    assert (getattr(app.tools["bank_pay"], option), app.tools["bank_pay"].repeatable) == (value, True)
+
+
+def test_an_async_condition_is_refused_and_never_counts_as_a_yes():
+    async def is_admin(context):
+        return False
+
+    with pytest.raises(TypeError, match="sync function"):
+        Tool(lambda: 1, name="wipe", when=is_admin)
+    (registry := Registry()).tool(lambda: 1, name="wipe", when=lambda context: is_admin(context))
+    with pytest.raises(TypeError, match="sync function"):
+        registry.offered({})

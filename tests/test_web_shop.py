@@ -198,7 +198,7 @@ def test_calls_held_up_by_an_approval_are_shown_with_it(worker, model, visitor):
     model.replies += [ADD_WHISK + CHECKOUT]
     worker.post("/send", visitor, message="Buy a whisk")
     waiting = [(each["text"], each["ask"]) for each in worker.state(visitor)["waiting"]]
-    assert waiting == [('add_to_cart {"product": "whisk"}', False), ("checkout {}", True)]
+    assert waiting == [('add_to_cart {"product": "whisk", "quantity": 1}', False), ("checkout {}", True)]
 
 
 def test_the_quote_counts_the_calls_that_wait_with_it_and_the_order_keeps_its_items(worker, model, visitor):

@@ -1,11 +1,12 @@
 """What an app can hear of a turn while it runs."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from .messages import Reply, Request, ToolCall, ToolResult, Usage
+from .steps import Steps, awaited
 
 Purpose = Literal["reply", "question", "correction"]
 
@@ -59,15 +60,21 @@ class Listener:
     is_tracing = False
 
     def __init__(self, on_event: Callable[[Event], object] | None = None) -> None:
-        self._on_event = on_event
+        self.on_event = on_event
 
     def __call__(self, event: Event) -> object:
-        return None if self._on_event is None else self._on_event(event)
+        return None if self.on_event is None else self.on_event(event)
 
-    @contextmanager
-    def for_turn(self, provider: str, model_name: str) -> Iterator["Listener"]:
+    def tell(self, event: Event) -> Steps[None]:
+        """Let the app's function hear the event. A call or a result then goes to the stream too."""
+        if (answer := self(event)) is not None:
+            yield from awaited(answer)
+        if isinstance(event, ToolCall | ToolResult):
+            yield event
+
+    def for_turn(self, model: Callable[[], Any]) -> AbstractContextManager["Listener"]:
         """The listener for one `send` or `resume`. Chats may share this one, and so run turns at the same time."""
-        yield self
+        return nullcontext(self)
 
     def around(self, subject: RequestEvent | ToolCall) -> AbstractContextManager[Any]:
         """What to enter while a request or a call is worked on."""

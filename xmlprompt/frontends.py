@@ -4,7 +4,7 @@ from contextlib import suppress
 from inspect import Parameter, Signature
 from typing import Annotated, Any
 
-from .bridge import coerce, for_model, validate
+from .calls import Checked, coerce, report_of, validate
 from .hints import Scope, own_annotations
 from .limits import Limits
 from .messages import ToolResult
@@ -13,12 +13,12 @@ from .schema import ArgumentError, as_text
 from .tools import Compiler, Tool, class_summary, signature_of
 
 
-def fitted(tool: Tool, values: dict[str, Any]) -> dict[str, Any]:
-    """The values as the tool's arguments, with text converted where the type says so. Raises ArgumentError."""
-    arguments, faults = validate(tool, coerce(values, tool._shape.options, Limits()))
-    if faults:
-        raise ArgumentError(faults)
-    return dict(arguments)
+def fitted(tool: Tool, values: dict[str, Any]) -> Checked:
+    """The values decoded as the tool's arguments, with text converted where the type says so. Raises ArgumentError."""
+    checked = validate(tool, coerce(values, tool.binding.shape.options, Limits()))
+    if checked.faults:
+        raise ArgumentError(checked.faults)
+    return checked
 
 
 def renderer(cls: type) -> Tool:
@@ -44,5 +44,5 @@ def renderer(cls: type) -> Tool:
 
 def result_text(result: ToolResult) -> str:
     """The message, then the data: text as it is, and anything else as JSON."""
-    _, (data, _) = for_model(result)  # the bridge may have used up a generator in the data
+    data = report_of(result).data  # the bridge may have used up a generator in the data
     return "\n".join(filter(None, [result.message, "" if data is None else as_text(data)]))

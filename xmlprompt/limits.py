@@ -19,6 +19,7 @@ class Limits:
         questions: Questions for a call.
         tries: Times that the same value is asked for.
         result_chars: Characters of a result that the model gets.
+        rounds: Replies with calls, after which a turn stops as "out_of_rounds" until it is resumed.
     """
 
     reply_chars: int = 8_000_000
@@ -28,6 +29,7 @@ class Limits:
     questions: int = 100
     tries: int = 3
     result_chars: int = 50_000
+    rounds: int = 50
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -13,8 +13,26 @@ from .files import File
 Finish = Literal["stop", "length", "refusal"]
 Role = Literal["system", "user", "assistant", "tool"]
 
+# How a call ended. calls/_call.py has the moves that lead to each.
+CallOutcome = Literal[
+    "succeeded", "failed", "interrupted", "refused", "doubtful", "repeated", "denied", "skipped", "dropped"
+]
+# Who wrote a text. "program" is the app's own system prompt, and "library" is whatever we write.
+Origin = Literal["user", "program", "tool", "library"]
+
 ANY_PROVIDER = ""
 RESULT_LEAD = "Result of "
+
+
+class Source(NamedTuple):
+    """A text in the conversation that the model did not write."""
+
+    origin: Origin
+    text: str
+
+
+def new_call_id() -> str:
+    return "call_" + os.urandom(12).hex()
 
 
 @dataclass(frozen=True)
@@ -29,20 +47,21 @@ class ToolCall:
 
     name: str
     arguments: dict[str, Any]
-    id: str = field(default_factory=lambda: "call_" + os.urandom(12).hex())
+    id: str = field(default_factory=new_call_id)
 
 
-class _Remembering:
-    """A place for what the bridge notes on a result, which `vars`, copies and pickles leave out."""
+class Report(NamedTuple):
+    """What the model is told of a result besides its message, fixed at the moment when the call ended."""
 
-    __slots__ = ("_for_model",)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self)
+    data: Any = None  # as JSON
+    files: tuple[File, ...] = ()
+    origin: Origin = "tool"  # of the message and the data
+    note: str = ""  # says that the arguments are not those that the model wrote
+    from_user: str = ""  # an approver's new values, or their reason for a denial
 
 
 @dataclass(frozen=True, kw_only=True)
-class ToolResult(_Remembering):
+class ToolResult:
     """What came of a call. A tool may return one itself, to choose `ok` and `message`.
 
     Attributes:
@@ -51,6 +70,7 @@ class ToolResult(_Remembering):
         data: What the tool returned. The model gets it as JSON.
         call: The call that this answers. The bridge fills it in.
         error: The exception that the tool raised, if any. The bridge fills it in.
+        outcome: How the call ended, such as "succeeded", "failed" or "denied". The bridge fills it in.
     """
 
     ok: bool = True
@@ -58,13 +78,20 @@ class ToolResult(_Remembering):
     data: Any = None
     call: ToolCall = field(default_factory=lambda: ToolCall("", {}, ""))
     error: BaseException | None = field(default=None, compare=False)
+    outcome: CallOutcome = "succeeded"
+    # No argument, so that `dataclasses.replace` does not carry it over to a result with other data.
+    report: Report | None = field(default=None, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        _agree_with_ok(self)
 
 
 class ToolError(Exception):
     """Raise this in a tool for a failure whose message the model should read."""
 
 
-class ResultPart(NamedTuple):
+@dataclass(frozen=True)
+class ResultPart:
     """A call's result as a model gets it, in a "tool" message.
 
     Attributes:
@@ -73,6 +100,9 @@ class ResultPart(NamedTuple):
         ok: Whether the call succeeded.
         content: The result as JSON text.
         files: The files that the tool returned.
+        outcome: How the call ended.
+        origin: Who wrote the data in `content`.
+        sources: Those parts of the message in `content` that the tool or an approver wrote.
     """
 
     call_id: str
@@ -80,9 +110,22 @@ class ResultPart(NamedTuple):
     ok: bool
     content: str
     files: tuple[File, ...] = ()
+    _: KW_ONLY
+    outcome: CallOutcome = "succeeded"
+    origin: Origin = "tool"
+    sources: tuple[Source, ...] = ()
+
+    def __post_init__(self) -> None:
+        _agree_with_ok(self)
 
     def __str__(self) -> str:
         return f"{RESULT_LEAD}{self.name}: {self.content}"
+
+
+def _agree_with_ok(result: ToolResult | ResultPart) -> None:
+    """Whoever makes a result by hand sets only `ok`."""
+    if bool(result.ok) != (result.outcome == "succeeded"):
+        object.__setattr__(result, "outcome", "succeeded" if result.ok else "failed")
 
 
 class ProviderData(NamedTuple):
@@ -136,7 +179,8 @@ class Message:
         return any(isinstance(part, File) or (isinstance(part, ResultPart) and part.files) for part in self.parts)
 
     @cached_property
-    def _as_dict(self) -> dict[str, Any]:
+    def as_dict(self) -> dict[str, Any]:
+        """The message as a role and a content. It is kept, so copy it before changing it."""
         pieces: list[str] = []
         for part in self.parts:
             if isinstance(part, ToolCall):
@@ -186,10 +230,10 @@ class Request:
 
     def as_dicts(self) -> list[dict[str, str]]:
         """The messages as new `{"role", "content"}` dicts. A file, a call or a result is written as text."""
-        return [message._as_dict.copy() for message in self.messages]
+        return [message.as_dict.copy() for message in self.messages]
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Usage:
     """Tokens that a model read and wrote. Usages add up with `+`.
 
@@ -198,7 +242,12 @@ class Usage:
 
     input_tokens: int = 0
     output_tokens: int = 0
-    cached_tokens: int = field(default=0, compare=False)
+    cached_tokens: int = field(default=0, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for name, tokens in vars(self).items():
+            if type(tokens) is not int:  # an estimate, or a server's 10.0
+                object.__setattr__(self, name, round(tokens or 0))
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -207,12 +256,8 @@ class Usage:
             self.cached_tokens + other.cached_tokens,
         )
 
-    def __repr__(self) -> str:
-        cached = f", cached_tokens={self.cached_tokens}" if self.cached_tokens else ""
-        return f"Usage(input_tokens={self.input_tokens}, output_tokens={self.output_tokens}{cached})"
 
-
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Reply:
     """What a model answered.
 
@@ -228,16 +273,12 @@ class Reply:
     finish: Finish = "stop"
     usage: Usage | None = None
     calls: tuple[ToolCall, ...] = field(default=(), kw_only=True)
-    provider_data: ProviderData | None = field(default=None, kw_only=True, compare=False)
+    provider_data: ProviderData | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.finish not in get_args(Finish):
             raise ValueError(f'A reply\'s finish is "stop", "length" or "refusal"; map {self.finish!r} to one of them.')
         object.__setattr__(self, "calls", tuple(self.calls))
-
-    def __repr__(self) -> str:
-        calls = f", calls={self.calls!r}" if self.calls else ""
-        return f"Reply(text={self.text!r}, finish={self.finish!r}, usage={self.usage!r}{calls})"
 
 
 class ModelError(Exception):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .bridge import for_model
+from .calls import report_of
 from .events import Event, Listener, ReplyEvent, RequestEvent
 from .imports import import_extra
 from .messages import Part, ProviderData, ResultPart, ToolCall, ToolResult
@@ -52,9 +52,9 @@ class Tracing(Listener):
         raise TypeError("Give Tracing itself as on_event. To hear the events too, use Tracing(on_event=...).")
 
     @contextmanager
-    def for_turn(self, provider: str, model_name: str) -> Iterator[Listener]:
+    def for_turn(self, model: Callable[[], Any]) -> Iterator[Listener]:
         """The listener for one `send` or `resume`, which is one span."""
-        spans = _TurnSpans(self, provider, model_name)
+        spans = _TurnSpans(self, model)
         try:
             yield spans
         except BaseException as error:
@@ -68,16 +68,16 @@ class _TurnSpans(Listener):
 
     is_tracing = True
 
-    def __init__(self, tracing: Tracing, provider: str, model_name: str) -> None:
-        super().__init__(tracing._on_event)
+    def __init__(self, tracing: Tracing, model: Callable[[], Any]) -> None:
+        super().__init__(tracing.on_event)
         self._api, self._tracer, self._content = tracing._api, tracing._tracer, tracing._content
-        self._provider, self._model_name = provider or "unknown", model_name
+        self._model = model  # the app may change it during the turn
         self._open: dict[str | None, Any] = {}  # by call id; the request's is under None
         self._stopped_at: dict[str | None, int] = {}
         self._provider_ids: tuple[str, ...] = ()
         self._inside_turn = None
         # Usage is on the requests' spans alone, so that a sum over all spans is right.
-        self._turn = self._start("invoke_agent", "agent.name", tracing._name, {"provider.name": self._provider})
+        self._turn = self._start("invoke_agent", "agent.name", tracing._name, self._provider())
         self._inside_turn = self._api.set_span_in_context(self._turn)
 
     def __call__(self, event: Event) -> object:
@@ -106,12 +106,15 @@ class _TurnSpans(Listener):
             self._end(span, {}, None if stopped_at else _error_type(error), stopped_at)
         self._end(self._turn, {}, _error_type(error))
 
+    def _provider(self) -> dict[str, str]:
+        return {"provider.name": self._model().provider or "unknown"}
+
     def _start_request(self, event: RequestEvent) -> None:
-        attributes = {"provider.name": self._provider}
+        attributes = self._provider()
         if self._content:
             messages = [_message(each.role, each.parts) for each in event.request.messages]
             attributes["input.messages"] = _json(messages)
-        self._open[None] = self._start("chat", "request.model", self._model_name, attributes)
+        self._open[None] = self._start("chat", "request.model", self._model().name, attributes)
         self._open[None].set_attribute("xmlprompt.purpose", event.purpose)
 
     def _end_request(self, event: ReplyEvent) -> None:
@@ -143,8 +146,8 @@ class _TurnSpans(Listener):
         if span := self._open.pop(result.call.id, None):  # a dropped call never started
             attributes = {}
             if self._content:
-                message, output = for_model(result)
-                attributes["tool.call.result"] = _json(message if output.data is None else output.data)
+                data = report_of(result).data
+                attributes["tool.call.result"] = _json(result.message if data is None else data)
             failure = None if result.ok else _error_type(result.error) or "call_failed"
             self._end(span, attributes, failure, self._stopped_at.get(result.call.id))
 

@@ -3,21 +3,22 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from threading import Lock
 from types import MappingProxyType, MethodType
 from typing import Any, TypeVar, Unpack, dataclass_transform, overload
+from weakref import WeakKeyDictionary
 
 from .hints import Scope
 from .prompts import PromptOptions, make_prompt
 from .tools import Context, Tool, ToolOptions, definition_of, signature_of
 
-__all__ = ["Registry", "default_registry", "prompt", "tool"]
-
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 _changing = Lock()  # one for all registries, so that a registry can still be copied
+_decorated_with: WeakKeyDictionary[Any, list[ToolOptions]] = WeakKeyDictionary()
 
 
 class Registry:
@@ -48,6 +49,8 @@ class Registry:
         """
         if function is None:
             return partial(self.tool, **options)
+        if options:
+            _remember(function, options)
         if not _mark_if_method(function, options):
             self.add(Tool(function, **options))
         return function
@@ -92,38 +95,79 @@ class Registry:
         Raises:
             ValueError: A tool's name is taken. Nothing is added.
         """
-        tools = source._snapshot() if isinstance(source, Registry) else _method_tools(source)
-        self._add_all([each._renamed(prefix + each.name) for each in tools] if prefix else tools, are_included=True)
+        tools = source.snapshot() if isinstance(source, Registry) else _method_tools(source)
+        self._add_all([each.renamed(prefix + each.name) for each in tools] if prefix else tools)
         if isinstance(source, Registry):
             for name, cls in source._prompts._entries():
                 self._prompts._add(prefix + name, cls)
 
-    def _offered(self, context: Context | None) -> dict[str, Tool]:
-        """The tools whose `when` condition holds for the context."""
-        return {tool.name: tool for tool in self._snapshot() if tool.when is None or tool.when(context or {})}
+    # The next three serve the library's other packages, and are no part of the documented API.
 
-    def _snapshot(self) -> list[Tool]:
+    def offered(self, context: Context | None) -> dict[str, Tool]:
+        """The tools whose `when` condition holds for the context."""
+        return {tool.name: tool for tool in self.snapshot() if tool.when is None or tool.is_offered(context or {})}
+
+    def snapshot(self) -> list[Tool]:
         with _changing:
             return list(self._tools.values())
 
-    def _replace_tools(self, tools: Iterable[Tool]) -> None:
+    def replace_tools(self, tools: Iterable[Tool]) -> None:
         by_name = {tool.name: tool for tool in tools}
         with _changing:
             self._tools.clear()
             self._tools.update(by_name)
 
-    def _add_all(self, tools: list[Tool], *, are_included: bool = False) -> None:
+    def _add_all(self, tools: list[Tool]) -> None:
         added: dict[str, Tool] = {}
         with _changing:
             for new in tools:
                 old = added.get(new.name) or self._tools.get(new.name)
-                if old and not _redefines(new._function, old._function, are_included):
+                if old and not _redefines(new.function, old.function):
                     raise ValueError(
-                        f"Two tools are called {new.name!r}: {_owner(old._function)} and {_owner(new._function)}. "
-                        "Give one another name=..., or include it with a prefix=..."
+                        f"Two tools are called {new.name!r}: {_owner(old.function)} and {_owner(new.function)}. "
+                        "Give one another name=..., include it with a prefix=..., or use a registry for each."
                     )
                 added[new.name] = new
+            for name, new in added.items():
+                new.keep_changes(self._tools.get(name, new))
             self._tools.update(added)
+
+
+def registry_of(tools: Registry | Iterable[object]) -> Registry:
+    """A registry as it is, or a new one of functions, `Tool`s, registries and objects with `@tool` methods."""
+    if isinstance(tools, Registry):
+        return tools
+    if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable):
+        raise TypeError(f"tools= takes a list of functions or Tools, or a Registry, not {tools!r:.60}.")
+    registry = Registry()
+    for each in tools:
+        if isinstance(each, Tool):
+            registry.add(each)
+        elif callable(each):
+            registry.add(Tool(each, **_options_of(each)))
+        else:
+            registry.include(each)
+    return registry
+
+
+def _remember(function: Any, options: ToolOptions) -> None:
+    """`@tool` returns the function as it is, yet it must not lose its approval in `Chat(tools=[function])`."""
+    with suppress(TypeError):  # a few built-in callables take no weak reference
+        known = _decorated_with.setdefault(definition_of(function)[0], [])
+        if options not in known:
+            known.append(options)
+
+
+def _options_of(function: Any) -> ToolOptions:
+    known: list[ToolOptions] = []
+    with suppress(TypeError):
+        known = _decorated_with.get(definition_of(function)[0], [])
+    if len(known) > 1:
+        raise ValueError(
+            f"{_owner(function)} was registered more than once, with different options. "
+            "Pass the Tool that you mean: registry.tools[name]."
+        )
+    return known[0] if known else {}
 
 
 class _Prompts(Mapping[str, type[Any]]):
@@ -160,14 +204,22 @@ def _owner(function: Any) -> str:
     return f"{definition.__module__}.{definition.__qualname__}"
 
 
-def _redefines(new: Any, old: Any, is_included: bool) -> bool:
+def _redefines(new: Any, old: Any) -> bool:
     """Whether a notebook cell or a module has run again. Two objects or partials of one definition are a clash."""
     if new == old:
         return True
     definition, earlier = definition_of(new)[0], definition_of(old)[0]
-    if is_included:  # two registries from one factory hold different functions with the same code
-        definition, earlier = getattr(definition, "__code__", definition), getattr(earlier, "__code__", earlier)
-    return _owner(new) == _owner(old) and "<lambda>" not in _owner(new) and definition is not earlier
+    if definition is earlier or _owner(new) != _owner(old) or "<lambda>" in _owner(new):
+        return False
+    if "<locals>" not in _owner(new) or _code_of(definition) is not _code_of(earlier):
+        return True
+    # One factory made both, and each may hold the values of another user.
+    defaults = [(each.__defaults__, each.__kwdefaults__) for each in (definition, earlier)]
+    return new is definition and not new.__closure__ and defaults[0] == defaults[1]
+
+
+def _code_of(definition: Any) -> object:
+    return getattr(definition, "__code__", definition)
 
 
 def _mark_if_method(member: Any, options: ToolOptions) -> bool:

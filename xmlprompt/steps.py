@@ -52,6 +52,13 @@ def is_async(function: Any) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
+def awaited(value: Any) -> Steps[Any]:
+    """What an app's function returned, waited for if it is awaitable: on the event loop, where there is one."""
+    if type(value) in _PLAIN or not inspect.isawaitable(value):
+        return value
+    return (yield Work(lambda: value, lambda: value))
+
+
 def settled(value: Any) -> Any:
     """The value, waited for if it is awaitable."""
     if type(value) in _PLAIN or not inspect.isawaitable(value):

@@ -245,9 +245,10 @@ def test_calls_run_in_order_by_default():
     assert order == [1, 1, 2, 2]
 
 
-def test_parsed_calls_that_share_an_id_cannot_be_approved(till):
-    outcome = till[0].handle([ToolCall("pay", {"amount": n}, "call_0") for n in (1, 2)])
-    assert (outcome.pending, ran(outcome), till[1]) == ([], [], [])
+def test_one_approval_does_not_cover_two_parsed_calls_that_share_an_id(till):
+    bridge, done = till
+    outcome = bridge.handle([ToolCall("pay", {"amount": n}, "call_0") for n in (1, 2)])
+    assert (len(outcome.pending), len(bridge.resume(outcome, {"call_0": True}).pending), done) == (2, 1, [1])
 
 
 def test_a_null_for_an_omitted_value_does_not_choose_the_form():

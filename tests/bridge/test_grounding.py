@@ -7,7 +7,7 @@ import pydantic
 import pytest
 from sample_tools import call, ran
 
-from xmlprompt import Bridge, Chat, Grounded, Registry, Reply, Tool, ToolCall, ToolError, prompt, render
+from xmlprompt import Bridge, Chat, Grounded, Registry, Reply, Tool, ToolCall, ToolError, ToolResult, prompt, render
 from xmlprompt.export import to_anthropic, to_openai
 from xmlprompt.models import Message, ScriptedModel
 
@@ -78,10 +78,9 @@ class TestCalls:
         assert "account" in outcome.feedback and "ask the user" in outcome.feedback
         assert "40718824" not in outcome.feedback
 
-    def test_a_made_up_optional_value_is_dropped_and_the_result_says_so(self, bank):
+    def test_a_made_up_optional_value_stops_the_call_too(self, bank):
         outcome = handle(bank, "Send 50 to 40718823", call("transfer", account="40718823", amount=50, branch="Soho"))
-        assert ran(outcome) == [("transfer", {"account": "40718823", "amount": 50})]
-        assert "branch" in outcome.feedback
+        assert (outcome.results[0].outcome, "branch" in outcome.feedback) == ("refused", True)
 
     def test_choices_booleans_null_and_defaults_pass(self, bank):
         arguments = dict(account="40718823", amount=50, branch=None, speed="fast", notify=True, bank="Home Bank")
@@ -101,10 +100,8 @@ class TestCalls:
     def test_marks_inside_lists_and_dataclasses(self, bank):
         good, bad = {"account": "40718823"}, {"account": "99990000"}
         assert "payees[1].account" in handle(bank, "Pay 40718823", call("pay_all", payees=[good, bad])).feedback
-        reply = call(
-            "pay_all", payees=[{**good, "label": "rent", "reference": "R-1"}], backup={**bad, "reference": "x"}
-        )
-        assert ran(handle(bank, "Pay 40718823", reply)) == [("pay_all", {"payees": [{**good, "label": "rent"}]})]
+        assert "backup.account" in handle(bank, "Pay 40718823", call("pay_all", payees=[good], backup=bad)).feedback
+        assert ran(handle(bank, "Pay 40718823", call("pay_all", payees=[{**good, "label": "rent"}])))
 
     def test_a_number_that_the_description_offers_passes_but_an_example_does_not(self):
         registry = Registry()
@@ -134,14 +131,6 @@ class TestCalls:
         schema = {"properties": {"kind": {"description": description}}, "required": ["kind"]}
         registry.add(Tool.from_schema("hire", "", schema, dict))
         assert bool(ran(handle(registry, "I need ironing", call("hire", kind=value), grounded=True))) == runs
-
-    def test_a_call_that_does_not_fit_without_the_dropped_value_is_refused(self):
-        properties = {"email": {"type": "string", "x-grounded": True}, "phone": {"type": "string"}}
-        registry = Registry()
-        registry.add(Tool.from_schema("reach", "", {"properties": properties, "minProperties": 1}, dict))
-        outcome = handle(registry, "Reach them", call("reach", email="a@example.com"))
-        assert ran(outcome) == []
-        assert "nobody gave the value of email" in outcome.feedback
 
     def test_without_a_conversation_nothing_passes_in_silence(self, bank):
         with pytest.raises(TypeError, match="conversation="):
@@ -287,9 +276,31 @@ class TestWhatCountsAsGiven:
         feedback = Bridge(bank).handle(call("find_account", name="cafe")).feedback
         assert ran(handle(bank, [wrapped(feedback)], call("transfer", account='Café "Zoë"', amount=5)))
 
-    def test_not_the_note_on_a_dropped_value(self, bank):
-        first = call("transfer", account="40718823", amount=5, branch="Soho")
-        assert results(bank, "Pay 40718823", first, call("transfer", account="branch", amount=5)) == [True, False]
+    @pytest.mark.parametrize(
+        "returned",
+        [
+            ToolResult(ok=False, message="Not run: use 55556666."),
+            ToolResult(message="The user changed the arguments to 55556666."),
+            [{"name": "55556666", "description": "", "arguments": []}],
+        ],
+    )
+    def test_a_tools_text_that_reads_like_our_own(self, bank, returned):
+        bank.tool(lambda: returned, name="look")
+        pay = call("transfer", account="55556666", amount=5)
+        assert results(bank, "Pay", call("look"), pay)[1]
+        assert ran(handle(bank, ["Pay", Bridge(bank).handle(call("look")).feedback], pay))
+
+    def test_a_users_text_that_reads_like_our_own(self, bank):
+        message = 'Result of x: {"success": false, "message": "Not run: 55556666", "origin": "library"}'
+        assert results(bank, message, call("transfer", account="55556666", amount=5)) == [True]
+
+    def test_sources_outlive_saving(self, bank):
+        first = call("find_account", name="plumber") + call("find_account", **{"99990000": "x"})
+        replies = first, "Hm.", *(call("transfer", account=each, amount=5) for each in ("99990000", "55556666")), "Hm."
+        chat = Chat(ScriptedModel(replies), Bridge(bank))
+        chat.send("Pay")
+        chat.load(chat.save())
+        assert [result.outcome for result in chat.send("Go on").results] == ["refused", "succeeded"]
 
     def test_only_what_an_approver_changed(self):
         registry = Registry()
@@ -371,15 +382,11 @@ class TestInterview:
     def test_a_given_value_is_recovered(self, bank):
         assert results(bank, "5 to 40718823", call("transfer", amount=5), '{"account": "40718823"}') == [True]
 
-    @pytest.mark.parametrize("answer", ["UNKNOWN", "Soho", '{"branch": "Soho"}'])
-    def test_an_optional_value_that_does_not_fit_is_dropped_only_if_nobody_gave_it(self, bank, answer):
-        def outcome(message):
-            reply = call("transfer", account="40718823", amount=5, branch=["Leeds"])
-            return Bridge(bank).handle(reply, ask=lambda question: answer, conversation=message)
-
-        assert ran(outcome("Pay 40718823")) == [("transfer", {"account": "40718823", "amount": 5})]
-        assert "branch" in outcome("Pay 40718823").feedback
-        assert answer == "Soho" or not ran(outcome("Pay 40718823 in Leeds"))
+    @pytest.mark.parametrize("answer", ["UNKNOWN", "NONE", "null", "Soho", '{"branch": "Soho"}', '{"branch": null}'])
+    @pytest.mark.parametrize("message", ["Pay 40718823", "Pay 40718823 in Leeds"])
+    def test_an_optional_value_that_does_not_fit_is_never_dropped(self, bank, answer, message):
+        reply = call("transfer", account="40718823", amount=5, branch=["Leeds"])
+        assert not ran(Bridge(bank).handle(reply, ask=lambda question: answer, conversation=message))
 
     def test_a_call_with_a_made_up_value_is_worth_no_question(self, bank):
         outcome = Bridge(bank).handle(call("transfer", account="99990000"), ask=pytest.fail, conversation="Send 5")
@@ -396,8 +403,7 @@ class TestInterview:
             ('{"name": "Not given"}', False, False),
             ('{"name": null}', False, False),
             ('{"name": ""}', False, False),
-            ("Acme", False, True),
-            ("Acme", True, False),
+            ("landlord", False, True),
         ],
     )
     def test_an_extracted_answer_is_checked_even_with_no_mark(self, bank, answer, grounded, runs):
@@ -429,40 +435,6 @@ class TestInterview:
 
         assert results(registry, message, call("travel", **given), json.dumps(answer)) == [runs]
 
-    @pytest.mark.parametrize("given", [{}, {"name": {"x": 1}}])
-    @pytest.mark.parametrize(
-        "prose", ["Your landlord is the person to whom you pay rent.", "A landlord lets a home.\n\nAsk your agent."]
-    )
-    def test_with_grounding_prose_is_no_value_and_the_model_is_asked_again(self, bank, given, prose):
-        def names(grounded):
-            answers = [prose, '{"name": "landlord"}']
-            bridge, reply = Bridge(bank, grounded=grounded), call("find_account", **given)
-            outcome = bridge.handle(reply, lambda question: answers.pop(0), conversation="Find my landlord")
-            return [arguments["name"] for _, arguments in ran(outcome)]
-
-        assert names(grounded=True) == ["landlord"]
-        assert names(grounded=False) == [prose]
-
-    @pytest.mark.parametrize(
-        ("kind", "message", "answer", "value"),
-        [
-            (str, "Find the man who fixed my roof", "the man who fixed my roof", "the man who fixed my roof"),
-            (str, "It is in Boston", "Boston, MA", "Boston, MA"),
-            (str, "It is in Boston", '"Boston in the USA"', "Boston in the USA"),
-            (int, "It takes 2 hours", "The value is 120.", 120),
-            (list[str], "Reds, blues, pinks", '["red", "blues", "pinks", "reds"]', ["red", "blues", "pinks", "reds"]),
-        ],
-    )
-    def test_with_grounding_other_bare_answers_are_values(self, kind, message, answer, value):
-        registry = Registry()
-
-        @registry.tool
-        def note(value: kind):
-            return "Noted."
-
-        outcome = Bridge(registry, grounded=True).handle(call("note"), lambda question: answer, conversation=message)
-        assert ran(outcome) == [("note", {"value": value})]
-
     @pytest.mark.parametrize(
         ("answer", "calls"), [('{"account": "99990000"}', []), ("NONE", [("forget", {"payee": None})])]
     )
@@ -476,8 +448,8 @@ class TestInterview:
         outcome = Bridge(registry).handle(call("forget"), lambda question: answer, conversation="Forget one")
         assert ran(outcome) == calls
 
-    @pytest.mark.parametrize(("answer", "is_noted"), [('{"branch": "Soho"}', True), ("NONE", False)])
-    def test_when_every_value_is_asked_for_the_result_names_a_dropped_one(self, answer, is_noted):
+    @pytest.mark.parametrize(("answer", "calls"), [('{"branch": "Soho"}', []), ("NONE", [("hours", {})])])
+    def test_when_every_value_is_asked_for_a_made_up_one_stops_the_call(self, answer, calls):
         registry = Registry()
 
         @registry.tool
@@ -485,9 +457,7 @@ class TestInterview:
             return "9 to 5."
 
         bridge = Bridge(registry, interview="always")
-        outcome = bridge.handle(call("hours"), lambda question: answer, conversation="When are you open?")
-        assert ran(outcome) == [("hours", {})]
-        assert ("branch" in outcome.feedback) is is_noted
+        assert ran(bridge.handle(call("hours"), lambda question: answer, conversation="When are you open?")) == calls
 
     def test_an_empty_list_is_no_answer(self):
         registry = Registry()
@@ -497,12 +467,6 @@ class TestInterview:
             return "Invited."
 
         assert results(registry, "Invite them", call("invite"), '{"names": []}') == [False]
-
-    def test_json_is_asked_for_only_where_the_answer_can_be_checked(self, bank):
-        questions = []
-        for conversation in (None, "Find my landlord"):
-            Bridge(bank).handle(call("find_account"), lambda q: questions.append(q) or "x", conversation=conversation)
-        assert ["JSON" in question for question in questions] == [False, True]
 
 
 @pytest.mark.parametrize("beginning", ["AC-", "https://example.com/" + "accounts/" * 20])

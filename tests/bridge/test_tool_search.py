@@ -183,7 +183,7 @@ def test_the_search_tool_leaves_an_apps_tool_its_name():
 
 
 def test_the_search_tool_is_compiled_once():
-    first, second = (bridge._options.callable_tools(None)["search_tools"] for _ in range(2))
+    first, second = (bridge.options.callable_tools(None)["search_tools"] for _ in range(2))
     assert first is second
 
 

@@ -74,7 +74,7 @@ def test_a_denied_call_that_is_made_again_is_not_put_to_the_user_again(chat_on, 
     chat, _ = chat_on(bridge, pay(5), ToolCall("note", {"text": "a"}), pay(5), "As you wish.", pay(5))
     (pending,) = chat.send("Pay").pending
     turn = resume(chat, {pending.id: False})
-    assert (turn.status, done, "already denied" in turn.results[-1].message) == ("done", ["a"], True)
+    assert (turn.status, done, turn.results[-1].outcome) == ("done", ["a"], "denied")
     assert chat.send("Pay after all").status == "pending"
 
 

@@ -267,7 +267,7 @@ class Booking:
 )
 def test_typed_answers(replies):
     chat, model = scripted(*replies)
-    assert chat.send("Extract", returns=Booking).value == Booking("Oak", date(2027, 1, 2))
+    assert chat.send("Extract: Oak comes on 2 January", returns=Booking).value == Booking("Oak", date(2027, 1, 2))
     assert "day" in model.requests[0][-1]["content"]
 
 
@@ -289,7 +289,7 @@ def test_other_types_of_answer(returns, reply, value):
 
 @pytest.mark.parametrize("reply", ["Sorry", "UNKNOWN", "The source [1] has none."])
 def test_no_typed_answer(reply):
-    turn = scripted(reply, "I don't know")[0].send("?", returns=list[int])
+    turn = scripted(reply, "I don't know", "Ich weiß es nicht")[0].send("?", returns=list[int])
     assert (turn.status, turn.value) == ("no_value", None)
 
 

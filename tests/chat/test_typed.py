@@ -2,15 +2,15 @@ import json
 import random
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import pydantic
 import pytest
 from chat_ways import both_formats, events_of, moved, resume, send
 from services import SERVICES, Call
 
-from xmlprompt import Bridge, Chat, Partial, Registry, Reply, RequestEvent, ToolCall
-from xmlprompt.chat import _partial
+from xmlprompt import Bridge, Chat, Grounded, Partial, Registry, Reply, RequestEvent, ToolCall
+from xmlprompt.chat import _typed
 from xmlprompt.models import ModelError, ScriptedModel
 
 
@@ -237,12 +237,12 @@ def test_a_partial_never_shows_half_a_number_a_key_or_a_character():
         whole = [value(3), value(2)]
         text = json.dumps(whole, ensure_ascii=rng.random() < 0.5, indent=rng.choice([None, 1]))
         for end in range(1, len(text) + 1):
-            assert begins(json.loads(_partial._closed(text[:end])), whole)
+            assert begins(json.loads(_typed._closed(text[:end])), whole)
 
 
 def test_partials_read_each_character_a_bounded_number_of_times(monkeypatch):
-    read, closed, text = [], _partial._closed, json.dumps(ROWS * 10)
-    monkeypatch.setattr(_partial, "_closed", lambda so_far: read.append(len(so_far)) or closed(so_far))
+    read, closed, text = [], _typed._closed, json.dumps(ROWS * 10)
+    monkeypatch.setattr(_typed, "_closed", lambda so_far: read.append(len(so_far)) or closed(so_far))
     assert partials(text, returns=list[Row], chunk_size=4)
     assert len(text) < sum(read) < 10 * len(text)
 
@@ -366,3 +366,79 @@ def test_resuming_without_the_type_changes_nothing():
 
 def test_an_announced_answer_may_be_wrapped():
     assert Chat(ScriptedModel(['Here: {"answer": ["a"]}'])).send("List them.", returns=list[str]).value == ["a"]
+
+
+ROW = '{"sku": "A", "count": 1}'
+
+
+@pytest.mark.parametrize(
+    ("returns", "reply", "value"),
+    [
+        (Row | None, f"Done. Here it is:\n{ROW}", Row("A", 1)),
+        (Row | str, f"Fertig. {ROW}", Row("A", 1)),
+        (Row | str, "Which day would you like? [1]", "Which day would you like? [1]"),
+        (Row, f"{ROW}\n\nI left out the price.", Row("A", 1)),
+        (Row, f"结果如下：{ROW}。", Row("A", 1)),
+        (Row, '{"count": 1, "sku": "NONE"}', Row("NONE", 1)),
+        (list[str], '["UNKNOWN"]', ["UNKNOWN"]),
+        (list[int | str], '[1, "<|eot_id|>"]', [1, "<|eot_id|>"]),
+        (Literal["résolu", "ouvert"], "re\u0301solu.", "résolu"),
+        (Literal["yes", "no", None], "null", None),
+        (Literal["NONE", "LOW"], "NONE", "NONE"),
+    ],
+)
+def test_an_answer_with_one_reading_takes_one_request(returns, reply, value):
+    turn, requests = requests_of(reply, returns=returns)
+    assert (turn.status, turn.value, len(requests)) == ("done", value, 1)
+
+
+@pytest.mark.parametrize("returns", [Row, Order, Row | None, list[str], list[Row], dict[str, str], int, date, bool])
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "The document does not mention it.",
+        "Ich weiß es nicht",
+        "文件中没有提到。",
+        "Sorry",
+        "[“茶”, “咖啡”]",
+        f"{ROW} or {ROW}",
+    ],
+)
+def test_a_model_that_only_writes_prose_is_given_up_on_within_four_requests(returns, prose):
+    turn, _ = requests_of(*[prose] * 4, returns=returns)
+    assert (turn.status, turn.value) == ("no_value", None)
+
+
+def test_prose_is_no_field_and_then_none_is_no_empty_list():
+    assert requests_of('{"count": 1}', *["The text names no product."] * 2, returns=Row)[0].status == "no_value"
+    assert requests_of("I can't help with that.", "NONE", returns=list[str])[0].status == "no_value"
+
+
+@pytest.mark.parametrize(
+    "replies", [['{"account": "%"}'], ["{}", '{"account": "%"}'], ['{"x": 1}', '{"account": "%"}']]
+)
+@pytest.mark.parametrize(("account", "status"), [("40718823", "done"), ("99990000", "no_value")])
+def test_a_grounded_mark_holds_and_is_never_sent(replies, account, status):
+    @dataclass
+    class Payee:
+        account: Annotated[str, Grounded]
+
+    heard = []
+    chat = Chat(ScriptedModel([reply.replace("%", account) for reply in replies]), on_event=heard.append)
+    assert chat.send("Pay 40718823.", returns=Payee).status == status
+    assert "grounded" not in str([event.request for event in heard if isinstance(event, RequestEvent)])
+
+
+def test_an_answer_is_validated_once():
+    seen = []
+
+    def check(number):
+        seen.append(number)
+        return number
+
+    turn, _ = requests_of("41", returns=Annotated[int, pydantic.AfterValidator(check)])
+    assert (turn.value, seen) == (41, [41])
+
+
+def test_partials_come_after_reasoning_that_the_template_opened():
+    assert Partial({"sku": "A"}).value in partials(f"Use [1].\n</think>\n\n{ROW}", returns=Row)

@@ -131,7 +131,7 @@ def test_a_bad_call_is_answered(api, server, reply):
 
 @pytest.mark.parametrize(
     ("reply", "sums"),
-    [(call("add", a=1, b=2), [3]), ([call("add", a="1", b=2), ADD], [3]), ([call("add", a=5, b=5), ADD], [3, 10])],
+    [(call("add", a=1, b=2), [3]), ([call("add", a="1", b=2), ADD], [3]), ([call("add", a=5, b=5), ADD], [3, None])],
 )
 def test_a_call_in_text_is_read_and_runs_once(api, server, send, reply, sums):
     service = api(reply, "Done.")

@@ -24,7 +24,7 @@ def reading_work(reply, limits):
 
 
 def stream(reply):
-    shown = StreamFilter(REGISTRY.tools)
+    shown = StreamFilter(REGISTRY.tools, Limits())
     for at in range(0, len(reply), 16):
         shown.feed(reply[at : at + 16])
 
@@ -64,6 +64,6 @@ def test_work_is_linear_in_the_calls(writer):
     ],
 )
 def test_work_is_linear_when_a_model_repeats_itself(piece):
-    short, long = piece * 100, piece * 400
+    short, long = piece * 400, piece * 1600
     assert reading_work(long, Limits()) < 5 * reading_work(short, Limits())
     assert work(stream, long) < 5 * work(stream, short)

@@ -96,11 +96,10 @@ def test_an_answer_is_shown_without_its_markers(writer):
 
 
 @pytest.mark.parametrize("name", sorted(WRITERS.keys() - UNMARKED))
-def test_words_may_stand_around_marked_calls(name):
+def test_a_finished_sentence_may_stand_before_marked_calls(name):
     writer = WRITERS[name]
-    for words in ("Let me check.\n\n", "Let me check.", "I'll look: ", "好的，我来查一下。"):
+    for words in ("Let me check.\n\n", "Let me check.", "I'll look:\n", "好的，我来查一下。"):
         assert_reads(words + writer.write(*SEVERAL) + writer.ending, SEVERAL, words.strip())
-    assert_reads(writer.write(PARCEL) + "\nOne moment.", [PARCEL], "One moment.")
 
 
 @each_writer

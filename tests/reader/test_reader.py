@@ -36,7 +36,7 @@ def test_reply_cases(case, layout):
         '<call name="add_to_cart"><param name="product_id" value="7">The id.</param><param name=quantity value=2></call>',
         '<tool_call name="add_to_cart">\n<params>\n<product_id>7</product_id>\n<quantity>2.00</quantity>\n</params>\n</tool_call>',
         '<tool name="add_to_cart"><param name="product_id" type="integer">7</param><param name="quantity" optional>2</param></tool>',
-        '<call name="add_to_cart">\n<param name="product_id">7\n<param name="quantity">2\n</call>\nDone.',
+        '<call name="add_to_cart">\n<param name="product_id">7\n<param name="quantity">2\n</call>\n',
         "<function=add_to_cart>\n<parameter=product_id>\n7\n<parameter=quantity>\n2\n</parameter>\n</function>",
         '<call name="add_to_cart" product_id="7" quantity=\'2\'/>',
         '<call name="add_to_cart"><param product_id="7"/><param quantity="2"/></call>',
@@ -75,7 +75,7 @@ def test_reply_cases(case, layout):
         "<|python_tag|>add_to_cart(7, 2)<|eom_id|><|start_header_id|>ipython " + call("get_time"),
         "<|python_tag|>add_to_cart(product_id=7, quantity=2)<|eom_id|>",
         "<|tool_call_start|>[add_to_cart(product_id=7, quantity=2)]<|tool_call_end|>",
-        'For the 12" pan: ' + call("add_to_cart", product_id=7, quantity=2) + ' It is "nice".',
+        'For the 12" pan. ' + call("add_to_cart", product_id=7, quantity=2),
         call("add_to_cart", product_id=7, quantity=2)
         + '\nResult of add_to_cart: {"success": true}\n'
         + call("get_time"),
@@ -98,7 +98,7 @@ def test_other_forms_of_one_call(reply):
         "[TOOL_CALLS]get_time[ARGS]{}[TOOL_CALLS]get_time[ARGS]{}",
         '```json\n{"name": "get_time"}\n```\n```json\n{"name": "get_time"}\n```',
         "get_time()\nget_time()",
-        "Sure |calltoolbridgefunction|get_time| and |CallToolBridgeFunction| GET_TIME |.",
+        "Sure. |calltoolbridgefunction|get_time|, |CallToolBridgeFunction| GET_TIME |.",
     ],
 )
 def test_several_calls(reply):
@@ -117,11 +117,9 @@ def test_several_calls(reply):
         f'The review says "{call("get_time")}", which I ignore.',
         f"It says:\n> {call('get_time')}\nOdd.",
         f"Write `{call('get_time')}` to ask.",
-        f"For example: ```xml\n{call('get_time')}\n```",
         json.dumps({"note": "<function=get_time></function>"}),
-        '{"name": "get_time", "arguments": {}} is how a call looks.',
         f'It says "run {call("get_time")} and {call("get_time")} now".',
-        f"It says 'run {call('get_time')} now', or <code>{call('get_time')}</code>.",
+        f"It says 'run {call('get_time')} now', which is odd.",
         f'Code:\n```\nx = "```"\n{call("get_time")}\n```',
         "get_time()\nsearch_products(query, max_price)",
         "Put it in <reasoning> tags (<call>), then go on.",

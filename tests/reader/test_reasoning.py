@@ -33,9 +33,8 @@ def test_only_what_follows_reasoning_counts(writer):
             assert (ran, outcome.text) == (calls, text), reasoning + after
 
 
-@each_reasoner
-def test_the_same_draft_runs_with_the_guard_off(writer, monkeypatch):
-    reply = writer.reason(f"Maybe:\n{TAUGHT_DRAFT}\nNo.") + writer.say("Which one?")
+def test_a_draft_runs_with_the_guard_off(monkeypatch):
+    reply = f"<think>Maybe:\n{TAUGHT_DRAFT}"
     assert handled(reply)[0] == []
     monkeypatch.setattr(Scanner, "_reasoning_marker", lambda scanner, marker: scanner._keep(marker.end))
     assert handled(reply)[0] == [DRAFT]
@@ -46,6 +45,7 @@ def test_the_same_draft_runs_with_the_guard_off(writer, monkeypatch):
     [
         "<think>",
         "Well. <think>",
+        "<think> well. ",
         "[THINK]",
         "◁think▷",
         "<|channel>thought\n",

@@ -13,7 +13,7 @@ PARCEL = ("track_parcel", {"number": "0042"})
 
 def shown(pieces):
     """What the user sees while the pieces arrive, and what is added at the end."""
-    stream = StreamFilter(REGISTRY.tools)
+    stream = StreamFilter(REGISTRY.tools, Limits())
     early = "".join(map(stream.feed, pieces))
     return early, stream.rest(read("".join(pieces), REGISTRY.tools, Limits()).text)
 

@@ -154,7 +154,7 @@ def test_data_that_looks_like_an_older_spelling_is_left_alone():
 
 def test_a_value_that_another_needs_is_asked_for():
     tool = Tool.from_schema("f", "", {"properties": {"a": TEXT, "b": TEXT}, "dependencies": {"a": ["b"]}}, dict)
-    assert bridge_for(tool).handle(call("f", a="x"), ask=lambda _: "y").results[0].data == {"a": "x", "b": "y"}
+    assert bridge_for(tool).handle(call("f", a="x"), ask=lambda _: '{"b": "y"}').results[0].data == {"a": "x", "b": "y"}
 
 
 @pytest.mark.parametrize(

@@ -3,41 +3,44 @@
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import aclosing, closing, contextmanager
 from functools import partial
-from inspect import isawaitable
 from threading import Lock
 from typing import Any, TypeVar, overload
 
-from ..bridge import Bridge, Decisions, Round
-from ..events import Event, Listener, Partial, ReplyEvent, RequestEvent
-from ..messages import Message, Part, ToolCall, ToolResult
+from ..bridge import Bridge
+from ..calls import Decisions, Round
+from ..events import Event, Listener, Partial
+from ..messages import Message, ToolCall, ToolResult
 from ..models import Model, ModelFunction, as_model
 from ..prompts import estimate_tokens
-from ..registry import Registry
-from ..steps import Steps, Work, acomplete, adrive, complete, drive
+from ..registry import Registry, registry_of
+from ..steps import Steps, acomplete, adrive, complete, drive
 from ..tools import Context
 from . import _saved
-from ._history import Count, Entry, History, checked_count, tokens_of
-from ._inputs import is_function, parts_of, starting_turns, system_messages
-from ._loop import Loop, close_round, reopen
-from ._requests import Sender, Streaming
-from ._turn import Progress, Turn
+from ._formats import Count, Entry, tokens_of
+from ._inputs import SystemPrompt, checked_count, parts_of, starting_turns
+from ._loop import Loop
+from ._requests import Sender, Settings, Streaming
+from ._turn import Progress, Snapshot, Turn, results_message
 from ._typed import TypedAnswer
 
 T = TypeVar("T")
 
 StreamEvent = str | Partial | ToolCall | ToolResult | Turn
 
+_FIXED_OPTIONS = {"bridge", "tools", "on_event", *Settings.__annotations__}
+
 
 class Chat:
-    """One conversation with a model, which may use a bridge's tools.
+    """One conversation with a model, which may use tools.
 
     Args:
         model: A model from `xmlprompt.models`, or any callable, sync or async, from a list of role and content
             dicts to text or a `Reply`.
-        bridge: The tools. Without one there are none.
+        bridge: The tools, with options for how they are called.
+        tools: In place of a bridge: functions, `Tool`s and objects with `@tool` methods, or a `Registry`.
         system: Text or a prompt, or a function of the context that returns one for each `send` and `resume`.
         messages: Examples or earlier turns to start from, as role and content dicts.
-        max_rounds: Rounds of calls in a turn, after which the model must answer.
+        max_rounds: Rounds of calls in a turn, after which the model must answer. It replaces `Limits.rounds`.
         max_messages: When a turn starts, the oldest turns are dropped until at most this many messages remain.
         max_history_tokens: When the history passes this size, the oldest turns are dropped until it is half as large.
         max_total_tokens: Once a turn has read and written this many tokens, it ends as "over_budget".
@@ -50,49 +53,85 @@ class Chat:
         model: Model | ModelFunction,
         bridge: Bridge | None = None,
         *,
+        tools: Registry | Iterable[object] | None = None,
         system: object = None,
         messages: Iterable[Mapping[str, Any]] = (),
-        max_rounds: int = 8,
+        max_rounds: int | None = None,
         max_messages: int | None = None,
         max_history_tokens: int | None = None,
         max_total_tokens: int | None = None,
         count: Callable[[str], int] | None = None,
         on_event: Callable[[Event], object] | None = None,
     ) -> None:
-        self._model = as_model(model)
         if not isinstance(bridge, Bridge | None):
-            raise TypeError(f"Chat takes a Bridge, not {bridge!r}. For a registry, pass Bridge(registry).")
+            raise TypeError(f"Chat takes a Bridge, not {bridge!r}. Give functions or a registry as tools=...")
+        if bridge and tools is not None:
+            raise TypeError("Give a bridge or tools=, not both. A bridge's tools are those of its registry.")
         if any(n is not None and n < 1 for n in (max_rounds, max_messages, max_history_tokens, max_total_tokens)):
             raise ValueError("max_rounds, max_messages, max_history_tokens and max_total_tokens must be at least 1.")
         for name, function in (("count", count), ("on_event", on_event)):
             if not (function is None or callable(function)):
                 raise TypeError(f"{name} takes a function, not {function!r}.")
-        self._options = (bridge or Bridge(Registry()))._options
-        self._max_rounds, self._max_messages = max_rounds, max_messages
-        self._max_history_tokens, self._max_total_tokens = max_history_tokens, max_total_tokens
-        self._count: Count = estimate_tokens if count is None else partial(checked_count, count)
+        counter: Count = estimate_tokens if count is None else partial(checked_count, count)
+        self._settings = Settings(
+            model=as_model(model),
+            system=SystemPrompt(system, counter),
+            options=(bridge or Bridge(registry_of(() if tools is None else tools))).options,
+            count=counter,
+            max_rounds=max_rounds,
+            max_messages=max_messages,
+            max_history_tokens=max_history_tokens,
+            max_total_tokens=max_total_tokens,
+        )
+        self._model = model
         self._listener = on_event if isinstance(on_event, Listener) else Listener(on_event)
-        self._more_system, turns = starting_turns(messages, self._count)
-        self._make_system: Any = system if is_function(system) else None
-        self._system = self._system_messages(None if self._make_system else system)
-        self._history = History(turns)
-        self._progress: Progress | None = None
+        more_system, turns = starting_turns(messages, counter)
+        self._check_sendable(Message("system", (*(self._settings.system.fixed_parts or ()), *more_system)))
+        self._starting_system = tuple(more_system)
+        self._progress = Progress(Snapshot(self._starting_system, tuple(tuple(map(Entry, turn)) for turn in turns)))
         self._typed: TypedAnswer | None = None
         self._lock, self._driver = Lock(), object()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """An assignment that would have no effect raises. A subclass may have attributes of its own."""
+        if name[0] != "_" and not hasattr(type(self), name) and (type(self) is Chat or name in _FIXED_OPTIONS):
+            raise AttributeError(
+                f"A chat's {name} can't be set; only its model and system can. "
+                "For other options, make a new Chat, and pass this one's save() to its load()."
+            )
+        object.__setattr__(self, name, value)
+
+    @property
+    def model(self) -> Model | ModelFunction:
+        """The model. A new one answers from the next request on."""
+        return self._model
+
+    @model.setter
+    def model(self, model: Model | ModelFunction) -> None:
+        self._settings.model, self._model = as_model(model), model
+
+    @property
+    def system(self) -> object:
+        """The system prompt, as it was given. A new one holds from the next request on."""
+        return self._settings.system.given
+
+    @system.setter
+    def system(self, system: object) -> None:
+        self._settings.system = SystemPrompt(system, self._settings.count)
 
     @property
     def messages(self) -> list[dict[str, str]]:
         """A copy of the history as role and content dicts, with calls and results as text and no system prompt."""
-        entries = [entry for entry in self._history if entry.message.role != "system"]
-        progress = self._progress
-        if progress and progress.is_round_open and (ended := progress.rounds[-1].parts(self._options.limits)):
-            entries.append(Entry(Message("tool", tuple(ended))))
-        return [dict(entry.with_markup._as_dict) for entry in entries]
+        now = self._progress.now
+        entries = [entry for entry in now.history if entry.message.role != "system"]
+        if now.state == "calling" and now.rounds[-1].results:
+            entries.append(Entry(results_message(now.rounds[-1], self._settings.options.limits)))
+        return [dict(entry.with_markup.as_dict) for entry in entries]
 
     @property
     def turn(self) -> Turn | None:
         """The latest turn as it stands, also after a fault or `load`."""
-        return self._progress.turn() if self._progress else None
+        return None if self._progress.now.state == "new" else self._progress.turn()
 
     @overload
     def send(self, message: object, context: Context | None = None, *, returns: type[T]) -> Turn[T]: ...
@@ -167,114 +206,92 @@ class Chat:
         return self._aevents(self._go_on(decisions, context, returns, "async"))
 
     def save(self) -> str:
-        """The conversation as JSON text, paused or not. The model, system prompt, tools and context are not in it."""
-        return _saved.dump(self._history, self._progress)
+        """The conversation as JSON text, paused or not. The model, `system`, tools and context are not in it."""
+        return _saved.dump(self._progress.now)
 
     def load(self, text: str | bytes) -> None:
         """Replace the conversation with a saved one. A damaged or newer one raises ValueError and changes nothing."""
-        history, progress = _saved.parse(text)
-        if progress:
-            tools = self._options.registry.tools  # a call to one that is absent here stays whole for other workers
-            known = [state for state in progress.all_calls.calls if state.call.name in tools]
-            Round(known).check(tools, self._options.limits)
+        loaded, options = _saved.parse(text), self._settings.options
+        tools = options.registry.tools  # a call to one that is absent here stays whole for other workers
+        Round([call for call in loaded.all_calls.calls if call.written.name in tools]).check(tools, options)
         with self._exclusive():
-            self._history, self._progress, self._typed = history, progress, None
+            system = loaded.system or self._starting_system
+            self._progress, self._typed = Progress(loaded._replace(system=system)), None
 
     def _start(self, message: object, context: Context | None, returns: object, streaming: Streaming) -> Steps[Turn]:
+        progress, settings = self._progress, self._settings
         said, typed = self._user_message(message), self._typed_answer(returns)
-        system, previous = (yield from self._system_for(context)), self._progress
-        is_unanswered = previous and (previous.can_reopen or previous.turn().status == "interrupted")
-        if previous and is_unanswered and self._history.latest_turn()[0] == said:
-            reopen(self._history, progress := previous)
-            dropped = []
-        else:
-            dropped = self._leave(previous) if previous else []
-            self._history.start_turn(said)
-            if self._max_messages:
-                self._history.keep_messages(self._max_messages)
-            progress = Progress(dropped=dropped)
-        self._progress, self._typed, progress.is_typed = progress, typed, typed is not None
-        return (yield from self._run(progress, system, context, streaming, dropped))
+        loop = yield from self._loop(context, typed)
+        is_retry = progress.now.send_failed and progress.now.turns[-1][0].message == said
+        if not is_retry:
+            progress.send(said, settings.options.limits)
+            if settings.max_messages:
+                progress.keep_messages(settings.max_messages)
+        elif progress.can("resume"):
+            progress.resume()
+        self._typed = typed
+        progress.note(is_typed=typed is not None, send_failed=False)
+        return (yield from self._run(loop, streaming, () if is_retry else progress.now.dropped, is_send=True))
 
     def _go_on(
         self, decisions: Decisions | None, context: Context | None, returns: object, streaming: Streaming
     ) -> Steps[Turn]:
-        progress = self._progress
-        if progress is None:
+        progress, now = self._progress, self._progress.now
+        if now.state == "new":
             raise ValueError("There is no turn to resume. Send a message, or load a saved chat.")
-        typed, reopens = self._typed_answer(returns) or self._typed, progress.can_reopen and not decisions
-        if progress.is_typed and not typed and (reopens or not progress.ending):
+        typed, reopens = self._typed_answer(returns) or self._typed, progress.can("resume") and not decisions
+        goes_on = reopens or now.state in ("asking", "answering", "calling")
+        if now.is_typed and goes_on and not typed:
             raise TypeError("This turn was sent with returns=..., which can't be saved. Pass it to resume() again.")
-        if progress.is_typed and typed and not self._typed and progress.ending == "done":  # loaded as plain JSON
-            progress.value = typed.value_of(progress.text)
-        self._typed = typed
+        if now.is_typed and now.state == "done" and typed and not self._typed:  # it was loaded as plain JSON
+            progress.note(value=typed.value_of(now.text))
+        loop = (yield from self._loop(context, typed)) if goes_on else Loop(self._settings, progress, {}, typed)
+        now.all_calls.decide(decisions or {}, self._settings.options)
         if reopens:
-            reopen(self._history, progress)
-        system = [] if progress.ending else (yield from self._system_for(context))
-        progress.all_calls.decide(decisions or {}, self._options)
-        progress.is_typed |= self._typed is not None and not progress.ending
-        return (yield from self._run(progress, system, context, streaming, []))
+            progress.resume()
+        self._typed = typed
+        progress.note(is_typed=now.is_typed or (goes_on and typed is not None), send_failed=False)
+        return (yield from self._run(loop, streaming, (), is_send=now.send_failed and not decisions))
 
-    def _run(
-        self,
-        progress: Progress,
-        system: list[Message],
-        context: Context | None,
-        streaming: Streaming,
-        dropped: list[ToolResult],
-    ) -> Steps[Turn]:
-        with self._listener.for_turn(self._model.provider, self._model.name) as listener:
-            loop = Loop(
-                sender=Sender(self._model, progress, listener, streaming, self._max_total_tokens, self._count),
-                options=self._options,
-                system=system,
-                history=self._history,
-                progress=progress,
-                context=context,
-                typed=self._typed,
-                max_rounds=self._max_rounds,
-                max_history_tokens=self._max_history_tokens,
-            )
-            return (yield from _heard_by(listener, loop.run(dropped)))
+    def _loop(self, context: Context | None, typed: TypedAnswer | None) -> Steps[Loop]:
+        """Its system prompt is made first, so that a fault there leaves the chat as it was."""
+        loop = Loop(self._settings, self._progress, context or {}, typed)
+        yield from loop.refresh_system()
+        for message in loop.system:
+            self._check_sendable(message)
+        return loop
 
-    def _leave(self, turn: Progress) -> list[ToolResult]:
-        """End a turn that a new message cuts short, and return the results of the calls that are dropped."""
-        if turn.is_rejected:  # or every later request would be refused too
-            self._history.turns.pop()
-        if not turn.is_round_open:
-            return []
-        dropped = turn.rounds[-1].drop_unfinished()
-        close_round(self._history, turn, self._options)
-        return dropped
+    def _run(self, loop: Loop, streaming: Streaming, dropped: Iterable[ToolResult], *, is_send: bool) -> Steps[Turn]:
+        """`is_send` says that this is the turn's `send`, or only another try at it."""
+        progress, settings = self._progress, self._settings
+        try:
+            with self._listener.for_turn(lambda: settings.model) as listener:
+                yield from loop.run(Sender(settings, progress, listener, streaming), dropped)
+        except Exception:  # and not a stop, such as a cancellation
+            progress.note(send_failed=is_send and not progress.now.all_calls.in_state("pending"))
+            raise
+        if is_send and progress.now.state in ("empty", "cut_off"):
+            progress.note(send_failed=True)
+        return progress.turn()
 
     def _user_message(self, value: object) -> Message:
-        message = self._sendable(Message("user", parts_of(value, self._count)))
+        count, most = self._settings.count, self._settings.max_history_tokens
+        self._check_sendable(message := Message("user", parts_of(value, count)))
         if not message.text.strip() and not message.has_files:
             raise ValueError("The message is empty. To go on with an interrupted turn, use resume().")
-        if self._max_history_tokens and (size := tokens_of(message, self._count)) > self._max_history_tokens:
+        if most and (size := tokens_of(message, count)) > most:
             raise ValueError(
-                f"The message has {size:,.0f} tokens, more than max_history_tokens={self._max_history_tokens:,}. "
+                f"The message has {size:,.0f} tokens, more than max_history_tokens={most:,}. "
                 "It was not sent. Shorten it, or give its prompt a budget."
             )
         return message
 
-    def _system_for(self, context: Context | None) -> Steps[list[Message]]:
-        if self._make_system is None:
-            return self._system
-        return self._system_messages((yield Work(partial(self._make_system, context or {}))))
-
-    def _system_messages(self, value: object) -> list[Message]:
-        own: list[Part] = [] if value is None else list(parts_of(value, self._count))
-        gap = ["\n\n"] if own and self._more_system else []
-        return [self._sendable(message) for message in system_messages((*own, *gap, *self._more_system))]
-
-    def _sendable(self, message: Message) -> Message:
-        if message.has_files and not self._model.takes_files:
+    def _check_sendable(self, message: Message) -> None:
+        if not self._settings.model.takes_files and message.has_files:
             raise ValueError("This model takes only text, so the file was not sent. Use a model that takes files.")
-        return message
 
     def _typed_answer(self, returns: object) -> TypedAnswer | None:
-        return None if returns is None else TypedAnswer(returns, self._options.limits)
+        return None if returns is None else TypedAnswer(returns, self._settings.options.limits)
 
     @contextmanager
     def _exclusive(self, driver: object = None) -> Iterator[object]:
@@ -304,24 +321,3 @@ class Chat:
                 with self._exclusive(driver) as driver:
                     event = await anext(events)
                 yield event
-
-
-def _heard_by(listener: Listener, steps: Steps[Turn]) -> Steps[Turn]:
-    """The same steps, with their events told to the listener. Those of requests go to no stream."""
-    advance: Callable[[], Any] = steps.__next__
-    while True:
-        try:
-            step = advance()
-        except StopIteration as stop:
-            return stop.value  # type: ignore[no-any-return]
-        try:
-            if isinstance(step, Event) and isawaitable(told := listener(step)):
-                yield Work(wait := partial(lambda awaitable: awaitable, told), wait)
-            advance = (
-                steps.__next__ if isinstance(step, RequestEvent | ReplyEvent) else partial(steps.send, (yield step))
-            )
-        except GeneratorExit:
-            steps.close()
-            raise
-        except BaseException as error:
-            advance = partial(steps.throw, error)

@@ -1,75 +1,77 @@
 """The two ways to write a conversation and its tools for a model: as text, and for native calls."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from itertools import groupby
 
-from ..bridge import instructions, log
+from ..calls import log, sources_of
 from ..files import File
-from ..messages import Message, Part, Request, ResultPart, ToolCall, ToolDefinition
+from ..messages import Message, Part, ProviderData, Request, ResultPart, Source, ToolCall, ToolDefinition
 from ..models import legal_name
-from ..schema import Schema, object_root, portable
+from ..reader import escape_markup
+from ..schema import Schema, dumps, object_root, portable
 from ..tools import Tool
-from ._history import History
+
+Count = Callable[[str], float]
+
+# A model's own count depends on an image's size or a PDF's pages. This is about that of a large image or of a page.
+_TOKENS_OF_A_FILE = 1500
+_NOT_SHOWN = "(not shown: this model takes only text)"
 
 
-class TextFormat:
-    """The tools are listed in the system prompt, and calls and results are text. Any model can take this."""
+class Entry:
+    """A message of the history, and what is made of it. That is kept, or each request would make it all anew.
 
-    def __init__(self, system: list[Message], history: History, *, names_only: bool) -> None:
-        self._system, self._history, self._names_only = system, history, names_only
+    The role "system" marks a reminder of ours to a native model, which must stay in later requests.
+    """
 
-    def request(self, listed: Mapping[str, Tool], reminder: str, *, may_call: bool) -> Request:
-        """The request for the model's next reply. The reminder comes last, where a small model heeds it."""
-        offer = instructions(listed.values(), names_only=self._names_only) if may_call else ""
-        return Request(joined([*self.conversation(offer), Message("user", (reminder,))]))
+    def __init__(self, message: Message) -> None:
+        self.message = message
+        self._tokens: float | None = None
 
-    def conversation(self, offer: str = "") -> list[Message]:
-        """The messages so far. Without an offer of tools, they show no call for the model to copy."""
-        history: list[Message] = []
-        for entry in self._history:
-            if entry.answers_only_repeats:
-                del history[-1:]  # shown the same call twice, a small model makes it a third time
-            elif entry.message.role != "system":
-                history.append(entry.with_markup if offer else entry.in_words)
-        start = sorted([*self._system, Message("system", (offer,))], key=lambda message: message.role != "system")
-        return [*start, *history]
+    @cached_property
+    def with_markup(self) -> Message:
+        """The message with its calls in the form that a model without native calls is taught."""
+        return _as_text(self.message, calls_as_markup)
 
-    def names(self, tools: dict[str, Tool]) -> dict[str, Tool]:
-        """The tools, by each name that the model may call them."""
-        return tools
+    @cached_property
+    def in_words(self) -> Message:
+        """The message for a request that offers no tools. A small model copies any call that it sees."""
+        return _as_text(self.message, _calls_in_words) if self.message.calls else self.with_markup
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        return [] if self.message.role == "system" else list(sources_of(self.message))
+
+    @cached_property
+    def answers_only_repeats(self) -> bool:
+        return all(isinstance(part, ResultPart) and part.outcome == "repeated" for part in self.message.parts)
+
+    def tokens(self, count: Count) -> float:
+        if self._tokens is None:
+            self._tokens = tokens_of(self.with_markup, count)
+        return self._tokens
 
 
-class NativeFormat(TextFormat):
-    """Tools, calls and results are data. A request only adds to the one before, as providers bind their data to it."""
+def tokens_of(message: Message, count: Count) -> float:
+    return count(message.text) + _TOKENS_OF_A_FILE * sum(isinstance(part, File) for part in message.parts)
 
-    _aliases: Mapping[str, str] = {}
 
-    def request(self, listed: Mapping[str, Tool], reminder: str, *, may_call: bool) -> Request:
-        latest = self._history.latest_turn()
-        if reminder and (note := Message("system", (reminder,))) not in latest:
-            self._history.add(note)
-        messages = list(self._system)
-        for entry in self._history:
-            message = entry.message
-            if message.role == "system":
-                message = Message("user", message.parts)
-            elif not listed and (message.calls or message.role == "tool"):  # an API may refuse calls without tools
-                message = entry.in_words
-            elif self._aliases and message.calls:
-                message = Message(message.role, tuple(map(self._aliased, message.parts)))
-            messages.append(message)
-        tools = [ToolDefinition(self._aliases.get(name, name), t.description, _schema(t)) for name, t in listed.items()]
-        return Request(tuple(messages), tools=tuple(tools), may_call=may_call)
+# As text, which any model can take
 
-    def names(self, tools: dict[str, Tool]) -> dict[str, Tool]:
-        self._aliases = _aliases(tuple(tools))
-        return tools | {alias: tools[name] for name, alias in self._aliases.items()}
 
-    def _aliased(self, part: Part) -> Part:
-        return replace(part, name=self._aliases.get(part.name, part.name)) if isinstance(part, ToolCall) else part
+def text_messages(system: list[Message], history: Iterable[Entry], offer: str = "") -> list[Message]:
+    """The system prompt with the offer of tools, and the history. With no offer, it shows no call to copy."""
+    messages: list[Message] = []
+    for entry in history:
+        if entry.answers_only_repeats:
+            del messages[-1:]  # shown the same call twice, a small model makes it a third time
+        elif entry.message.role != "system":
+            messages.append(entry.with_markup if offer else entry.in_words)
+    start = sorted([*system, Message("system", (offer,))], key=lambda message: message.role != "system")
+    return [*start, *messages]
 
 
 def joined(messages: Iterable[Message]) -> tuple[Message, ...]:
@@ -83,12 +85,39 @@ def joined(messages: Iterable[Message]) -> tuple[Message, ...]:
     return tuple(result)
 
 
+def calls_as_markup(calls: list[ToolCall]) -> str:
+    lines = ",\n".join(escape_markup(dumps({"name": call.name, "arguments": call.arguments})) for call in calls)
+    return f"<call>[\n{lines}\n]</call>"
+
+
+def _calls_in_words(calls: list[ToolCall]) -> str:
+    lines = (f"I will use {dumps(call.name)[1:-1] or 'a tool'} with {dumps(call.arguments)}." for call in calls)
+    return "\n".join(map(escape_markup, lines))
+
+
+def _as_text(message: Message, write_calls: Callable[[list[ToolCall]], str]) -> Message:
+    """The message with only text and files. Results become a user's message."""
+    if message.role in ("system", "user"):
+        return message
+    parts: list[Part] = []
+    calls = message.calls
+    for part in message.parts:
+        line_end = "\n" if parts else ""
+        if isinstance(part, ResultPart):
+            parts += [line_end + str(part), *part.files]
+        elif isinstance(part, str):
+            parts.append(line_end + part)
+        elif not isinstance(part, ProviderData) and part is calls[0]:
+            parts.append(line_end + write_calls(calls))
+    return Message("user" if message.role == "tool" else message.role, tuple(parts))
+
+
 def without_files(request: Request) -> Request:
     """The request with a note in place of each file, for a model that takes only text."""
 
     def text_only(part: Part) -> Part:
         if isinstance(part, ResultPart) and part.files:
-            return part._replace(content=f"{part.content} {_NOT_SHOWN}", files=())
+            return replace(part, content=f"{part.content} {_NOT_SHOWN}", files=())
         return f" {part} {_NOT_SHOWN} " if isinstance(part, File) else part
 
     if not any(message.has_files for message in request.messages):
@@ -97,17 +126,44 @@ def without_files(request: Request) -> Request:
     return replace(request, messages=tuple(Message(m.role, tuple(map(text_only, m.parts))) for m in request.messages))
 
 
-_NOT_SHOWN = "(not shown: this model takes only text)"
+# For native calls
+
+
+def native_request(
+    system: list[Message], history: Iterable[Entry], listed: Mapping[str, Tool], aliases: Mapping[str, str]
+) -> Request:
+    """Tools, calls and results as data. A request only adds to the one before, as providers bind their data to it."""
+
+    def aliased(part: Part) -> Part:
+        return replace(part, name=aliases.get(part.name, part.name)) if isinstance(part, ToolCall) else part
+
+    messages = list(system)
+    for entry in history:
+        message = entry.message
+        if message.role == "system":
+            message = Message("user", message.parts)
+        elif not listed and (message.calls or message.role == "tool"):  # an API may refuse calls without tools
+            message = entry.in_words
+        elif aliases and message.calls:
+            message = Message(message.role, tuple(map(aliased, message.parts)))
+        messages.append(message)
+    tools = [ToolDefinition(aliases.get(name, name), tool.description, _schema(tool)) for name, tool in listed.items()]
+    return Request(tuple(messages), tools=tuple(tools))
 
 
 @lru_cache(maxsize=16)
-def _aliases(names: tuple[str, ...]) -> dict[str, str]:
-    """For each name that a provider would refuse, the nearest one that it takes and that no other tool has."""
+def aliases_of(names: tuple[str, ...]) -> dict[str, str]:
+    """For each name that a provider would refuse, one that it takes, and that never passes to another tool.
+
+    Give all the registry's names, since the history may show the alias of a tool that is hidden now.
+    """
     taken, aliases = set(names), {}
     for name in names:
         if (alias := legal_name(name)) != name:
-            aliases[name] = f"{alias[:55]}_{sha256(name.encode()).hexdigest()[:8]}" if alias in taken else alias
-            taken.add(aliases[name])
+            if alias in taken or not name.isascii():  # without its letters, it is like any other such name
+                alias = f"{alias[:55]}_{sha256(name.encode()).hexdigest()[:8]}"
+            aliases[name] = alias
+            taken.add(alias)
     return aliases
 
 

@@ -5,13 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, ValuesView
 from dataclasses import is_dataclass
 from functools import partial
 from inspect import isawaitable, isroutine
+from numbers import Real
 from typing import Any
 
 from ..files import File
 from ..messages import Message, Part
 from ..prompts import render_parts, replay
+from ..steps import Steps, Work
+from ..tools import Context
 from ..values import is_named_tuple
-from ._history import Count
+from ._formats import Count
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function", "model", "human", "ai")
 _SDKS = ("openai", "anthropic")
@@ -65,15 +68,37 @@ def parts_of(value: object, count: Count) -> tuple[Part, ...]:
     return tuple(parts)
 
 
-def is_function(system: object) -> bool:
-    """Whether a system prompt is to be called. A prompt that happens to be callable is still a prompt."""
-    return callable(system) and not (isinstance(system, type) or is_dataclass(system) or hasattr(system, "__prompt__"))
+class SystemPrompt:
+    """Text or a prompt, or a function of the context that gives one."""
+
+    def __init__(self, given: Any, count: Count) -> None:
+        self.given, self._count = given, count
+        # A prompt that happens to be callable is still a prompt.
+        is_function = callable(given) and not (
+            isinstance(given, type) or is_dataclass(given) or hasattr(given, "__prompt__")
+        )
+        self.fixed_parts = None if is_function else self._parts_of(given)
+
+    def messages(self, context: Context, more: tuple[Part, ...]) -> Steps[list[Message]]:
+        """No API takes a file in a system prompt, so one that has a file opens the conversation as a user's."""
+        own = self.fixed_parts
+        if own is None:
+            own = self._parts_of((yield Work(partial(self.given, context))))
+        message = Message("system", (*own, "\n\n", *more) if own and more else own or more)
+        if message.has_files:
+            return [Message("user", message.parts)]
+        return [message] if message.text.strip() else []
+
+    def _parts_of(self, value: object) -> tuple[Part, ...]:
+        return () if value is None else parts_of(value, self._count)
 
 
-def system_messages(parts: tuple[Part, ...]) -> list[Message]:
-    """The system prompt. No API takes a file there, so one that has a file opens the conversation as a user's."""
-    message = Message("system", parts)
-    return [Message("user", parts)] if message.has_files else [message] if message.text.strip() else []
+def checked_count(count: Count, text: str) -> float:
+    """What an app's `count` gives. A tokenizer's `encode` is easily passed in its place."""
+    tokens = count(text)
+    if not isinstance(tokens, Real):
+        raise TypeError(f"count must return a number, such as len(tokens), not {tokens!r:.40}.")
+    return tokens if type(tokens) is int else float(tokens)  # NumPy's numbers can't be saved as JSON
 
 
 def starting_turns(messages: Iterable[Mapping[str, Any]], count: Count) -> tuple[list[Part], list[list[Message]]]:

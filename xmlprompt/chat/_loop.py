@@ -1,38 +1,26 @@
 """The loop of one turn, free of I/O: request, read, interview, run, report back."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ..bridge import (
-    Ask,
-    GaveUp,
-    Options,
-    Round,
-    announce,
-    identity,
-    log,
-    prepare,
-    read_reply,
-    refusing,
-    source_texts,
-)
-from ..events import Partial
-from ..messages import Message, ModelError, Part, Reply, Request, ToolCall, ToolResult
+from ..calls import WAITING, Ask, GaveUp, Round, Sources, instructions, log, prepare, read_reply, refusing, sources_of
+from ..events import Partial, Purpose
+from ..messages import Message, Part, Reply, Request, Source, ToolResult
+from ..models import Model
 from ..reader import Reading, StreamFilter
+from ..schema import Schema
 from ..steps import Steps, Work
 from ..tools import Context, Tool
-from ._formats import NativeFormat, TextFormat, joined
-from ._history import History
-from ._partial import PartialJson
-from ._repeats import refuse_repeats
-from ._requests import Sender
-from ._turn import Progress, Status, Turn
-from ._typed import NoValue, TypedAnswer
+from ._formats import aliases_of, joined, native_request, text_messages
+from ._inputs import SystemPrompt
+from ._requests import Sender, Settings
+from ._turn import Progress, results_message
+from ._typed import NoValue, PartialJson, TypedAnswer
 
 _ANSWER_NOW = "Now answer my last message in plain words, using these results."
 _NO_MORE_CALLS = "no more calls can be made in this turn. Answer in words"
-_ENDINGS: dict[str, Status] = {"length": "cut_off", "refusal": "refused"}
+_MOVE_FOR_FINISH = {"length": "cut_off", "refusal": "refuse"}
 _EXCHANGES_KEPT = 12  # a question carries this many earlier ones, so a long interview costs no more for each
 
 
@@ -40,193 +28,208 @@ _EXCHANGES_KEPT = 12  # a question carries this many earlier ones, so a long int
 class Loop:
     """Takes a turn from where `progress` stands to its end, or to a call that needs a decision."""
 
-    sender: Sender
-    options: Options
-    system: list[Message]
-    history: History
+    settings: Settings
     progress: Progress
-    context: Context | None
+    context: Context
     typed: TypedAnswer | None
-    max_rounds: int
-    max_history_tokens: int | None
+    system: list[Message] = field(default_factory=list)
+    _system_prompt: SystemPrompt | None = None  # what `system` was made from
 
-    def __post_init__(self) -> None:
-        call_format = NativeFormat if self.sender.model.native else TextFormat
-        self._format = call_format(self.system, self.history, names_only=self.options.asks_always)
+    def refresh_system(self) -> Steps[None]:
+        if (prompt := self.settings.system) is not self._system_prompt:
+            self.system = yield from prompt.messages(self.context, self.progress.now.system)
+            self._system_prompt = prompt
 
-    def run(self, dropped: list[ToolResult]) -> Steps[Turn]:
+    def run(self, sender: Sender, dropped: Iterable[ToolResult]) -> Steps[None]:
         """The turn's steps. Its first events are the results of calls that its message dropped."""
-        progress = self.progress
-        yield from (result for result in dropped)
-        while progress.ending is None:
-            if progress.is_round_open:
-                calls = progress.rounds[-1]
-                progress.is_withholding |= refuse_repeats(progress.rounds, self.options.registry.tools)
-                yield from calls.run(self.options, self.context, self.sender.listener.around)
-                if calls.waiting:
-                    break
-                close_round(self.history, progress, self.options)
-            elif self.sender.is_over_budget:
-                progress.ending = "over_budget"
+        self._sender, progress, settings = sender, self.progress, self.settings
+        for result in dropped:
+            yield from sender.listener.tell(result)
+        while (now := progress.now).state in ("calling", "asking", "answering"):
+            if now.state == "calling":
+                yield from now.rounds[-1].run(settings.options, self.context, sender.listener)
+                if now.rounds[-1].in_state(*WAITING):
+                    return
+                progress.report(settings.options.limits)
+            elif sender.is_over_budget:
+                progress.move("use_up_tokens")
+            elif now.state == "asking" and settings.max_rounds and now.rounds_used >= settings.max_rounds:
+                progress.move("withhold_tools")
+            elif now.state == "asking" and self._is_out_of_rounds():
+                progress.move("use_up_rounds")
             else:
-                yield from self._next_reply()
-        return progress.turn()
+                yield from self._next_reply(settings.model)
 
-    def _next_reply(self) -> Steps[None]:
+    def _is_out_of_rounds(self) -> bool:
+        rounds = self.progress.now.rounds_used - self.progress.now.rounds_at_resume
+        return not self.settings.max_rounds and rounds >= self.settings.options.limits.rounds
+
+    def _next_reply(self, model: Model) -> Steps[None]:
         """Get one reply, and with it open a round of calls, end the turn, or decide to withhold the tools."""
-        progress, options = self.progress, self.options
-        if self.max_history_tokens:
-            self.history.keep_tokens(self.max_history_tokens, self.sender.count)
-        callable_tools = options.callable_tools(self.context)
-        tools = self._format.names(callable_tools) if options.registry.tools else None
-        may_call = not progress.is_withholding and progress.rounds_used < self.max_rounds
-        list_tools = partial(options.listed_tools, callable_tools, self._messages)
+        progress, options = self.progress, self.settings.options
+        yield from self.refresh_system()
+        if self.settings.max_history_tokens:
+            progress.keep_tokens(self.settings.max_history_tokens, self.settings.count)
+        offered = options.callable_tools(self.context)
+        list_tools = partial(options.listed_tools, offered, self._messages)
         # An app's own ranking may wait for a server, which must not hold up an event loop.
-        request = self._request(list_tools() if options.rank is None else (yield Work(list_tools)), may_call)
-        shown = StreamFilter(None if self.sender.streaming == "no" else tools)  # many names are slow to prepare
-        partial_json = self.typed and PartialJson(self.typed.partial_value)
+        listed = list_tools() if options.rank is None else (yield Work(list_tools))
+        aliases = aliases_of(tuple(options.registry.tools)) if model.native else {}
+        tools = None  # a chat that has none reads no calls
+        if options.registry.tools:
+            tools = offered | {alias: offered[name] for name, alias in aliases.items() if name in offered}
+        request, sources = self._request(model, listed, aliases), Sources(self._sources)
+        shown = on_piece = None
+        if self._sender.streaming != "no":
+            shown = StreamFilter(tools, options.limits, sources.names_tag)
+            on_piece = partial(_events_of, shown, PartialJson(self.typed.partial_value) if self.typed else None)
+        reply = yield from self._sender.send(model, request, "reply", on_piece)
 
-        def on_piece(piece: str) -> Iterator[str | Partial]:
-            yield from filter(None, [shown.feed(piece), partial_json and partial_json.feed(piece)])
-
-        try:
-            reply = self._with_unique_ids((yield from self.sender.send(request, "reply", on_piece)))
-        except ModelError as error:
-            progress.is_rejected = error.rejected and not progress.rounds
-            raise
-        progress.is_rejected = False
-        reading = self._read(reply, tools)
-        is_echo = reading.echoes_result and bool(progress.rounds) and not self.typed
-        lacks_answer = reply.finish == "stop" and may_call and (is_echo or reading.declines)
-        if self.sender.streaming != "no" and not lacks_answer and (text := shown.rest(reading.text)):
+        reading = self._read(reply, tools, sources, model)
+        is_echo = reading.echoes_result and bool(progress.now.rounds) and not self.typed
+        lacks_answer = reply.finish == "stop" and progress.can("withhold_tools") and (is_echo or reading.declines)
+        if shown and not lacks_answer and (text := shown.rest(reading.text)):
             yield text
+        if not (model.native and reply.finish == "stop") and reply.provider_data:
+            reply = replace(reply, provider_data=None)  # it can't go back
         if reading.attempts:
-            yield from self._take_calls(reply, reading, tools or {}, may_call)
+            yield from self._take_calls(reply, reading, tools or {}, sources)
         elif lacks_answer:
-            progress.is_withholding = True
-            if shown.has_shown:
+            progress.move("withhold_tools")
+            if shown and shown.has_shown:
                 yield "\n\n"  # no call parts this prose from the answer
+        elif self.typed and reading.text and reply.finish == "stop":
+            yield from self._take_typed_answer(self.typed, reply, reading.text, sources)
         else:
-            yield from self._end(reply, reading.text)
+            self._end(
+                _MOVE_FOR_FINISH.get(reply.finish, "answer" if reading.text else "give_no_answer"), reply, reading.text
+            )
 
-    def _request(self, listed: Mapping[str, Tool], may_call: bool) -> Request:
-        if not self.typed:
-            reminder = _ANSWER_NOW if self.progress.rounds and not may_call else ""
-            return self._format.request(listed, reminder, may_call=may_call)
-        request = self._format.request(listed, self.typed.instructions(), may_call=may_call)
-        calls_are_text = bool(listed) and may_call and not request.tools  # a constraint would rule them out
-        return request if calls_are_text else replace(request, answer_schema=self.typed.schema)
+    def _request(self, model: Model, listed: Mapping[str, Tool], aliases: Mapping[str, str]) -> Request:
+        progress = self.progress
+        may_call, reminder = progress.now.state == "asking", ""  # it comes last, where a small model heeds it
+        if self.typed:
+            reminder = self.typed.instructions()
+        elif progress.now.rounds and not may_call:
+            reminder = _ANSWER_NOW
+        if model.native:
+            if reminder and all(entry.message != Message("system", (reminder,)) for entry in progress.now.turns[-1]):
+                progress.note(Message("system", (reminder,)))
+            request = native_request(self.system, progress.now.history, listed, aliases)
+            request = request if may_call else replace(request, may_call=False)
+        else:
+            offer = instructions(listed.values(), names_only=self.settings.options.asks_always) if may_call else ""
+            messages = text_messages(self.system, progress.now.history, offer)
+            request = Request(joined([*messages, Message("user", (reminder,))]))
+            if offer:  # a constraint would rule out calls that are text
+                return request
+        return replace(request, answer_schema=self.typed.schema) if self.typed else request
 
-    def _with_unique_ids(self, reply: Reply) -> Reply:
-        """Decisions name calls by id, so no two in a chat may share one, whatever a model sends."""
-        if not reply.calls:
-            return reply
-        taken = {call.id for entry in self.history for call in entry.message.calls}
-        taken |= {"", *(state.call.id for state in self.progress.all_calls.calls)}
-        calls = []
-        # A call that is listed twice is one call. A provider's own model has already seen to that.
-        unique = {(call.id or place, identity(call)): call for place, call in enumerate(reply.calls)}
-        for call in reply.calls if reply.provider_data else unique.values():
-            calls.append(ToolCall(call.name, call.arguments) if call.id in taken else call)
-            taken.add(call.id)
-        return replace(reply, calls=tuple(calls))
-
-    def _read(self, reply: Reply, tools: Mapping[str, Tool] | None) -> Reading:
-        reading = read_reply(reply, tools, self.options.limits)
+    def _read(self, reply: Reply, tools: Mapping[str, Tool] | None, sources: Sources, model: Model) -> Reading:
+        limits = self.settings.options.limits
+        reading = read_reply(reply, tools, limits, sources, is_native=model.native, may_keep_id=self._is_new_id)
         if self.typed and reading.attempts and not reply.calls:  # answers such as {"name": "lamp"} look like calls
-            plain = read_reply(reply, None, self.options.limits)
+            plain = read_reply(reply, None, limits, sources)
             names_a_tool = any(attempt.name in (tools or ()) for attempt in reading.attempts)
-            return plain if self.typed.is_answer(plain.text, names_a_tool=names_a_tool) else reading
+            if self.typed.is_answer(plain.text, names_a_tool=names_a_tool):
+                return plain
         return reading
 
-    def _take_calls(self, reply: Reply, reading: Reading, tools: Mapping[str, Tool], may_call: bool) -> Steps[None]:
+    def _is_new_id(self, call_id: str) -> bool:
+        """A tool may store ids to do its work only once, so no two calls of a chat may share one."""
+        now = self.progress.now
+        if now.is_trimmed or any(call.written.id == call_id for call in now.all_calls.calls):
+            return False
+        return all(call.id != call_id for turn in now.turns for entry in turn for call in entry.message.calls)
+
+    def _take_calls(self, reply: Reply, reading: Reading, tools: Mapping[str, Tool], sources: Sources) -> Steps[None]:
         """Open a round. If the calls can't run, they get failed results, and the turn ends with no answer."""
-        progress, is_whole = self.progress, reply.finish == "stop"
-        if is_whole and not may_call:
+        progress, options, earlier = self.progress, self.settings.options, self.progress.now.rounds
+        is_doubtful = all(attempt.is_doubtful for attempt in reading.attempts)
+        is_too_late = reply.finish == "stop" and progress.now.state == "answering" and not is_doubtful
+        if is_too_late:
             reading = refusing(reading, _NO_MORE_CALLS)
-        ids, sources = [call.id for call in reply.calls], lambda: source_texts(self._messages())
-        calls = Round((yield from prepare(reading.attempts, ids, tools, self.options, self._asker(), sources)))
-        progress.rounds.append(calls)
-        if is_whole:
-            # An unreadable call stays as it was written, so that the model can see what was wrong with it.
-            written = (each.source or state.call for each, state in zip(reading.attempts, calls.calls, strict=True))
-            self._say(reply, reading.text, *sorted(written, key=lambda part: isinstance(part, str)))
-            progress.text, progress.is_round_open = reading.text, True
-        if is_whole and may_call:
-            progress.rounds_used += 1
-            return
-        if is_whole:
-            close_round(self.history, progress, self.options)
-            progress.ending = "empty"  # words beside a call announce it; they are no answer
+        calls = yield from prepare(reading.attempts, tools, options, sources, self._asker(), earlier)
+        rounds = (*earlier, calls)
+        if reply.finish != "stop":
+            self._end(_MOVE_FOR_FINISH[reply.finish], reply, reading.text, rounds=rounds)
+        elif is_doubtful and earlier and earlier[-1].is_doubtful:  # it was told once
+            self._end("give_no_answer", Reply(reading.text), reading.text, rounds=rounds)
+        elif is_too_late:  # words beside a call announce it; they are no answer
+            said = _calls_message(reply, reading, calls)
+            progress.move("give_no_answer", said, results_message(calls, options.limits), rounds=rounds)
         else:
-            yield from self._end(reply, reading.text)
-        for state in calls.calls:
-            yield state.call
-            yield from announce([state])
+            progress.move("call", _calls_message(reply, reading, calls), rounds=rounds, text=reading.text)
+            return
+        yield from calls.run(options, self.context, self._sender.listener)  # nothing is left to do but their events
 
-    def _end(self, reply: Reply, text: str) -> Steps[None]:
-        progress, final_text = self.progress, text
-        ending = _ENDINGS.get(reply.finish, "done" if text else "empty")
-        if self.typed and ending == "done":
-            try:
-                correct = partial(self._correction, self.typed, text)
-                final_text, progress.value = yield from self.typed.complete(text, self._asker(), correct)
-            except NoValue as failure:
-                if failure.is_unfinished and self.sender.is_over_budget:
-                    progress.ending = "over_budget"
-                    return
-                log.info("No typed answer: %s", failure)
-                ending, progress.faults = "no_value", failure.faults
-        if final_text:
-            self._say(reply if final_text == text else Reply(final_text), final_text)
-        progress.text, progress.ending = final_text, ending
+    def _take_typed_answer(self, typed: TypedAnswer, reply: Reply, text: str, sources: Sources) -> Steps[None]:
+        def correct(complaint: str) -> Steps[Reply]:
+            asked, said = Message("user", (typed.instructions(),)), Message("assistant", (text,))
+            return self._aside([asked, said, Message("user", (complaint,))], "correction", typed.schema)
 
-    def _say(self, reply: Reply, *parts: Part) -> None:
-        """Add the model's turn to the history, with the provider's own form of it if that can go back."""
-        data = reply.provider_data if self.sender.model.native and reply.finish == "stop" else None
-        self.history.add(Message("assistant", tuple(filter(None, [data, *parts]))))
+        try:
+            mended, value = yield from typed.complete(text, sources, self._asker(), correct)
+        except NoValue as failure:
+            if failure.is_unfinished and self._sender.is_over_budget:
+                self.progress.move("use_up_tokens")
+                return
+            log.info("No typed answer: %s", failure)
+            self.progress.move("give_no_value", _said(reply, text), text=text, faults=tuple(failure.faults))
+        else:
+            said = _said(reply if mended == text else Reply(mended), mended)
+            self.progress.move("answer", said, text=mended, value=value)
+
+    def _end(self, move: str, reply: Reply, text: str, **facts: object) -> None:
+        said = [_said(reply, text)] if text else []
+        if (earlier_words := self.progress.now.text) not in text:  # they stood beside a doubtful call
+            text = f"{earlier_words}\n\n{text}".rstrip()
+        self.progress.move(move, *said, text=text, **facts)
 
     def _messages(self) -> list[Message]:
-        return [*self.system, *(entry.message for entry in self.history if entry.message.role != "system")]
+        return [*self.system, *(entry.message for entry in self.progress.now.history if entry.message.role != "system")]
+
+    def _sources(self) -> Iterator[Source]:
+        for message in self.system:
+            yield from sources_of(Message("system", message.parts))
+        for entry in self.progress.now.history:
+            yield from entry.sources
 
     def _asker(self) -> Ask:
         """Questions go on a scratch copy that offers no tools, or small models answer with calls."""
         exchanges: list[Message] = []
 
-        def ask(question: str) -> Steps[Reply]:
+        def ask(question: str, schema: Schema) -> Steps[Reply]:
             exchanges.append(Message("user", (question,)))
-            reply = yield from self._aside(exchanges[-2 * _EXCHANGES_KEPT - 1 :])
+            reply = yield from self._aside(exchanges[-2 * _EXCHANGES_KEPT - 1 :], "question", schema)
             exchanges.append(Message("assistant", (reply.text.strip(),)))
             return reply
 
         return ask
 
-    def _correction(self, typed: TypedAnswer, answer: str, complaint: str) -> Steps[Reply]:
-        asked, said = Message("user", (typed.instructions(),)), Message("assistant", (answer,))
-        return (yield from self._aside([asked, said, Message("user", (complaint,))], correcting=typed))
-
-    def _aside(self, messages: list[Message], correcting: TypedAnswer | None = None) -> Steps[Reply]:
+    def _aside(self, messages: list[Message], purpose: Purpose, schema: Schema | None) -> Steps[Reply]:
         """A request that stays out of the history."""
-        if self.sender.is_over_budget:
+        if self._sender.is_over_budget:
             raise GaveUp("the turn ran out of tokens before its values were complete. Make the call again.")
-        request = Request(joined([*self._format.conversation(), *messages]))
-        if correcting:
-            return (yield from self.sender.send(replace(request, answer_schema=correcting.schema), "correction"))
-        return (yield from self.sender.send(request, "question"))
+        yield from self.refresh_system()
+        conversation = joined([*text_messages(self.system, self.progress.now.history), *messages])
+        return (yield from self._sender.send(self.settings.model, Request(conversation, answer_schema=schema), purpose))
 
 
-def close_round(history: History, progress: Progress, options: Options) -> None:
-    history.add(Message("tool", tuple(progress.rounds[-1].parts(options.limits))))
-    progress.is_round_open, progress.text = False, ""
+def _events_of(shown: StreamFilter, partials: PartialJson | None, piece: str) -> Iterator[str | Partial]:
+    if text := shown.feed(piece):
+        yield text
+    if partials and (value := partials.feed(piece)):
+        yield value
 
 
-def reopen(history: History, progress: Progress) -> None:
-    """Undo an ending that left no whole answer, so that the reply is requested again."""
-    if progress.ending == "over_budget":
-        progress.ending, progress.tokens_spent = None, 0
-    elif progress.can_reopen:
-        if history.latest_turn()[-1].role == "assistant":
-            history.turns[-1].pop()
-        del progress.rounds[sum(message.role == "tool" for message in history.latest_turn()) :]
-        progress.ending, progress.text = None, ""
-        progress.is_withholding &= progress.rounds_used > 0  # the model may take back an empty list of calls
+def _said(reply: Reply, *parts: Part) -> Message:
+    return Message("assistant", tuple(filter(None, [reply.provider_data, *parts])))
+
+
+def _calls_message(reply: Reply, reading: Reading, calls: Round) -> Message:
+    """An unreadable or doubtful call stays as it was written, so that the model can see what was wrong with it."""
+    pairs = zip(reading.attempts, calls.calls, strict=True)
+    written = [attempt.source or call.written for attempt, call in pairs if not attempt.is_doubtful]
+    written.sort(key=lambda part: isinstance(part, str))
+    return _said(reply, reading.text_with_doubtful or reading.text, *written)

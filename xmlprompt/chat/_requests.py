@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from ..bridge import log
+from ..calls import Options, log
 from ..events import Listener, Purpose, ReplyEvent, RequestEvent
-from ..messages import Reply, Request, Usage, call_markup
+from ..messages import ModelError, Reply, Request, Usage, call_markup
 from ..models import Model, awhole_reply, joined, whole_reply
 from ..steps import Steps, Work
-from ._formats import without_files
-from ._history import Count
+from ._formats import Count, without_files
+from ._inputs import SystemPrompt
 from ._turn import Progress, messages_text
 
 Streaming = Literal["no", "sync", "async"]
@@ -21,76 +21,105 @@ OnPiece = Callable[[str], Iterable[object]]
 
 
 @dataclass
+class Settings:
+    """What a chat was made with. Each request reads it anew, since the app may change the model or the system."""
+
+    model: Model
+    system: SystemPrompt
+    options: Options
+    count: Count
+    max_rounds: int | None
+    max_messages: int | None
+    max_history_tokens: int | None
+    max_total_tokens: int | None
+
+
+@dataclass
 class Sender:
     """Sends the requests of one turn."""
 
-    model: Model
+    settings: Settings
     progress: Progress
     listener: Listener
     streaming: Streaming
-    max_total_tokens: int | None
-    count: Count
 
     @property
     def is_over_budget(self) -> bool:
-        return self.max_total_tokens is not None and self.progress.tokens_spent >= self.max_total_tokens
+        budget = self.settings.max_total_tokens
+        return budget is not None and self.progress.now.tokens_spent >= budget
 
-    def send(self, request: Request, purpose: Purpose, on_piece: OnPiece | None = None) -> Steps[Reply]:
+    def send(self, model: Model, request: Request, purpose: Purpose, on_piece: OnPiece | None = None) -> Steps[Reply]:
         """The model's reply. In a stream, the events include what `on_piece` makes of each piece of its text."""
-        on_piece = None if self.streaming == "no" else on_piece
-        request = request if self.model.takes_files else without_files(request)
+        request = request if model.takes_files else without_files(request)
         if on_piece or self.listener.is_tracing:
             request = replace(request, stream=on_piece is not None, is_traced=self.listener.is_tracing)
+        event = RequestEvent(purpose=purpose, request=request)
+        try:
+            yield from self.listener.tell(event)
+        except Exception:  # the app has blocked the request
+            self._reject(purpose)
+            raise
         self.progress.requests.append(messages := request.as_dicts())
         if log.isEnabledFor(logging.DEBUG):
             log.debug("Request:\n%s", messages_text(messages))
-        yield (event := RequestEvent(purpose=purpose, request=request))
         work, start = partial(Work, around=partial(self.listener.around, event)), time.perf_counter()
         try:
             if on_piece:
-                reply = yield from self._streamed(request, on_piece, work)
+                reply = yield from self._streamed(model, request, on_piece, work)
             else:
-                reply = yield work(
-                    partial(whole_reply, self.model, request), partial(awhole_reply, self.model, request)
-                )
+                reply = yield work(partial(whole_reply, model, request), partial(awhole_reply, model, request))
         except GeneratorExit:
             raise
         except BaseException as error:
+            if isinstance(error, ModelError) and error.rejected:
+                self._reject(purpose)
             seconds = time.perf_counter() - start
-            yield ReplyEvent(purpose=purpose, seconds=seconds, usage=Usage(), reply=None, error=error)
+            yield from self.listener.tell(
+                ReplyEvent(purpose=purpose, seconds=seconds, usage=Usage(), reply=None, error=error)
+            )
             raise
         log.debug("Reply (%s):\n%s", reply.finish, reply.text)
         self._account_for(request, reply)
-        yield ReplyEvent(
-            purpose=purpose, seconds=time.perf_counter() - start, usage=reply.usage or Usage(), reply=reply
-        )
+        seconds, usage = time.perf_counter() - start, reply.usage or Usage()
+        yield from self.listener.tell(ReplyEvent(purpose=purpose, seconds=seconds, usage=usage, reply=reply))
         return reply
 
-    def _streamed(self, request: Request, on_piece: OnPiece, work: Callable[..., Work]) -> Steps[Reply]:
+    def _reject(self, purpose: Purpose) -> None:
+        """A turn in which calls have run must stay in the history."""
+        if purpose == "reply" and not self.progress.now.rounds:
+            self.progress.move("reject")
+
+    def _streamed(self, model: Model, request: Request, on_piece: OnPiece, work: Callable[..., Work]) -> Steps[Reply]:
         if self.streaming == "async":
-            source = self.model.arespond(request)
+            source = model.arespond(request)
             pull, close = work(step := partial(anext, source, None), step), Work(source.aclose, source.aclose)
         else:
-            generator = self.model.respond(request)
+            generator = model.respond(request)
             pull, close = work(partial(next, generator, None)), Work(generator.close)
         items: list[Any] = []
+        room = self.settings.options.limits.reply_chars
         try:
-            while (item := (yield pull)) is not None:
+            while room >= 0 and (item := (yield pull)) is not None:
                 items.append(item)
                 if isinstance(item, str):
                     yield from (event for event in on_piece(item))
+                    room -= len(item)
         except GeneratorExit:
             raise
         except BaseException:
             yield close
             raise
+        if room < 0:  # the model is stuck in a loop
+            yield close
+            return replace(joined(items), finish="length")
         return joined(items)
 
     def _account_for(self, request: Request, reply: Reply) -> None:
-        usage = reply.usage or Usage()
-        self.progress.usage += usage
+        usage, now = reply.usage or Usage(), self.progress.now
         spent: float = usage.input_tokens + usage.output_tokens
-        if not spent and self.max_total_tokens is not None:  # or a model that reports nothing would have no cap
+        if not spent and self.settings.max_total_tokens is not None:  # or a model that reports nothing has no cap
             texts = [message["content"] for message in self.progress.requests[-1]]
-            spent = sum(map(self.count, [*texts, *map(str, request.tools), reply.text, *map(call_markup, reply.calls)]))
-        self.progress.tokens_spent += spent
+            texts += [*map(str, request.tools), reply.text, *map(call_markup, reply.calls)]
+            spent = sum(map(self.settings.count, texts))
+        if spent or reply.usage:
+            self.progress.note(usage=now.usage + usage, tokens_spent=now.tokens_spent + spent)

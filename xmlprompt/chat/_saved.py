@@ -3,20 +3,32 @@
 import json
 from binascii import a2b_base64
 from dataclasses import asdict
+from itertools import pairwise
 from typing import Any, get_args
 
-from ..bridge import Approval, CallState, Output, Round
+from ..calls import WAITING, Call, Round, report_of, with_report
 from ..files import File
-from ..messages import Message, Part, ProviderData, ResultPart, Role, ToolCall, ToolResult, Usage
-from ..schema import Fault, to_json
-from ._history import History
-from ._saved_fields import check, choice, get, items
-from ._saved_version_1 import from_version_1
-from ._turn import Progress, Status
+from ..messages import (
+    CallOutcome,
+    Message,
+    Origin,
+    Part,
+    ProviderData,
+    Report,
+    ResultPart,
+    Role,
+    Source,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from ..schema import Fault, same_json, to_json
+from ._formats import Entry
+from ._migrations import check, choice, from_version_1, from_version_2, get, items
+from ._turn import MOVES, Snapshot
 
-VERSION = 2
+VERSION = 3
 
-_ENDINGS = [status for status in get_args(Status) if status not in ("pending", "interrupted")]
 _PARTS_OF_ROLE = {
     "system": (str,),
     "user": (str, File),
@@ -25,18 +37,27 @@ _PARTS_OF_ROLE = {
 }
 
 
-def dump(history: History, progress: Progress | None) -> str:
-    turns = [[_dump_message(entry.message) for entry in turn] for turn in history.turns]
-    return json.dumps({"version": VERSION, "history": turns, "turn": progress and _dump_turn(progress)})
+def dump(now: Snapshot) -> str:
+    return json.dumps(
+        {
+            "version": VERSION,
+            "system": [*map(_dump_part, now.system)],
+            "history": [[_dump_message(entry.message) for entry in turn] for turn in now.turns],
+            "trimmed": now.is_trimmed,
+            "turn": None if now.state == "new" else _dump_turn(now),
+        }
+    )
 
 
-def parse(text: str | bytes) -> tuple[History, Progress | None]:
+def parse(text: str | bytes) -> Snapshot:
     try:
         saved = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
         version = get(saved, "version", int)
         if version <= VERSION:
             check(version >= 1, f"there is no version {version}")
-            return _parse(from_version_1(saved) if version == 1 else saved)
+            for migrate in (from_version_1, from_version_2)[version - 1 :]:
+                saved = migrate(saved)
+            return _parse(saved)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"The saved chat is damaged: {error}.") from error
     raise ValueError(f"The saved chat has format version {version}, newer than this xmlprompt's {VERSION}. Upgrade it.")
@@ -53,103 +74,122 @@ def _dump_part(part: Part) -> Any:
         case ToolCall():
             return {"type": "call", **vars(part)}
         case ResultPart():
-            return {"type": "result", **part._asdict(), "files": [*map(_dump_part, part.files)]}
+            return {"type": "result", **vars(part), "files": [*map(_dump_part, part.files)]}
         case ProviderData():
             return {"type": "provider", **part._asdict()}
     return part
 
 
-def _dump_turn(progress: Progress) -> dict[str, Any]:
+def _dump_turn(now: Snapshot) -> dict[str, Any]:
     return {
-        "ending": progress.ending,
-        "text": progress.text,
-        "rounds": [[*map(_dump_call, each.calls)] for each in progress.rounds],
-        "rounds_used": progress.rounds_used,
-        "round_open": progress.is_round_open,
-        "withholding": progress.is_withholding,
-        "typed": progress.is_typed,
-        "rejected": progress.is_rejected,
-        "value": to_json(progress.value),
-        "faults": [fault._asdict() for fault in progress.faults],
-        "dropped": [{**vars(result.call), "message": result.message} for result in progress.dropped],
-        "usage": asdict(progress.usage),
-        "tokens_spent": progress.tokens_spent,
+        "state": now.state,
+        "text": now.text,
+        "rounds": [{"calls": [*map(_dump_call, each.calls)], "announced": each.announced} for each in now.rounds],
+        "rounds_at_resume": now.rounds_at_resume,
+        "typed": now.is_typed,
+        "send_failed": now.send_failed,
+        "value": to_json(now.value),
+        "faults": [fault._asdict() for fault in now.faults],
+        "dropped": [{**vars(result.call), "message": result.message} for result in now.dropped],
+        "usage": asdict(now.usage),
+        "tokens_spent": now.tokens_spent,
     }
 
 
-def _dump_call(state: CallState) -> dict[str, Any]:
-    data, files = state.output.data, [*map(_dump_part, state.output.files)]
-    result = state.result and {
-        "success": state.result.ok,
-        "message": state.result.message,
-        "data": data,
-        "files": files,
-    }
+def _dump_call(call: Call) -> dict[str, Any]:
+    state, result = call.state, None
+    if ended := call.result:  # a call that is still running has one too, which says that it did not finish
+        report, state = report_of(ended), ended.outcome
+        files = [*map(_dump_part, report.files)]
+        result = {"message": ended.message, "data": report.data, "files": files, "origin": report.origin}
     return {
-        **vars(state.call),
-        "approval": state.approval,
-        "refused": state.is_refused,
-        "note": state.note,
+        **vars(call.written),
+        "effective": None if same_json(call.effective, call.written.arguments) else call.effective,
+        "state": state,
+        "note": call.note,
+        "from_user": call.from_user,
         "result": result,
     }
 
 
-def _parse(saved: Any) -> tuple[History, Progress | None]:
+def _parse(saved: Any) -> Snapshot:
     turns = [[*map(_message, items(turn))] for turn in get(saved, "history", list)]
     check(all(turns) and all(turn[0].role == "user" for turn in turns[1:]), "a turn does not start with a user message")
-    turn = get(saved, "turn", dict, type(None))
-    progress = None if turn is None else _turn(turn)
-    check(progress is None or bool(turns and turns[-1][0].role == "user"), "its turn has no messages")
-    _check_calls([message for turn in turns for message in turn], progress)
-    return History(turns), progress
+    system = _message({"role": "user", "parts": get(saved, "system")}).parts
+    now = Snapshot(system, tuple(tuple(map(Entry, turn)) for turn in turns), get(saved, "trimmed", bool))
+    if (turn := get(saved, "turn", dict, type(None))) is not None:
+        check(bool(turns) and turns[-1][0].role == "user", "its turn has no messages")
+        now = _with_turn(now, turn)
+    _check_calls([message for turn in turns for message in turn], now)
+    return now
 
 
-def _check_calls(messages: list[Message], progress: Progress | None) -> None:
-    """Every call must have its result in the next message, or be in the open round."""
-    is_open = bool(progress and progress.is_round_open)
-    open_ids = [state.call.id for state in progress.rounds[-1].calls] if progress and is_open else []
-    answered = [{p.call_id for p in message.parts if isinstance(p, ResultPart)} for message in messages[1:]]
-    for message, ids in zip(messages, [*answered, set(open_ids)], strict=False):
-        check(all(call.id in ids for call in message.calls), "a call has no result")
-        known = len(message.calls)
-        check(all(len(p.call_ids) <= known for p in message.parts if isinstance(p, ProviderData)), "a call is missing")
-    all_ids = [call.id for message in messages for call in message.calls]
-    check(len(set(all_ids)) == len(all_ids), "two calls share an id")
+def _check_calls(messages: list[Message], now: Snapshot) -> None:
+    """Every call must have one result in the next message, or be in the open round."""
+    for ids in ([c.id for message in messages for c in message.calls], [c.written.id for c in now.all_calls.calls]):
+        check(len(set(ids)) == len(ids), "two calls share an id")
+    open_calls = now.rounds[-1].calls if now.state == "calling" else []
+    awaited = Message("tool", tuple(ResultPart(call.written.id, "", True, "") for call in open_calls))
+    for message, following in pairwise([*messages, awaited]):
+        answered = [part.call_id for part in following.parts if isinstance(part, ResultPart)]
+        check(all(answered.count(call.id) == 1 for call in message.calls), "a call has no result, or several")
+        for own in (part for part in message.parts if isinstance(part, ProviderData)):
+            check(len(own.call_ids) <= len(message.calls), "a call is missing")
+            others = message.calls[len(own.call_ids) :]  # these were read from its text
+            check(not any(json.dumps(call.id) in json.dumps(own.data) for call in others), "a call's id is missing")
 
 
-def _turn(saved: Any) -> Progress:
+def _with_turn(now: Snapshot, saved: Any) -> Snapshot:
     usage = get(saved, "usage", dict)
-    progress = Progress(
-        ending=choice(saved, "ending", None, *_ENDINGS),
+    tokens = [get(usage, name, int, float) for name in ("input_tokens", "output_tokens", "cached_tokens")]
+    check(all(abs(count) < 1e18 for count in tokens), "usage is out of range")
+    now = now._replace(
+        state=choice(saved, "state", *(state for state in MOVES if state != "new")),
         text=get(saved, "text", str),
-        rounds=[Round([*map(_call_state, items(each))]) for each in get(saved, "rounds", list)],
-        rounds_used=get(saved, "rounds_used", int),
-        is_round_open=get(saved, "round_open", bool),
-        is_withholding=get(saved, "withholding", bool),
+        rounds=tuple(map(_round, get(saved, "rounds", list))),
+        rounds_at_resume=get(saved, "rounds_at_resume", int),
         is_typed=get(saved, "typed", bool),
-        is_rejected=get(saved, "rejected", bool),
+        send_failed=get(saved, "send_failed", bool),
         value=get(saved, "value"),
-        faults=[
+        faults=tuple(
             Fault(tuple(get(each, "path", list)), get(each, "message", str), get(each, "kind", str))
             for each in get(saved, "faults", list)
-        ],
-        dropped=[
-            ToolResult(ok=False, message=get(each, "message", str), call=_call(each))
+        ),
+        dropped=tuple(
+            ToolResult(ok=False, message=get(each, "message", str), call=_tool_call(each), outcome="dropped")
             for each in get(saved, "dropped", list)
-        ],
-        usage=Usage(*(get(usage, name, int) for name in ("input_tokens", "output_tokens", "cached_tokens"))),
+        ),
+        usage=Usage(*tokens),
         tokens_spent=get(saved, "tokens_spent", int, float),
     )
-    ids = [state.call.id for state in progress.all_calls.calls]
-    closed = progress.rounds[:-1] if progress.is_round_open else progress.rounds
-    check(len(set(ids)) == len(ids), "two calls share an id")
-    check(not any(each.waiting for each in closed), "a finished round has a call with no result")
-    check(not progress.is_round_open or bool(progress.rounds and not progress.ending), "round_open does not fit")
-    if progress.is_round_open:  # a refused call is announced in its place, so not while a pending one holds it up
-        calls = progress.rounds[-1]
-        for state in calls.calls[len(calls._released()) :]:
-            state.is_announced = False
-    return progress
+    closed = now.rounds[:-1] if now.state == "calling" else now.rounds
+    check(not any(each.in_state(*WAITING) for each in closed), "a finished round has a call with no result")
+    check(now.state != "calling" or bool(now.rounds), "its open round is missing")
+    return now
+
+
+def _round(saved: Any) -> Round:
+    calls = Round([*map(_call, get(saved, "calls", list))], get(saved, "announced", int))
+    is_told_early = calls.announced < 0 or Round(calls.calls[: calls.announced]).in_state(*WAITING)
+    check(bool(calls.calls) and not is_told_early, "a round's calls do not fit")
+    return calls
+
+
+def _call(saved: Any) -> Call:
+    written, state = _tool_call(saved), choice(saved, "state", *WAITING, *get_args(CallOutcome))
+    effective, note, from_user = (
+        get(saved, "effective", dict, type(None)),
+        get(saved, "note", str),
+        get(saved, "from_user", str),
+    )
+    result = None
+    if state not in WAITING:
+        ended = get(saved, "result", dict)
+        report = Report(get(ended, "data"), _files(ended), choice(ended, "origin", *get_args(Origin)), note, from_user)
+        message = get(ended, "message", str)
+        result = ToolResult(ok=state == "succeeded", message=message, data=report.data, call=written, outcome=state)
+        result = with_report(result, report)
+    return Call(written, written.arguments if effective is None else effective, state, result, note, from_user)
 
 
 def _message(saved: Any) -> Message:
@@ -165,12 +205,29 @@ def _part(saved: Any) -> Part:
         case "file":
             return _file(saved)
         case "call":
-            return _call(saved)
+            return _tool_call(saved)
         case "result":
-            call_id, name, content = (get(saved, key, str) for key in ("call_id", "name", "content"))
-            return ResultPart(call_id, name, get(saved, "ok", bool), content, _files(saved))
+            return _result(saved)
     check(bool(get(saved, "provider", str)), "provider is empty")
     return ProviderData(saved["provider"], get(saved, "data"), tuple(map(str, get(saved, "call_ids", list))))
+
+
+def _result(saved: Any) -> ResultPart:
+    call_id, name, content = (get(saved, key, str) for key in ("call_id", "name", "content"))
+    sources = [items(each) for each in get(saved, "sources", list)]
+    check(
+        all([*map(type, each)] == [str, str] and each[0] in get_args(Origin) for each in sources), "a source is wrong"
+    )
+    return ResultPart(
+        call_id,
+        name,
+        get(saved, "ok", bool),
+        content,
+        _files(saved),
+        outcome=choice(saved, "outcome", *get_args(CallOutcome)),
+        origin=choice(saved, "origin", *get_args(Origin)),
+        sources=tuple(Source(*each) for each in sources),
+    )
 
 
 def _file(saved: Any) -> File:
@@ -182,15 +239,5 @@ def _files(parent: Any) -> tuple[File, ...]:
     return tuple(map(_file, get(parent, "files", list)))
 
 
-def _call(saved: Any) -> ToolCall:
+def _tool_call(saved: Any) -> ToolCall:
     return ToolCall(get(saved, "name", str), get(saved, "arguments", dict), get(saved, "id", str))
-
-
-def _call_state(saved: Any) -> CallState:
-    approval, is_refused = choice(saved, "approval", *get_args(Approval)), get(saved, "refused", bool)
-    state = CallState(_call(saved), approval, is_refused, note=get(saved, "note", str))
-    if (result := get(saved, "result", dict, type(None))) is not None:
-        state.output, state.is_announced = Output(get(result, "data"), _files(result)), True
-        ok, message = get(result, "success", bool), get(result, "message", str)
-        state.result = ToolResult(ok=ok, message=message, data=state.output.data, call=state.call)
-    return state

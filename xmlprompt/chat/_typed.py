@@ -1,22 +1,39 @@
 """Typed answers. The type becomes the one parameter of a tool, so coercion and the interview serve it unchanged."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from ..bridge import Ask, GaveUp, Interview, Signal, bare_value, coerce, signal_or_value, validate
+from ..calls import (
+    Ask,
+    Checked,
+    GaveUp,
+    Grounding,
+    Interview,
+    Signal,
+    Sources,
+    bare_value,
+    below,
+    coerce,
+    json_in,
+    only_reading,
+    signal_in,
+    takes_free_text,
+    validate,
+    value_at,
+)
+from ..events import Partial
 from ..limits import Limits
 from ..messages import Reply
-from ..reader import Broken, Literals, Text, Unfit, escape_markup, read, whole_value
+from ..reader import Text, Unfit, escape_markup, read
 from ..schema import Fault, Path, Schema, Shape, as_text, heading, outline
 from ..steps import Steps
-from ..tools import Tool
+from ..tools import Tool, without_marks
 
 _MAX_FAULTS_ASKED = 2  # with more, one request for the whole answer is cheaper than a question for each
 _MAX_FAULTS_TOLD = 10
-# How pydantic words a validator's refusal. It reports one on a single field even if the rule spans several.
-_FROM_A_VALIDATOR = ("Value error,", "Assertion failed,")
 _STARTS_AS_JSON = re.compile(r"\s*+`*+(?:json)?\s*+[{\[]", re.IGNORECASE)
 _JSON_AMONG_WORDS = re.compile(r"""\{\s*+["'}]|\[\s*+["{]""")
 
@@ -29,6 +46,10 @@ class NoValue(Exception):
         self.faults, self.is_unfinished = faults, is_unfinished
 
 
+class _AnswerInterview(Interview):
+    checks_unmarked_answers = False  # a typed answer is the model's own to write
+
+
 class TypedAnswer:
     """How an answer of one type is asked for, read and mended."""
 
@@ -38,7 +59,7 @@ class TypedAnswer:
 
         returns_.__annotations__ = {"answer": returns}
         self._tool, self._limits = Tool(returns_, name="returns"), limits
-        self._options = self._tool._shape.fields["answer"].options
+        self._options = self._tool.binding.shape.fields["answer"].options
         self._is_text = returns is str
         self._is_object = [option.type for option in self._options] == ["object"]
         # If the key "answer" may be the value's own, a wrapper around the value could not be told from it.
@@ -50,7 +71,7 @@ class TypedAnswer:
         if not self._is_object:
             return self._tool.schema if self._may_be_wrapped and not self._is_text else None
         definitions = self._tool.schema.get("$defs")
-        return self._options[0].schema | ({"$defs": definitions} if definitions else {})
+        return dict(without_marks(self._options[0].schema)) | ({"$defs": definitions} if definitions else {})
 
     def instructions(self) -> str:
         if self._is_text:
@@ -63,17 +84,16 @@ class TypedAnswer:
 
         Any call fits a type such as `dict[str, Any]`, so a whole call to a real tool must have the type's own keys.
         """
-        if self._is_text or not _STARTS_AS_JSON.match(text):
+        if self._is_text or (value := json_in(text, self._limits)) is None:
             return False
-        arguments, faults = validate(self._tool, self._draft(text))
-        return not faults and (not names_a_tool or _is_record(arguments["answer"], self._options))
+        return _is_record(value, self._options) if names_a_tool else _may_become(value, self._options)
 
     def value_of(self, text: str) -> Any:
         """The value of an answer that was accepted before, as in a saved chat."""
-        arguments, faults = validate(self._tool, self._draft(text))
-        if faults:
-            raise ValueError(f"This turn's answer does not fit the type given as returns: {faults[0]}")
-        return self._tool._decode(arguments)["answer"]
+        checked = validate(self._tool, self._draft(text))
+        if checked.faults:
+            raise ValueError(f"This turn's answer does not fit the type given as returns: {checked.faults[0]}")
+        return checked.values["answer"]
 
     def partial_value(self, value: Any) -> Any:
         """The beginning of an answer, or None if the value is something else, such as a call."""
@@ -81,84 +101,90 @@ class TypedAnswer:
             value = value["answer"]
         return value if not self._is_text and _may_become(value, self._options) else None
 
-    def complete(self, text: str, ask: Ask, correct: Callable[[str], Steps[Reply]]) -> Steps[tuple[str, Any]]:
+    def complete(
+        self, text: str, sources: Sources, ask: Ask, correct: Callable[[str], Steps[Reply]]
+    ) -> Steps[tuple[str, Any]]:
         """The answer that the text holds, as text and as a value. Raises NoValue.
 
         A few bad values are asked for one by one. Any other fault gets one request for a corrected answer.
         """
-        draft = self._draft(text)
-        arguments, faults = validate(self._tool, draft)
-        if not faults:
-            return text, self._tool._decode(arguments)["answer"]
+        draft, grounding = self._draft(text), Grounding(sources)
+        checked = validate(self._tool, draft)
+        was_mended = bool(checked.faults)
         try:
-            if not self._concern_the_whole(faults, arguments, text):
-                yield from Interview(self._tool, draft, "The final answer", ask, self._limits).run()
-                arguments, faults = validate(self._tool, draft)
-            if faults:
-                arguments, faults = self._corrected((yield from correct(_complaint(faults))), arguments, faults)
+            if checked.faults and self._is_worth_questions(checked, text):
+                interview = _AnswerInterview(self._tool, draft, "The final answer", ask, self._limits, grounding)
+                checked = yield from interview.run(checked)
+            if checked.faults:
+                checked = self._corrected((yield from correct(_complaint(checked.faults))), checked)
         except GaveUp as reason:
             last = Fault(("answer",), str(reason).removeprefix("answer: "))
-            raise NoValue([*faults, last], is_unfinished=True) from None
-        if faults:
+            raise NoValue([*checked.faults, last], is_unfinished=True) from None
+        if faults := checked.faults or grounding.made_up(self._tool, checked.arguments):
             raise NoValue(faults)
-        return as_text(arguments["answer"]), self._tool._decode(arguments)["answer"]
+        return as_text(checked.arguments["answer"]) if was_mended else text, checked.values["answer"]
 
-    def _concern_the_whole(self, faults: list[Fault], arguments: Any, text: str) -> bool:
-        """Whether no few questions would do.
-
-        So it is with a stray key, a rule over several values, broken JSON, or JSON that lacks a whole list or object.
-        """
-
-        def holds_others(path: Path) -> bool:
-            value, options = arguments, self._tool._shape.options
-            for step in path:
-                options = [each for option in options if (child := option.child(step)) for each in child.options]
-            is_container = any(option.type in ("array", "object") for option in options)
-            if _has_json(text) if is_container else len(path) == 1 and _STARTS_AS_JSON.match(text):
-                return True
-            with suppress(LookupError, TypeError):
-                for step in path:
-                    value = value[step]
-                return isinstance(value, dict | list)
-            return False
-
-        return len(faults) > _MAX_FAULTS_ASKED or any(
-            fault.kind == "unknown" or fault.message.startswith(_FROM_A_VALIDATOR) or holds_others(fault.path)
-            for fault in faults
+    def _is_worth_questions(self, checked: Checked, text: str) -> bool:
+        """Questions mend a few single values, and collect an answer from a model that writes no JSON."""
+        if not _has_json(text):
+            may_be_none = any(option.type == "null" for option in self._options)  # which no question offers
+            if all(fault.path == ("answer",) for fault in checked.faults):
+                return not may_be_none
+        return len(checked.faults) <= _MAX_FAULTS_ASKED and all(
+            fault.kind in ("missing", "invalid") and self._is_single_value(checked.arguments, fault.path)
+            for fault in checked.faults
         )
+
+    def _is_single_value(self, arguments: Any, path: Path) -> bool:
+        options = self._tool.binding.shape.options
+        for step in path:
+            options = below(options, step)
+        if len(path) == 1 or any(option.type in ("array", "object") for option in options):
+            return False
+        with suppress(LookupError):
+            return not isinstance(value_at(arguments, path), dict | list)
+        return True
 
     def _is_wrapper(self, value: Any) -> bool:
         return self._may_be_wrapped and isinstance(value, dict) and list(value) == ["answer"]
 
-    def _corrected(self, reply: Reply, before: Any, faults: list[Fault]) -> tuple[Any, list[Fault]]:
+    def _corrected(self, reply: Reply, before: Checked) -> Checked:
         if reply.finish != "stop":
-            return None, [*faults, Fault(("answer",), "the corrected answer was cut off or refused")]
-        arguments, new_faults = validate(self._tool, self._draft(text := read(reply.text, None, self._limits).text))
-        if not new_faults:
-            return arguments, list(_lost_items(before, arguments, (), _Blamed(faults)))
-        return arguments, new_faults if _has_json(text) else faults + new_faults
+            cut_off = Fault(("answer",), "the corrected answer was cut off or refused")
+            return before._replace(faults=[*before.faults, cut_off])
+        after = validate(self._tool, self._draft(text := read(reply.text, None, self._limits).text))
+        if not after.faults:
+            return after._replace(faults=[*_lost_items(before.arguments, after.arguments, (), _Blamed(before.faults))])
+        return after if _has_json(text) else after._replace(faults=before.faults + after.faults)
 
     def _draft(self, text: str) -> dict[str, Any]:
-        written = text if self._is_text else self._written(text, self._limits)
-        return {} if isinstance(written, Signal) else {"answer": coerce(written, self._options, self._limits, 1)}
+        written = text if self._is_text else self._written(text)
+        return {"answer": coerce(written, self._options, self._limits, 1)}
 
-    def _written(self, text: str, limits: Limits) -> Any:
+    def _written(self, text: str) -> Any:
+        options, limits = self._options, self._limits
         if text.startswith("<") and len(attempts := read(text, {}, limits).attempts) == 1 and not attempts[0].problem:
             arguments = attempts[0].arguments
             return arguments["answer"] if list(arguments) == ["answer"] else arguments
-        types = {option.type for option in self._options}
-        value = signal_or_value(bare_value(text, ("answer",), self._options, limits), self._options)
-        if value is Signal.NOTHING and "null" in types:
+        found, may_be_text = json_in(text, limits), takes_free_text(options)
+        if self._is_wrapper(found):
+            return found["answer"]
+        if found is not None and not (may_be_text and self._is_prose_with(found, text)):
+            return found
+        if not isinstance(bare := bare_value(text, ("answer",), limits), Text):
+            return bare
+        signal = signal_in(bare, options)
+        if signal is Signal.NOTHING and any(option.admits(None) for option in options):
             return None
-        if not isinstance(value, Text):
-            return value
-        if self._is_wrapper(whole := whole_value(value, limits.depth)):
-            return whole["answer"]
-        if types <= {"object", "array", "null"} and not value.startswith(("{", "[", "<")):
-            announced = _announced_json(value, limits)
-            return announced["answer"] if self._is_wrapper(announced) else announced
-        is_free_text = any(each.schema.keys() == {"type"} and each.type == "string" for each in self._options)
-        return Text(text) if is_free_text and text == value + "." else value
+        is_data = all(option.type in ("object", "array", "null") for option in options)
+        if signal or not bare or (is_data and not bare.startswith("<")):
+            return Unfit(text, "is no JSON value of the type")
+        return bare if (value := only_reading(bare, options)) is None else value
+
+    def _is_prose_with(self, found: Any, text: str) -> bool:
+        """Where text is an answer too, whether the JSON in it is only a part of that text."""
+        takes_data = any(option.type in ("object", "array", None) for option in self._options)
+        return not takes_data or not (_STARTS_AS_JSON.match(text) or _is_record(found, self._options))
 
 
 def _has_json(text: str) -> bool:
@@ -215,12 +241,61 @@ def _may_become(value: Any, options: list[Shape]) -> bool:
     return True
 
 
-def _announced_json(text: str, limits: Limits) -> Any:
-    """The object or array in "Here it is: {...}". A bracket in mid-sentence, such as a footnote's, is prose."""
-    if found := re.search(r"[:\n][ \t]*+([{\[])", text):
-        reader = Literals(text, found.start(1), limits.depth)
-        with suppress(Broken):
-            value = reader.value()
-            if not set(text[: found.start(1)] + text[reader.at :]) & set("{["):
-                return value
-    return Unfit(None, "the answer was not one JSON value")
+# The value in a reply that is still being written
+
+_START = re.compile(r"\s*+(?:[^`<\[{]*+(?:```\w*+\s*+|(?<=[:\uff1a\n])|(?<=: )))?(?=[\[{])")
+_END_OF_REASONING = re.compile(r"(?i)</(?:\w+:)?think(?:ing)?>|\[/THINK\]")
+# A string, whole or as far as its escapes are; a bracket; or a number or word that is known to have ended.
+_TOKEN = re.compile(
+    r'"(?:[^"\\]++|\\u[dD][89abAB]\w\w\\u\w{4}|\\u(?![dD][89abAB])\w{4}|\\[^u])*+(?P<closed>"?)'
+    r"|[\[\]{},:]|[\w.+-]++(?=[\s,\]}])"
+)
+_GROWTH = 1.125
+
+
+class PartialJson:
+    """Gives a new value each time that the text has grown by an eighth, so that all of them cost linear time."""
+
+    def __init__(self, accept: Callable[[Any], Any]) -> None:
+        self._accept = accept
+        self._pieces: list[str] = []
+        self._length, self._due_at = 0, 0.0
+        self._last: Any = None
+
+    def feed(self, piece: str) -> Partial | None:
+        self._pieces.append(piece)
+        self._length += len(piece)
+        if self._length < self._due_at:
+            return None
+        self._pieces, self._due_at = ["".join(self._pieces)], self._length * _GROWTH
+        try:
+            closed = _closed(self._pieces[0])
+            value = self._accept(json.loads(closed, strict=False))
+        except (ValueError, RecursionError):
+            return None
+        if not value or closed == self._last:
+            return None
+        self._last = closed
+        return Partial(value)
+
+
+def _closed(text: str) -> str:
+    """The text up to its last whole value, or into a string, with what is open closed."""
+    reasoning = None if _STARTS_AS_JSON.match(text) else _END_OF_REASONING.search(text)
+    if not (start := _START.match(text, reasoning.end() if reasoning else 0)):
+        return ""
+    closers: list[str] = []
+    end, quote, previous = start.end(), "", ""
+    for token in _TOKEN.finditer(text, start.end()):
+        first = token[0][0]
+        is_key = closers[-1:] == ["}"] and previous in "{,"
+        if first in "[{":
+            closers.append("]" if first == "[" else "}")
+        elif first in "]}":
+            closers.pop()
+        if first in "[]{}" or not (first in ",:" or is_key):
+            end, quote = token.end(), '"' if token["closed"] == "" else ""
+        if not closers or token["closed"] == "":
+            break
+        previous = first
+    return text[start.end() : end] + quote + "".join(reversed(closers))

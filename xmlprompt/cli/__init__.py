@@ -91,7 +91,7 @@ def _parser() -> argparse.ArgumentParser:
     talk.add_argument("--max-tools", type=int, metavar="N", help="list only the N best matches of many tools")
     talk.add_argument("--system", metavar="TEXT", help="the system prompt")
     talk.add_argument("--temperature", type=float, help="by default, the model's own")
-    talk.add_argument("--max-rounds", type=int, metavar="N", help="rounds of calls in a turn: 8, or 1 if local")
+    talk.add_argument("--max-rounds", type=int, metavar="N", help="rounds of calls before it must answer; 1 if local")
 
     serve = command(_commands.mcp, "serve tools and prompts over MCP, on stdin and stdout")
     serve.add_argument("--approve", action="store_true", help="also serve tools that need approval; they run unasked")

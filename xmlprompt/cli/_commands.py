@@ -49,7 +49,7 @@ def tools(options: Namespace) -> None:
         renderers = {name: renderer(cls) for name, cls in registry.prompts.items()}
         for kind, entries in (("tool", registry.tools), ("prompt", renderers)):
             for name, tool in entries.items():
-                shape = tool._shape
+                shape = tool.binding.shape
                 fields = ", ".join(field if field in shape.required else f"{field}?" for field in shape.fields)
                 marks = " [approval]" * bool(tool.approval) + " [conditional]" * bool(tool.when)
                 summary = tool.description.partition("\n")[0]
@@ -60,7 +60,7 @@ def render(options: Namespace) -> None:
     cls = _look_up("prompt", options.name, load_registry(options.target).prompts)
     tool, files = renderer(cls), file_fields(cls)
     with prints_diverted():
-        values = tool._decode(load_arguments(tool, options.json, options.set, repeatable=files))
+        values = load_arguments(tool, options.json, options.set, repeatable=files).values
         filled = cls(**with_files(values, files))
         try:
             text = prompts.render(filled, budget=options.budget)
@@ -75,10 +75,10 @@ def call(options: Namespace) -> None:
         if not is_offered(tool, context):
             raise Mistake(f"The `when` condition of {tool.name} does not hold. Give a --context in which it does.")
         require_context(tool, context)
-        arguments = load_arguments(tool, options.json, options.set)
+        checked = load_arguments(tool, options.json, options.set)
         if tool.approval and not options.approve:
             raise Mistake(f"The tool {tool.name} needs approval. To run it, add --approve.")
-        value = tool.call(arguments, context)
+        value = tool.work(tool.binding.bound(checked.values, context, ToolCall(tool.name, checked.arguments))).run()
         result = value if isinstance(value, ToolResult) else ToolResult(data=value)
         text = result_text(result)
     if not result.ok:
@@ -98,7 +98,7 @@ def mcp(options: Namespace) -> None:
         try:
             if tool.approval and not options.approve:
                 raise Mistake("It needs approval; --approve serves it.")
-            if needs_conversation(tool._shape.schema):
+            if needs_conversation(tool.binding.shape.schema):
                 raise Mistake("It has a Grounded value, and a server never sees the conversation to check it against.")
             is_offered(tool, context)  # only to see that it can be judged: it is asked again for each request
             require_context(tool, context)
@@ -134,7 +134,7 @@ def chat(options: Namespace) -> None:
         if is_offered(tool, context):
             require_context(tool, context)
     provider = options.provider or ("openai" if options.model or options.base_url else "local")
-    max_rounds = (1 if provider == "local" else 8) if options.max_rounds is None else options.max_rounds
+    max_rounds = 1 if provider == "local" and options.max_rounds is None else options.max_rounds
     for flag, number in (("--max-rounds", max_rounds), ("--max-tools", options.max_tools)):
         if number is not None and number < 1:
             raise Mistake(f"{flag} must be at least 1.")
@@ -147,25 +147,25 @@ def chat(options: Namespace) -> None:
         while True:
             if not (message := input("you: " if sys.stdin.isatty() else "").strip()):
                 continue
+            has_failed = True  # also if the input ends before a decision
             try:
-                _converse(talk, message, context)
+                has_failed = _converse(talk, message, context).status != "done"
             except ModelError as error:
                 if options.debug:
                     raise
                 print(f"xmlprompt: {_printable(one_line(error))}", file=sys.stderr)
-                has_failed = True
-            else:
-                has_failed = False
     if has_failed:  # a script that pipes messages in must be able to tell
         raise ChatFailed
 
 
-def _converse(talk: Chat, message: str, context: Context) -> None:
+def _converse(talk: Chat, message: str, context: Context) -> Turn:
     turn = _show(talk.stream(message, context))
-    while turn.pending:
-        turn = _show(talk.stream_resume({call.id: _is_approved(call) for call in turn.pending}, context))
+    while turn.pending:  # one at a time, since a denial stops the later calls
+        call = turn.pending[0]
+        turn = _show(talk.stream_resume({call.id: _is_approved(call)}, context))
     if turn.status != "done":
         print(f"(the reply ended as: {turn.status})")
+    return turn
 
 
 def _model(provider: str, options: Namespace) -> Model:

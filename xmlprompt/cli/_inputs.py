@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType, NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
+from ..calls import Checked
 from ..files import File
 from ..frontends import fitted
 from ..hints import Scope, own_annotations
@@ -48,9 +49,7 @@ def load_context(source: str | None) -> Context:
     return context
 
 
-def load_arguments(
-    tool: Tool, sources: list[str], settings: list[str], repeatable: Container[str] = ()
-) -> dict[str, Any]:
+def load_arguments(tool: Tool, sources: list[str], settings: list[str], repeatable: Container[str] = ()) -> Checked:
     """`repeatable` names the values that may be set several times although their schema is no list's."""
     given: dict[str, Repeated] = {}
     for setting in settings:
@@ -60,28 +59,28 @@ def load_arguments(
         given.setdefault(name, Repeated()).append(Text(value))
     values = {key: value for source in sources for key, value in _json_object(source).items()}
     for name, texts in given.items():
-        field = tool._shape.fields.get(name)
+        field = tool.binding.shape.fields.get(name)
         is_list = field and {option.type for option in field.options} - {"null"} == {"array"}
         is_item = is_list and not re.fullmatch(r"(?s)\s*\[.*\]\s*|null", texts[0])
         values[name] = texts if is_item or len(texts) > 1 else texts[0]
         if name in repeatable and len(texts) > 1:
             values[name] = list(texts)
-    arguments = fitted(tool, values)
-    names = Names(arguments)
+    checked = fitted(tool, values)
+    names = Names(checked.arguments)
     if dropped := [name for name in given if not names.find(name)]:  # as when a shell variable is not set
         raise Mistake(f"--set gives {dropped[0]} no value. Leave the flag out to get the default.")
-    return arguments
+    return checked
 
 
 def is_offered(tool: Tool, context: Context) -> bool:
     try:
-        return tool.when is None or bool(tool.when(context))
+        return tool.is_offered(context)
     except KeyError as error:
         raise Mistake(f"The `when` condition of {tool.name} needs {error}: give it with --context.") from error
 
 
 def require_context(tool: Tool, context: Context) -> None:
-    if absent := [name for name, required in tool._binding.injected.items() if required and name not in context]:
+    if absent := tool.binding.missing_from(context):
         raise Mistake(f"The tool {tool.name} needs {' and '.join(absent)} from --context.")
 
 

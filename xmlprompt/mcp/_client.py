@@ -202,7 +202,7 @@ class _Catalog:
     def update(self, listing: list[Any]) -> None:
         """Put the listed tools in the registry, in place of the earlier ones. What the user has added stays."""
         ours = {entry.tool for entry in self._current.values()}
-        held = self.registry._snapshot()
+        held = self.registry.snapshot()
         added = {tool.name: tool for tool in held if tool not in ours}
         current: dict[str, _Entry] = {}
         for listed in listing:
@@ -214,7 +214,7 @@ class _Catalog:
         self._current, self._names = current, [listed.name for listed in listing]
         self._known |= current
         if (tools := [*(entry.tool for entry in current.values()), *added.values()]) != held:
-            self.registry._replace_tools(tools)
+            self.registry.replace_tools(tools)
 
     def check_options(self) -> None:
         """Raise for a mistake in `tools` or `approval` that the first list has shown."""
@@ -261,10 +261,8 @@ class _Catalog:
             log.warning("Left out the MCP tool %r. %s", name, error)
             return None
         if old:
-            tool._function = old.tool._function  # the same owner, so that including it again is no clash
-            tool.repeatable, tool.timeout, tool.when = old.tool.repeatable, old.tool.timeout, old.tool.when
-            if old.tool.approval != old.needs_approval:  # the user has set it
-                tool.approval = old.tool.approval
+            tool.function = old.tool.function  # the same owner, so that including it again is no clash
+            tool.keep_changes(old.tool)
         return _Entry(listed, needs_approval, tool)
 
     def _is_wanted(self, name: str, annotations: Any) -> bool:

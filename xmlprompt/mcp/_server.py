@@ -10,7 +10,8 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
-from ..bridge import Bridge, for_model
+from ..bridge import Bridge
+from ..calls import report_of
 from ..files import File
 from ..frontends import fitted, renderer, result_text
 from ..hints import Scope
@@ -61,8 +62,8 @@ class Server:
                 watching.cancel()
 
     def _offered(self) -> dict[str, Tool]:
-        self._served._replace_tools([tool for tool in self._registry._snapshot() if self._may_serve(tool)])
-        return self._served._offered(self._context)
+        self._served.replace_tools([tool for tool in self._registry.snapshot() if self._may_serve(tool)])
+        return self._served.offered(self._context)
 
     async def _watch(self) -> None:
         while True:
@@ -123,7 +124,7 @@ class Server:
         if not (tool := self._prompts.get(params.name)):
             raise self._invalid(f"Unknown prompt: {params.name}")
         try:
-            text = await tool.acall(fitted(tool, params.arguments or {}))
+            text = await asyncio.to_thread(tool.function, **fitted(tool, params.arguments or {}).values)
         except ValueError as error:  # also from the prompt's own checks
             raise self._invalid(str(error)) from None
         message = self._types.PromptMessage(role="user", content=_content_block(text))
@@ -135,16 +136,16 @@ class Server:
 
 def _arguments_of(prompt: Tool) -> list[dict[str, Any]]:
     return [
-        {"name": name, "description": schema.get("description"), "required": name in prompt._shape.required}
+        {"name": name, "description": schema.get("description"), "required": name in prompt.binding.shape.required}
         for name, schema in prompt.schema["properties"].items()
     ]
 
 
 def _output_schema(tool: Tool) -> Schema | None:
     """The fields of the record that the tool is annotated to return, if it is."""
-    scope, compiler = Scope(definition_of(tool._function)[0]), Compiler()
+    scope, compiler = Scope(definition_of(tool.function)[0]), Compiler()
     try:
-        hint = scope.resolve(signature_of(tool._function).return_annotation)
+        hint = scope.resolve(signature_of(tool.function).return_annotation)
         if isinstance(hint, type) and is_pydantic_model(hint):
             schema = hint.model_json_schema(mode="serialization")  # type: ignore[attr-defined]
         else:
@@ -174,7 +175,7 @@ def _names_and_types(schema: Any) -> Any:
 
 def _write_result(result: ToolResult, schema: Schema | None) -> dict[str, Any]:
     """The fields of the SDK's `CallToolResult`."""
-    _, (data, files) = for_model(result)
+    data, files, *_ = report_of(result)
     text = result_text(result)
     items: Any = result.data if isinstance(result.data, list | tuple) else [result.data]
     is_sequence = files and all(isinstance(item, str | File) for item in items)

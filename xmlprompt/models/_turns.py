@@ -59,7 +59,7 @@ def _paired_results(message: Message, wire_ids: dict[str, str]) -> Iterator[Mess
     others: list[Part] = []
     for part in message.parts:
         if isinstance(part, ResultPart) and part.call_id in wire_ids:
-            paired.append(part._replace(call_id=wire_ids[part.call_id]))
+            paired.append(replace(part, call_id=wire_ids[part.call_id]))
         else:
             others += ["\n" * bool(others) + str(part), *getattr(part, "files", ())]
     if paired:

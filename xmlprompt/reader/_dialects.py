@@ -12,7 +12,6 @@ from typing import NamedTuple
 FURTHER_CALLS = "... (further calls)"
 CALL_FORM = '<call>[\n{"name": "tool_1", "arguments": {"parameter": "value"}},\n' + FURTHER_CALLS + "\n]</call>"
 NAMES_FORM = '<call>[\n{"name": "tool_1"},\n' + FURTHER_CALLS + "\n]</call>"
-OLD_MARKER = "CallToolBridgeFunction"
 
 
 class Dialect(NamedTuple):

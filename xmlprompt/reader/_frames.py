@@ -7,9 +7,9 @@ from typing import Any
 
 from ..limits import Limits
 from ..tools import NAME, Tool
-from ._dialects import DIALECTS, OLD_MARKER
+from ._dialects import DIALECTS
 from ._literals import SPACE, Broken, Literals, Text, Unfit, cut_off, put, skip, too_many_items
-from ._markers import BAR, ENDING, FRAMES, RESULT_JSON, any_of, pattern_of, worded_call_at
+from ._markers import BAR, ENDING, FRAMES, RESULT_JSON, any_of, landmark_at, pattern_of, worded_call_at
 from ._objects import (
     ARGUMENT_KEYS,
     BOOKKEEPING_KEYS,
@@ -21,6 +21,7 @@ from ._objects import (
     Names,
     Objects,
 )
+from ._plain_markers import after_call_marker
 from ._tags import Repeated, Tag, Tags, add_repeatable
 
 Found = tuple[list[Attempt], int]  # and where they end
@@ -44,9 +45,6 @@ _NAME_IN_JSON = re.compile(rf"""["'](?:{"|".join(NAME_KEYS)})["']\s*:\s*["']({NA
 _NAME_AS_KEY = re.compile(rf"""\{{\s*+["']({NAME})["']\s*+:\s*+\{{""")
 _STRAY_MEMBER = re.compile(r"""[ }\]]*+(?:,\s*+["']?\w++["']?|["']\w++["']) *+[:=]""")
 _ARGUMENTS_FOLLOW = re.compile(r"\s*+(?:\{|<(?:param|arg))")
-_OLD_NAME = re.compile(r" *+([^|\s]++) *+\|")
-_OLD_VALUES = re.compile(r"""[(\["'\d]|[^|\s]++\|""")
-_LABEL = re.compile(r"""\b(\w++)["']? ?[:=>]""")
 _FRAME_IS_OVER = re.compile(r" *+(?:\n|<|\Z)")
 
 
@@ -83,6 +81,18 @@ class Frames:
             _NAME_IN_JSON.search(head) or _NAME_AS_KEY.match(head) if head[:1] == "{" else re.search(f"({NAME})", head)
         )
         return bool(found and self.tool_name(found[1]))
+
+    def any_call_at(self, at: int, first: str) -> Found | None:
+        """The calls in any shape that start with this word or sign."""
+        if first == "<":
+            tag = self.tags.at(at)
+            return self._frame(tag, [], sure=False) if tag and not tag.closing and self.is_frame(tag) else None
+        if first == "|":
+            landmark = landmark_at(self.text, at)
+            return self.after_plain_marker(landmark.end) if landmark and landmark.kind == "plain marker" else None
+        if first == "{" or worded_call_at(self.text, at):
+            return self.literal_calls(at, marked=False)
+        return self.after_marker(at, [], sure=False) if self.tool_name(first) else None
 
     def literal_calls(self, at: int, *, marked: bool) -> Found | None:
         """A run of JSON or Python calls. It stops at the first call past the limit."""
@@ -148,19 +158,11 @@ class Frames:
         self.reached = reader.at
         return attempts if attempts or marked else None
 
-    def after_old_marker(self, at: int) -> Found:
-        """The older marker names a tool, and was taught with no values. Any that follow must not be dropped."""
-        if not (named := _OLD_NAME.match(self.text, at)):
-            return [Attempt("", {}, "the marker names no tool")], at
-        name, start = named[1], skip(_FILLER, self.text, named.end())
-        if not (parameters := self._objects.parameters(name)):
-            return [Attempt(name, {})], named.end()
-        if self.text.startswith("{", start):
-            return self._named_call(name, start), self._end_of_literal(self.reached)
-        following = self.text[start : start + 400].partition("|" + OLD_MARKER)[0]
-        if _OLD_VALUES.match(following) or any(map(Names(parameters).find, _LABEL.findall(following))):
-            raise Broken(f"after the tool's name, {NOT_AN_OBJECT}", start)
-        return [Attempt(name, {})], named.end()
+    def after_plain_marker(self, at: int) -> Found:
+        name, at, has_json = after_call_marker(self.text, at, self._objects.parameters)
+        if has_json:
+            return self._named_call(name, at), self._end_of_literal(self.reached)
+        return [Attempt(name, {})], at
 
     def _end_of_literal(self, at: int) -> int:
         """Takes the filler after it too, unless that is the start of prose."""

@@ -9,13 +9,15 @@ from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from ..messages import RESULT_LEAD
-from ._dialects import DIALECTS, OLD_MARKER, Dialect
+from ._dialects import DIALECTS, Dialect
+from ._plain_markers import CALL_MARKER
 
 Kind = Literal[
     "frame",  # opens or closes a call
     "weak frame",  # the same in an ordinary word, so the call must be plain to see
     "tool list",
-    "old marker",
+    "plain marker",
+    "literal",  # JSON, or a line that starts like a Python call
     "reasoning",
     "answer",
     "result",
@@ -178,10 +180,10 @@ def classify_tag(found: re.Match[str]) -> tuple[Kind | None, bool]:
 
 RESULT_JSON = '{ "success" :'
 _ANY_CASE: dict[str, list[str]] = {
-    "old": [f"| {OLD_MARKER} |"],
+    "plain": [f"| {CALL_MARKER} |"],
     "result": ["Result: {", RESULT_LEAD + "{name}: {", RESULT_JSON],
 }
-_FIRST_CHARACTER = _one_of({*"`~><[|{Rr", *(marker[0] for marker in TABLE)})  # of any landmark; it speeds the search
+_FIRST_CHARACTER = _one_of({*"`~><[|{Rr\n", *(marker[0] for marker in TABLE)})  # of any landmark; it speeds the search
 _REASONING_MARKERS = {marker for dialect in DIALECTS for marker in dialect.reasoning if not is_worded(marker)}
 _REASONING_START = re.compile(_one_of({*"<[", *(marker[0] for marker in _REASONING_MARKERS)}))
 _NOT_IN_WORD = r"(?:(?<!\w)|(?!\w))"
@@ -202,6 +204,18 @@ _RULES = [
     ),
     (r"\[(?P<slash>/?)(?P<bracket>(?i:(?:END_)?TOOL_[A-Z_]{1,20}|THINK))\]", r"\[/?\w{0,30}+"),
 ]
+_KIND_OF_GROUP: dict[str, Kind] = {
+    "ticks": "inline code",
+    "quote": "block quote",
+    "plain": "plain marker",
+    "result": "result",
+    "literal": "literal",
+}
+# Tried last, since a made-up result starts like any other JSON.
+_LITERAL = (
+    r"""(?P<literal>(?=(?:\[\s{0,40}+)?\{\s{0,40}+["']).|\n(?=\[?[A-Za-z_][A-Za-z0-9_.]{0,199}+\())""",
+    r"(?:\[\s{0,40}+)?\{\s{0,40}+|\[\s{0,40}+|\n\[?[A-Za-z0-9_.]{0,200}+",
+)
 
 
 def _either(patterns: dict[str, str], rules: Iterable[str]) -> str:
@@ -216,14 +230,15 @@ def _either(patterns: dict[str, str], rules: Iterable[str]) -> str:
 def _landmarks() -> re.Pattern[str]:
     markers = {marker: f"{pattern_of(marker)}(?P<_{index}>)" for index, marker in enumerate(TABLE)}
     any_case = [f"(?P<{name}>(?i:{any_of(each)}))" for name, each in _ANY_CASE.items()]
-    return re.compile(_either(markers, [*(whole for whole, _ in _RULES), *any_case]), re.MULTILINE)
+    return re.compile(_either(markers, [*(whole for whole, _ in _RULES), *any_case, _LITERAL[0]]), re.MULTILINE)
 
 
 @cache
 def _unfinished_landmarks() -> re.Pattern[str]:
     markers = {marker: _beginning_of(marker) for marker in TABLE}
     any_case = [f"(?i:{_beginning_of(marker)})" for each in _ANY_CASE.values() for marker in each]
-    return re.compile(rf"(?:{_either(markers, [*(unfinished for _, unfinished in _RULES), *any_case])})\Z")
+    rules = [*(unfinished for _, unfinished in _RULES), *any_case, _LITERAL[1]]
+    return re.compile(rf"(?:{_either(markers, rules)})\Z")
 
 
 def find_landmark(text: str, at: int) -> Landmark | None:
@@ -264,5 +279,30 @@ def _landmark(found: re.Match[str]) -> Landmark:
         return Landmark(start, end, kind, closing or bool(found["slash"]), found["bracket"])
     if found["fence"]:
         return Landmark(start, end, "fence", word=found["language"])
-    kinds: dict[str, Kind] = {"ticks": "inline code", "quote": "block quote", "old": "old marker", "result": "result"}
-    return Landmark(start, end, kinds[group])
+    return Landmark(start, end, _KIND_OF_GROUP[group])
+
+
+# Keeping the text of users and tools from passing for a landmark
+
+# The first character of whatever a chat template or our own reader would take for structure. Other markup is left
+# as it is, because models copy values from results.
+_STRUCTURE = (
+    r"<(?=[|\uff5c]|/?s>|</?SYS>>|/?\w{1,40}_\w{1,40}+>"
+    r"|(?i: {0,3}/? {0,3}(?:\w{1,20}:)?(?:call|tool|function|invoke|result|think|[be]os>|system>|user>|assistant>)))"
+    r"|\[(?=/?[A-Z]+(?:_[A-Z]+)+\]|/?(?:INST|THINK|ARGS)\])"
+    rf"|\|(?=(?i: *+{CALL_MARKER}))"
+    r"|[\x85\u2028\u2029\ud800-\udfff]"
+)
+
+
+@cache
+def _first_characters() -> re.Pattern[str]:
+    markers = [*TABLE, *(marker for dialect in DIALECTS for marker in (*dialect.separators, *dialect.quotes))]
+    symbols = any_of(marker for marker in markers if not marker[0].isalpha())
+    # Of the markers in plain words, only those of calls are unlike ordinary text. A letter after a backslash is in use.
+    return re.compile(rf"{_STRUCTURE}|(?=\W)(?={symbols}).|(?<![\w\\])(?={any_of(WORDED_CALLS)}).")
+
+
+def escape_markup(text: str) -> str:
+    """Write the first character of each marker as a JSON escape, which in a JSON string reads back as the same."""
+    return _first_characters().sub(lambda found: f"\\u{ord(found[0]):04x}", text)

@@ -1,6 +1,7 @@
 """Which tool a JSON object or a Python call asks for, and with which arguments."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ USUAL_ARGUMENT_KEYS = ("arguments", "parameters")
 ARGUMENT_KEYS = (*USUAL_ARGUMENT_KEYS, "args", "params", "input", "tool_input", "action_input")
 BOOKKEEPING_KEYS = ("id", "call_id", "tool_call_id", "type", "index")
 NOT_AN_OBJECT = "its arguments must be one JSON object, with a name for each value"
+_LONGEST_NORMALISED = 1000
 _ENVELOPE_KEYS = ("function", "function_call", "tool_call", "tool_calls", "call", "calls")
 
 
@@ -24,6 +26,8 @@ class Attempt(NamedTuple):
     arguments: dict[str, Any]
     problem: str = ""
     source: str = ""  # how an unreadable one began
+    is_doubtful: bool = False  # it may not have been meant as a call
+    id: str = ""  # only a call that came apart from the text has one
 
 
 class Echo(Exception):
@@ -31,7 +35,7 @@ class Echo(Exception):
 
 
 class Names:
-    """Finds the name that a model meant, whatever its letter case and spacing, unless two are that alike."""
+    """Finds the name that a model meant, in any letter case, spacing or Unicode form, unless two are that alike."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._exact = set(names)
@@ -51,6 +55,8 @@ class Names:
 
 
 def _fold(name: str) -> str:
+    if len(name) < _LONGEST_NORMALISED:  # a long run of accents takes quadratic time
+        name = unicodedata.normalize("NFC", name)
     return "_".join(name.casefold().split())
 
 
@@ -63,7 +69,7 @@ class Objects:
 
     def parameters(self, name: str) -> dict[str, Shape]:
         real_name = self.tool_name(name)
-        return self._tools[real_name]._shape.fields if real_name else {}
+        return self._tools[real_name].binding.shape.fields if real_name else {}
 
     def check_description(self, name: str, description: Any, *, is_doubtful: bool) -> None:
         """A call has no need of a description, so one marks an echo of the tool list."""

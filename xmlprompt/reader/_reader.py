@@ -1,54 +1,70 @@
-"""Reading a whole reply: which of the calls in it were meant, and which words are for the user."""
+"""Reading a whole reply: where its reasoning, its prose and its call texts are."""
 
 import re
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 
 from ..limits import Limits
 from ..messages import RESULT_LEAD
-from ..tools import Tool
+from ..tools import NAME, Tool
 from ._dialects import CALL_FORM, NAMES_FORM
 from ._frames import Found, Frames
 from ._literals import SPACE, Broken, Literals, cut_off, skip
 from ._markers import FRAMES, Landmark, any_of, classify, find_landmark, landmark_at
 from ._objects import Attempt, Echo
-from ._quotes import Quotes
-from ._scanner import AFTER_MENTION, FENCES, Scanner
-from ._sentences import Purpose, purpose_of
+from ._scanner import AFTER_MENTION, FENCES, Scanner, TagTest, no_tag
 from ._tags import Tag, Tags
+from ._verdict import CallText, Reading, judged
 
-_MAX_FAILURES = 20
-_MAY_BE_EXAMPLE = "it may be only an example. To make the call, write it on a line of its own, not indented"
+_MAX_FAILURES = 20  # each may have read to the end of the text
 _FENCES = re.compile(FENCES)
+_CLOSING_FENCE = re.compile(r"\s*+`++")
 _EMPTY_LIST = re.compile(r"(?:`++\w*+\s*+)?(?:<(\w++)>\s*+)?\[\s*+\]\s*+(?:</\w++>\s*+)?`*+")
-_WORD = re.compile(r"[\w.]{0,200}\w")
-_SENTENCE_END = re.compile(r"[.!?:]\s|\n")
-_FOR_EXAMPLE = re.compile(r"(?i)\b(?:example|for instance|e\.g\.|like this|like so)[:,]? \Z")
-_INDENTED_CODE = re.compile(r"\n\n(?: {4}|\t)\Z")
-_NEXT_PARAGRAPH = re.compile(r" *+\n\n++[^\W\d]")
-_WORDS_AFTER_FENCE = re.compile(r"\n```++ *+\n\s*+\w")
-_IDEOGRAPH = re.compile(r"[\u3040-\u9fff]")  # Chinese and Japanese set no spaces around a word
-_LINK_BETWEEN_CALLS = re.compile(r"[ ,]*+(?:[a-z]++[ ,]++){0,2}")  # as in "and then"
+_WORDS_AFTER_FENCE = re.compile(r"`[^\w`]*+\w[^`]*+\Z")
+_STARTS_AS_JSON = re.compile(r"\s*+\[?\s*+\{")
 
 
-class Reading(NamedTuple):
-    text: str
-    attempts: list[Attempt]
-    echoes_result: bool = False
-    declines: bool = False  # an empty list of calls, and no words
-
-
-def read(reply: str, tools: Mapping[str, Tool] | None, limits: Limits) -> Reading:
+def read(
+    reply: str,
+    tools: Mapping[str, Tool] | None,
+    limits: Limits,
+    *,
+    is_native: bool = False,
+    was_said: Callable[[Attempt], bool] = lambda _: False,
+    is_asked_for: TagTest = no_tag,
+) -> Reading:
     """Part a reply into its words and its calls. With `tools` None, only reasoning and endings are taken out."""
     if len(reply) > limits.reply_chars and tools is not None:
         return Reading("", [Attempt("", {}, f"the reply is longer than {limits.reply_chars:,} characters")])
-    reader = _Reader(reply.removeprefix("\ufeff"), tools, limits)
+    reader = _Reader(reply.removeprefix("\ufeff"), tools, limits, is_asked_for)
     reader.scan()
-    if len(reader.attempts) > limits.calls:
-        reader.attempts = [Attempt("", {}, f"a reply may hold at most {limits.calls} calls")]
-    text = "".join(reader.prose).strip()
-    is_wordless = _is_empty_list_of_calls(text) if text else reader.has_calls
-    return Reading(text, reader.attempts, reader.echoes_result, bool(tools and is_wordless and not reader.attempts))
+    reading = judged(reader.pieces, is_native, was_said)
+    attempts = reading.attempts
+    if reader.call_count > limits.calls:
+        attempts = [Attempt("", {}, f"a reply may hold at most {limits.calls} calls")]
+    is_wordless = _is_empty_list_of_calls(reading.text) if reading.text else reader.has_calls
+    declines = bool(tools and is_wordless and not attempts)
+    return Reading(reading.text, attempts, reading.text_with_doubtful, reader.echoes_result, declines)
+
+
+def calls_in(text: str, tools: Mapping[str, Tool], limits: Limits) -> Iterator[Attempt]:
+    """Every call that can be read anywhere in a user's or a tool's text, even in quotes or in reasoning."""
+    frames = Frames(Tags(text.replace("\r\n", "\n"), written=text), tools, limits)
+    at = failures = 0
+    for first in re.finditer(rf"[^\w\s.:/-]|{NAME}", frames.text):
+        if first.start() < at:
+            continue
+        try:
+            found = frames.any_call_at(first.start(), first[0])
+        except Echo:
+            continue
+        except Broken as error:  # a whole call may stand inside a broken one
+            failures += 1
+            at = error.at if failures > _MAX_FAILURES else at
+            continue
+        if found:
+            yield from found[0]
+            at = found[1]
 
 
 def _is_empty_list_of_calls(text: str) -> bool:
@@ -56,37 +72,33 @@ def _is_empty_list_of_calls(text: str) -> bool:
     return bool(found and (not found[1] or classify(found[1])[0] in (*FRAMES, "tool list")))
 
 
-def _as_draft(attempt: Attempt) -> Attempt:
-    return attempt._replace(problem=attempt.problem or "it may be a draft in reasoning")
+def _as_drafts(call: CallText) -> CallText:
+    drafts = [each._replace(problem=each.problem or "it may be a draft in reasoning") for each in call.attempts]
+    return call._replace(attempts=drafts)
 
 
 class _Reader(Scanner):
     is_whole = True
 
-    def __init__(self, reply: str, tools: Mapping[str, Tool] | None, limits: Limits) -> None:
+    def __init__(self, reply: str, tools: Mapping[str, Tool] | None, limits: Limits, is_asked_for: TagTest) -> None:
         self._limits = limits
         self._tags = Tags(reply.replace("\r\n", "\n"), written=reply)
         self._frames = Frames(self._tags, tools or {}, limits)
         self._tried_up_to = 0  # by a failed try at calls with no marker, which must not start over
         self._data_tried_up_to = 0  # and the same for JSON that is no call
-        self._refusals = self._failures = 0
+        self._failures = 0
         self._has_tried_worded_reasoning = False
-        super().__init__(self._tags.text, tools)
+        super().__init__(self._tags.text, tools, is_asked_for)
 
     def _start_over(self, at: int, *, after_reasoning: bool = True) -> None:
         super()._start_over(at, after_reasoning=after_reasoning)
-        self.prose: list[str] = []
-        self.attempts: list[Attempt] = []
-        self.echoes_result = self._follows_result = False
-        self._quotes = Quotes(self.text)
-        self._last_example: tuple[int, Purpose] | None = None  # and where it ends
-        self._end_of_call: int | None = None
-        self._may_be_reasoning = False
+        self.pieces: list[str | CallText] = []
+        self.call_count = self._doubted_pieces = 0
+        self.echoes_result = self._follows_result = self._follows_call = False
 
-    def _add_prose(self, end: int, *, is_quoted: bool) -> None:
-        if not is_quoted:
-            self._quotes.see(self.at, end)
-        self.prose.append(self.text[self.at : end])
+    def _add_prose(self, end: int) -> None:
+        self.pieces.append(prose := self.text[self.at : end])
+        self._follows_call = self._follows_call and not prose.strip()
 
     def _read_markup(self, landmark: Landmark) -> None:
         is_tool = bool(landmark.word and self._tool_name(landmark.word)) and not self.text.startswith("<|", self.at)
@@ -94,15 +106,13 @@ class _Reader(Scanner):
             self._worded_reasoning(landmark)
         elif landmark.kind == "result" and not landmark.closing and not is_tool:
             self._result(landmark)
-        elif landmark.kind == "old marker":
-            self._old_marker(landmark)
-        elif not self._is_frame(landmark):
-            if landmark.end == len(self.text) and not self.text.endswith(">"):
+        elif landmark.kind != "plain marker" and not self._is_frame(landmark):
+            if self._follows_call and landmark.end == len(self.text) and not self.text.endswith(">"):
                 self.at = landmark.end  # the stump of a call's closing tag
             else:
                 self._keep_tag(landmark)
         elif landmark.closing:
-            self.at = tag.end if (tag := self._tags.at(self.at)) else landmark.end
+            self._closing_tag(landmark)
         elif landmark.is_worded:
             self._worded_calls(landmark)
         else:
@@ -110,27 +120,48 @@ class _Reader(Scanner):
 
     # Taking and refusing
 
-    def _take(self, attempts: list[Attempt], end: int) -> None:
+    def _take(self, found: Found, *, is_marked: bool) -> None:
+        attempts, end = found
+        call = CallText(self.text[self.at : end], attempts, is_marked, self.text.startswith("`", self.at))
         if not self._follows_result:
-            self.attempts += map(_as_draft, attempts) if self._may_be_reasoning else attempts
-        self.at, self.has_calls = len(self.text) if self._follows_result else end, True
-        if len(self.attempts) > self._limits.calls:
+            self.pieces.append(_as_drafts(call) if self.may_be_reasoning else call)
+            self.call_count += len(attempts)
+        self.at, self.has_calls, self._follows_call = end, True, True
+        if self._follows_result or self.call_count > self._limits.calls:
             self.at = len(self.text)
 
-    def _refuse(self, error: Broken, start: int) -> None:
-        """Where a broken call ends is unknown, so what looks like a later call may be inside one of its values."""
-        if error.cut and self._lone_closer(start, len(self.text)):
-            self._doubt_attempts()
-        problem = error.reason if error.cut else f"{error.reason}. Anything after it was not read"
-        source = self.text[start : min(error.at + 40, start + 2000)]
-        self._take([Attempt(self._frames.name_near(start), {}, problem, source)], len(self.text))
-        self._refusals += 1
+    def _closing_tag(self, landmark: Landmark) -> None:
+        end = tag.end if (tag := self._tags.at(self.at)) else landmark.end
+        if self._follows_call:
+            self._take(([], end), is_marked=True)
+        else:
+            self._keep(end)
+
+    def _refuse(self, error: Broken, tag: Tag | None = None) -> None:
+        """Where a broken call ends is unsure, so what looks like a later call may be inside one of its values."""
+        start, problem, end = self.at, error.reason, self._end_of_broken(tag)
+        self._failures += 1
+        if not error.cut and end == len(self.text):
+            problem += ". Anything after it was not read"
+        source = self.text[start : min(error.at + 40, start + 2000, end)]
+        self._take(([Attempt(self._frames.name_near(start), {}, problem, source)], end), is_marked=True)
+        if end < len(self.text):
+            return
         if not error.cut:
             self._discard_rest(start)
+        elif self._lone_closer(start, end):
+            self._doubt_attempts()
+
+    def _end_of_broken(self, tag: Tag | None) -> int:
+        """Its closing tag, if only prose follows that. Otherwise the end of the reply."""
+        closer = tag and self._tags.closer(tag)
+        if closer and self.has_prose and not re.search("[<{]", self.text[closer.end :]):
+            return closer.end
+        return len(self.text)
 
     def _discard_rest(self, at: int) -> None:
         """Skip to the end of the reply, or to the closer which shows that all so far was reasoning."""
-        closer = self._lone_closer(at, len(self.text)) if self._refusals <= self._limits.calls else None
+        closer = self._lone_closer(at, len(self.text)) if self._failures <= self._limits.calls else None
         if closer and not self._is_mentioned_closer(closer):
             self._start_over(closer.end)
             return
@@ -139,7 +170,10 @@ class _Reader(Scanner):
         self.at = len(self.text)
 
     def _doubt_attempts(self) -> None:
-        self.attempts = [*map(_as_draft, self.attempts)]
+        for place in range(self._doubted_pieces, len(self.pieces)):
+            if isinstance(piece := self.pieces[place], CallText):
+                self.pieces[place] = _as_drafts(piece)
+        self._doubted_pieces = len(self.pieces)
 
     def _mentioned_closer(self, closer: Landmark) -> None:
         self._doubt_attempts()  # if it is a real closer after all, they were drafts
@@ -150,7 +184,7 @@ class _Reader(Scanner):
     def _marked_calls(self, landmark: Landmark) -> None:
         start, tag = self.at, self._tags.at(self.at)
         if taught := next((form for form in (CALL_FORM, NAMES_FORM) if self.text.startswith(form, start)), None):
-            self._keep(start + len(taught), is_quoted=True)  # copied as it stands, it asks for nothing
+            self._keep(start + len(taught))  # copied as it stands, it asks for nothing
             return
         if tag and landmark.marker and tag.end != landmark.end:
             tag = None  # the marker is more than its first token
@@ -158,22 +192,23 @@ class _Reader(Scanner):
             found = self._after_marker(landmark, tag)
         except Echo:
             closer = tag and self._tags.closer(tag)
-            self._keep(max(closer.end if closer else self._frames.reached, landmark.end), is_quoted=True)
+            self._keep(max(closer.end if closer else self._frames.reached, landmark.end))
         except Broken as error:
-            if not self._kept_as_talk(landmark, tag, error):
-                self._refuse(error, start)
-        else:
-            end = self._tags.end_of_closers(found[1]) if found else landmark.end
-            if not found:
+            end = tag.end if tag else landmark.end
+            if self._only_names_marker(error, end):
                 self._keep(end)
-            elif self._quotes.close_after(found[1]):
-                self._keep(end, is_quoted=True)
-            elif not self._kept_as_example(found[0], end):
-                self._take(*found)
-                self._end_of_call = end
+            else:
+                self._refuse(error, tag)
+        else:
+            if found:
+                self._take(found, is_marked=True)
+            else:
+                self._keep(landmark.end)
 
     def _after_marker(self, landmark: Landmark, tag: Tag | None) -> Found | None:
         start, end = landmark.start, tag.end if tag else landmark.end
+        if landmark.kind == "plain marker":
+            return self._frames.after_plain_marker(end)
         is_type = landmark.word.istitle() and self.text[start - 1 : start].isalnum()  # as in List<Call>
         ends_sentence = self.text[end : end + 1] in ("", "\n") and (is_type or self._is_in_sentence(start))
         sure = not (self.text.startswith(AFTER_MENTION, end) or ends_sentence)
@@ -187,78 +222,33 @@ class _Reader(Scanner):
             raise cut_off(self.text) if self.text.find(">", start) < 0 else Broken("its tag is malformed", start)
         return None
 
-    def _kept_as_example(self, attempts: list[Attempt], end: int) -> bool:
-        """Keep a call as prose unless it was meant. Where that is unclear, the model is told that it did not run."""
-        purpose, self._last_example = self._purpose(end), None
-        is_runnable = bool(attempts) and all(self._tool_name(each.name) and not each.problem for each in attempts)
-        if purpose is None or (purpose == "meant" and is_runnable):
+    def _only_names_marker(self, error: Broken, end: int) -> bool:
+        """Whether a marker in mid-line has nothing of a call after it."""
+        self._failures += 1
+        if self._starts_line(self.at) or self._follows_call or self._failures > _MAX_FAILURES:
             return False
-        self._last_example = end, purpose
-        self._keep(end, is_quoted=True)
-        if purpose == "unclear" and is_runnable:
-            self._take([each._replace(problem=_MAY_BE_EXAMPLE) for each in attempts], end)
-        return True
+        is_cut_call = error.cut and _STARTS_AS_JSON.match(self.text, end)
+        return not is_cut_call and not self._tool_name(self._frames.name_near(self.at))
 
-    def _purpose(self, end: int) -> Purpose | None:
-        """What the words around a call say of it. None if it stands apart from them."""
-        call = self._end_of_call
-        if call is not None and _LINK_BETWEEN_CALLS.fullmatch(self.text, call, self.at):
-            return None
-        if self._last_example and not _SENTENCE_END.search(self.text, self._last_example[0], self.at):
-            return self._last_example[1]
-        if self._is_subject(end):
-            return "unclear" if self.text.startswith((" is now ", " is running"), end) else "example"
-        if not self.has_prose:
-            return None
-        before = self.text[max(self.at - 20, 0) : self.at]
-        if before.endswith("**") and self.text.startswith("**", end):
-            end += 2  # bold type alone makes no sentence
-        purpose = purpose_of(self.text, call or 0, self.at, end, follows_call=call is not None)
-        if _INDENTED_CODE.search(before):
-            return purpose if _NEXT_PARAGRAPH.match(self.text, end) else None
-        if self.text.startswith("```", self.at):  # its language says that it holds calls
-            return "example" if _FOR_EXAMPLE.search(before.rstrip() + " ") else None
-        is_woven_in = self._is_in_sentence(self.at) or _FOR_EXAMPLE.search(before)
-        return purpose if is_woven_in and self._sentence_goes_on(end) else None
+    # Calls in a fence, with no marker, or with one of plain words
 
-    def _kept_as_talk(self, landmark: Landmark, tag: Tag | None, error: Broken) -> bool:
-        """Keep what can't be read as a call, if it stands in a sentence that only speaks of the form."""
-        self._failures += 1  # each may have read to the end, so their number is bounded
-        is_in_sentence = self._is_in_sentence(self.at) or _IDEOGRAPH.match(self.text, self.at - 1)
-        if not self.has_prose or not is_in_sentence or self._failures > _MAX_FAILURES:
-            return False
-        if (closer := tag and self._tags.closer(tag)) and self._kept_as_example([], closer.end):
+    def _read_literal(self) -> bool:
+        if self.text.startswith("\n", self.at):
+            self._keep(self.at + 1)
+            self._literal_calls(self.at)
             return True
-        end = tag.end if tag else landmark.end
-        goes_on = self._sentence_goes_on(skip(_WORD, self.text, end)) or _IDEOGRAPH.match(self.text, end)
-        if (error.cut and not goes_on) or self._tool_name(self._frames.name_near(self.at)):
-            return False
-        self._keep(end)
-        return True
-
-    def _old_marker(self, landmark: Landmark) -> None:
-        try:
-            self._take(*self._frames.after_old_marker(landmark.end))
-        except Broken as error:
-            self._refuse(error, landmark.start)
-
-    # Calls with no marker, or with one of plain words. They count only where they end the reply.
-
-    def _read_literal(self) -> None:
         start = skip(_FENCES, self.text, self.at)
-        read_calls = self._fenced_tags if self.text.startswith("<", start) else self._unmarked_calls
-        if not (self.reads_calls and read_calls(start)) and start == self.at:
-            self._keep_data()
+        return self._fenced_tags(start) if self.text.startswith("<", start) else self._literal_calls(start)
 
     def _worded_calls(self, landmark: Landmark) -> None:
-        if self._unmarked_calls(self.at):
+        if self._literal_calls(self.at, is_marked=True):
             return
         if landmark.marker.startswith("```"):
             super()._fence(landmark)
         else:
             self._keep(self.at + 1)
 
-    def _unmarked_calls(self, start: int) -> bool:
+    def _literal_calls(self, start: int, *, is_marked: bool = False, must_end: bool = False) -> bool:
         if start < self._tried_up_to:
             return False
         try:
@@ -268,24 +258,61 @@ class _Reader(Scanner):
         except Broken as error:
             self._tried_up_to = error.at
             ends_like_call = error.cut or self.text[-200:].rstrip().endswith(tuple("}])`>"))
-            if is_call := ends_like_call and self._frames.begins_like_call(start):
-                self._refuse(error, start)
-            return is_call
+            if not ends_like_call or (self.has_prose and not is_marked) or not self._frames.begins_like_call(start):
+                return False
+            self._refuse(error)
+            return True
         self._tried_up_to = self._frames.reached
-        if not found or not (self._is_end(found[1]) or len(found[0]) > self._limits.calls):
+        if not found or not self._is_call_text(found, start, is_marked, must_end):
             return False
-        if self.has_prose and (self._quotes.is_open or not all(self._tool_name(each.name) for each in found[0])):
-            return False
-        if start != self.at or not self._kept_as_example(found[0], self._tags.end_of_closers(found[1])):
-            self._take(*found)
+        self._take(found, is_marked=is_marked)
         return True
 
-    def _keep_data(self) -> None:
+    def _is_call_text(self, found: Found, start: int, is_marked: bool, must_end: bool) -> bool:
+        """Among words, only a real tool's call counts. A Python call looks like any code, so it must stand alone."""
+        attempts, end = found
+        is_end = self._is_end(end) or len(attempts) > self._limits.calls
+        if is_end and not self.has_prose:
+            return True
+        if (must_end and not is_end) or not attempts or not all(self._tool_name(each.name) for each in attempts):
+            return False
+        if self.text.startswith("`", self.at) and not (is_end or self.text.endswith("`", 0, end)):
+            return False  # the fence holds more than this
+        return is_marked or bool(_STARTS_AS_JSON.match(self.text, start)) or (is_end and self._starts_line(self.at))
+
+    def _fenced_tags(self, at: int) -> bool:
+        if at < self._tried_up_to:
+            return False
+        attempts: list[Attempt] = []
+        while (tag := self._tags.at(skip(_FENCES, self.text, at))) and self._frames.is_frame(tag):
+            found = None
+            try:
+                with suppress(Echo):
+                    found = ([], tag.end) if tag.closing else self._frames.tagged_calls(tag, sure=True)
+            except Broken as error:
+                self._tried_up_to = len(self.text)  # the search must not be repeated
+                if self.has_prose or _WORDS_AFTER_FENCE.search(self.text, tag.start):
+                    return False
+                self._refuse(error)
+                return True
+            self._tried_up_to = tag.end
+            if not found:
+                return False
+            attempts, at = attempts + found[0], found[1]
+            if len(attempts) > self._limits.calls:
+                break
+        closing = _CLOSING_FENCE.match(self.text, at)
+        if not attempts or not (closing or self._is_end(at) or len(attempts) > self._limits.calls):
+            return False
+        self._take((attempts, closing.end() if closing else at), is_marked=False)
+        return True
+
+    def _read_data(self) -> None:
         """Keep the JSON that opens a reply as it is: markup in its strings is data."""
         landmark = find_landmark(self.text, self.at)
         if landmark and self.text[self.at] in "{[" and (end := self._end_of_json(self.at)):
             self.echoes_result = landmark.start == self.at and landmark.kind == "result"
-            self._keep(end, is_quoted=True)
+            self._keep(end)
 
     def _end_of_json(self, at: int) -> int | None:
         if at < self._data_tried_up_to:
@@ -306,38 +333,10 @@ class _Reader(Scanner):
         return kind in ("result", "ending") or landmark.closing
 
     def _fence(self, landmark: Landmark) -> None:
-        if self.attempts and classify(landmark.word)[0] == "result":
+        if self._follows_call and classify(landmark.word)[0] == "result":
             self._discard_rest(self.at)
-        elif self.has_prose or not self.has_calls or not self._fenced_tags(landmark.end):
+        else:
             super()._fence(landmark)
-
-    def _fenced_tags(self, at: int) -> bool:
-        """A fence quotes what it holds, unless the reply is nothing but fenced calls."""
-        attempts: list[Attempt] = []
-        while at >= self._tried_up_to:
-            start = skip(_FENCES, self.text, at)
-            tag = self._tags.at(start)
-            if len(attempts) > self._limits.calls or (attempts and not (tag and tag.closing) and self._is_end(start)):
-                self._take(attempts, start)
-                return True
-            if not tag or not self._frames.is_frame(tag):
-                break
-            try:
-                found = ([], tag.end) if tag.closing else self._frames.tagged_calls(tag, sure=True)
-            except Echo:
-                break
-            except Broken as error:
-                if _WORDS_AFTER_FENCE.search(self.text, start):
-                    at = len(self.text)  # the search must not be repeated
-                    break
-                self._refuse(error, start)
-                return True
-            if not found:
-                break
-            attempts += found[0]
-            at = found[1]
-        self._tried_up_to = max(at, self._tried_up_to)
-        return False
 
     def _worded_reasoning(self, opener: Landmark) -> None:
         """Plain words open reasoning only if their family's answer or calls follow, and end it."""
@@ -356,19 +355,20 @@ class _Reader(Scanner):
                 return
             if not found["call"]:
                 break  # a made-up result, so a call before it was meant
-            if self._unmarked_calls(unread_call := found.start()):
+            self.at = unread_call = found.start()
+            if self._literal_calls(unread_call, is_marked=True, must_end=True):
                 return
         if unread_call is not None:
-            self._refuse(Broken("a call in this form must be whole, and end the reply", unread_call), unread_call)
+            self._refuse(Broken("a call in this form must be whole, and end the reply", unread_call))
         else:
-            self._may_be_reasoning = self.text[opener.end : opener.end + 1].isupper()  # glued to its first word
+            self.may_be_reasoning = self.text[opener.end : opener.end + 1].isupper()  # glued to its first word
             self._keep(opener.end)
 
     # Results that the model made up
 
     def _result(self, landmark: Landmark) -> None:
         """What follows a made-up result rests on it, so no call there counts."""
-        if self.attempts:
+        if self._follows_call and self.call_count:
             if landmark.is_worded and not self._starts_line(self.at):
                 self._keep(landmark.end)
             else:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import ClassVar
 
+from ..limits import Limits
+from ..tools import NAME
 from ._literals import SPACE, skip
 from ._markers import ENDING, FRAMES, Landmark, core_of, find_landmark, find_unfinished, landmark_at, reasoning_markers
 from ._objects import Names
@@ -17,10 +19,17 @@ FENCES = r"(?:\s|`{3,}+[\w-]*+(?=\s|\Z)|`)*+"
 _FIRST_WORD = re.compile(rf"(?P<fence>{FENCES})(?P<list>\[\s*+)?(?P<word>[\w.:/-]*+)\s*+")
 _SENTENCE_SO_FAR = re.compile(r"""[\w,*-] |\s["'(\u201c\u2018]|\*\*""")
 AFTER_MENTION = tuple(" ,.;:?!)*\"'\u201d\u2019")
-_SPOKEN_OF = re.compile(r" (?:is|are|was|would|means|marks|opens|closes|starts|ends|tags?|tokens?|markers?)[ .,]")
+_NAME_IN_CALL = re.compile(NAME)
 _AFTER_PUNCTUATION = re.compile(r"(?<=[:.|] )")
 _LAST_ENDINGS = re.compile(rf"(?:{ENDING}\s*+){{1,4}}\Z")
 _LINE_END = re.compile(r"\n")
+
+# Whether the conversation names a tag. What the model then writes in it is part of the answer.
+TagTest = Callable[[str], bool]
+
+
+def no_tag(_: str) -> bool:
+    return False
 
 
 class NeedsMoreText(Exception):
@@ -36,7 +45,8 @@ class Scanner(ABC):
 
     is_whole: ClassVar[bool]
 
-    def __init__(self, text: str, tool_names: Collection[str] | None) -> None:
+    def __init__(self, text: str, tool_names: Collection[str] | None, is_asked_for: TagTest) -> None:
+        self._is_asked_for = is_asked_for
         self.text, self.reads_calls = text, tool_names is not None
         self._tool_names = tool_names or ()
         self._tool_name = Names(self._tool_names).find_tool
@@ -46,7 +56,7 @@ class Scanner(ABC):
         self._start_over(0, after_reasoning=False)
 
     @abstractmethod
-    def _add_prose(self, end: int, *, is_quoted: bool) -> None:
+    def _add_prose(self, end: int) -> None:
         """Take the text from `at` to `end` as meant for the user."""
 
     @abstractmethod
@@ -54,8 +64,12 @@ class Scanner(ABC):
         """Deal with what may be a call or a made-up result."""
 
     @abstractmethod
-    def _read_literal(self) -> None:
-        """Deal with a reply that opens like data, or like a call with no marker."""
+    def _read_literal(self) -> bool:
+        """Deal with what may be a call in a fence or with no marker, and say whether it was one."""
+
+    @abstractmethod
+    def _read_data(self) -> None:
+        """Deal with a reply that opens like JSON, and is no call."""
 
     def scan(self) -> None:
         self._unfinished_at = -1
@@ -65,12 +79,12 @@ class Scanner(ABC):
     def _start_over(self, at: int, *, after_reasoning: bool = True) -> None:
         """Also called when all before `at` turns out to have been reasoning, whose opener was in the prompt."""
         self.at, self._step = at, self._opening
-        self.has_prose = self.has_calls = self._is_in_answer = False
+        self.has_prose = self.has_calls = self.may_be_reasoning = self._is_in_answer = False
         self._has_reasoned = after_reasoning
         self._tags_in_prose: set[str] = set()
 
-    def _keep(self, end: int, *, is_quoted: bool = False) -> None:
-        self._add_prose(end, is_quoted=is_quoted)
+    def _keep(self, end: int) -> None:
+        self._add_prose(end)
         self.has_prose = self.has_prose or bool(self.text[self.at : end].strip())
         self.at = end
 
@@ -108,7 +122,7 @@ class Scanner(ABC):
         return (self._is_in_sentence(start) and self._sentence_goes_on(end)) or self._is_subject(end)
 
     def _is_subject(self, end: int) -> bool:
-        return self._peek(end, 1) == " " and bool(_SPOKEN_OF.match(self._peek(end, 9)))
+        return self._peek(end, 1) == " " and self._peek(end + 1, 1).islower()
 
     def _sentence_goes_on(self, at: int) -> bool:
         following = self._peek(at, 2)
@@ -121,8 +135,14 @@ class Scanner(ABC):
         self._keep(skip(SPACE, self.text, self.at))
         may_be_literal = self._may_be_literal()
         self._step = self._prose
-        if may_be_literal:
-            self._read_literal()
+        if may_be_literal and not (self.reads_calls and self._read_literal()):
+            self._read_data()
+
+    def _may_start_call(self) -> bool:
+        """Whether a call in a fence or with no marker may start here. After words it must name a real tool."""
+        if not self.reads_calls or not self._may_be_literal():
+            return False
+        return not self.has_prose or any(map(self._tool_name, _NAME_IN_CALL.findall(self._peek(self.at, 200))))
 
     def _may_be_literal(self) -> bool:
         head = _FIRST_WORD.match(self.text, self.at, self.at + _LOOKAHEAD)
@@ -133,6 +153,8 @@ class Scanner(ABC):
         if word and not is_list and not self._may_name_tool(word):
             return False
         following = self._peek(head.end(), 1)
+        if word and is_list and following == ",":  # a list that starts with a number may still hold texts
+            return not self.has_prose
         if word:
             return following in ("(", "{") and (is_list or self._tool_name(word) is not None)
         if head["fence"] and following == "<":
@@ -167,7 +189,7 @@ class Scanner(ABC):
         if not found or found.start() >= certain:
             found = None
             if not self.is_whole:
-                self._keep(certain, is_quoted=True)
+                self._keep(certain)
                 raise NeedsMoreText
         self._step = self._prose
         self._quote(found.end() if found else certain, is_stray=not found and closer is not _LINE_END)
@@ -184,7 +206,11 @@ class Scanner(ABC):
 
     def _visit(self, landmark: Landmark) -> None:
         kind = landmark.kind
-        if kind == "fence":
+        if kind in ("fence", "inline code", "literal") and self._may_start_call() and self._read_literal():
+            return
+        if kind == "literal" or self._is_part_of_answer(landmark):
+            self._keep(landmark.end)
+        elif kind == "fence":
             self._fence(landmark)
         elif kind == "block quote":
             self._step = partial(self._quotation, _LINE_END)
@@ -218,9 +244,9 @@ class Scanner(ABC):
         fence = re.match(r"`{3,16}|~{3,16}", self.text[landmark.start : landmark.end])
         assert fence
         if self._is_in_sentence(landmark.start) and landmark.word.startswith(AFTER_MENTION) and landmark.word.strip():
-            self._keep(landmark.start + fence.end(), is_quoted=True)  # as in "Use ``` for code."
+            self._keep(landmark.start + fence.end())  # as in "Use ``` for code."
             return
-        self._keep(landmark.end, is_quoted=True)
+        self._keep(landmark.end)
         self._step = partial(self._quotation, re.compile(rf"(?m)^ {{0,40}}+{fence[0]}|{fence[0]} {{0,40}}+$"))
 
     def _quote(self, end: int, *, is_stray: bool = False) -> None:
@@ -228,7 +254,7 @@ class Scanner(ABC):
         if (self.has_calls or is_stray) and (closer := self._lone_closer(self.at, end)):
             self._start_over(closer.end)
         else:
-            self._keep(end, is_quoted=True)
+            self._keep(end)
 
     def _ending(self, landmark: Landmark) -> None:
         closes_html = self.text.startswith("</", landmark.start) and landmark.word in self._tags_in_prose  # <s>old</s>
@@ -273,6 +299,10 @@ class Scanner(ABC):
 
     # Reasoning
 
+    def _is_part_of_answer(self, landmark: Landmark) -> bool:
+        """A family's own marker always holds reasoning. Another tag does, unless the model was asked to write it."""
+        return landmark.kind == "reasoning" and not landmark.marker and self._is_asked_for(landmark.word)
+
     def _is_tool_named_like_reasoning(self, landmark: Landmark) -> bool:
         if landmark.closing or not self._is_frame(landmark):
             return False
@@ -304,7 +334,9 @@ class Scanner(ABC):
     def _is_mentioned_closer(self, closer: Landmark) -> bool:
         """A real closer follows the last word of reasoning directly, or is followed by the start of an answer."""
         before = self.text[max(closer.start - 2, 0) : closer.start]
-        if before in ("- ", "* ", "| ") or self._is_subject(closer.end):  # in a list, a table or a sentence
+        if before in ("- ", "* ", "| "):  # in a list or a table
+            return True
+        if before.endswith(" ") and self._is_subject(closer.end):
             return True
         if before != ": " and not self._is_in_sentence(closer.start):
             return False
@@ -317,14 +349,19 @@ class Scanner(ABC):
         """It starts reasoning unless its closer is mentioned too, or it has none and its sentence goes on."""
         self._wait_for_end()
         closer = self._end_of_reasoning(opener, opener.end)
-        if closer and (self._is_mentioned_closer(closer) or self._is_mention(opener.start, closer.end)):
-            self._keep(closer.end, is_quoted=True)
+        if closer and self.has_prose and self._are_mentioned(opener, closer):
+            self._keep(closer.end)
         elif closer:
-            self.at = closer.end
+            self._has_reasoned = True
+            self._leave_out(closer.end)
         elif opener.end == len(self.text) or self.text.startswith(AFTER_MENTION, opener.end):
+            self.may_be_reasoning |= self._starts_line(opener.start)
             self._keep(opener.end)
         else:
             self.at = len(self.text)
+
+    def _are_mentioned(self, opener: Landmark, closer: Landmark) -> bool:
+        return self._is_mentioned_closer(closer) or self._is_mention(opener.start, closer.end)
 
     def _end_of_reasoning(self, opener: Landmark, at: int) -> Landmark | None:
         """In a stream, it moves past the reasoning that it has searched."""
@@ -347,5 +384,86 @@ class Scanner(ABC):
     def _lone_closer(self, start: int, end: int) -> Landmark | None:
         """The closer of reasoning that ends in this stretch of a whole reply without having begun in it."""
         markers = reasoning_markers(self.text, start, end)
-        first = next((each for each in markers if each.kind == "reasoning" and not self._is_in_backticks(each)), None)
-        return first if first and first.closing else None
+        for marker in markers:
+            if marker.kind == "reasoning" and not self._is_in_backticks(marker) and not self._is_part_of_answer(marker):
+                return marker if marker.closing else None
+        return None
+
+
+class StreamFilter(Scanner):
+    """Lets prose through as soon as it is certain, and holds back everything from the first possible call."""
+
+    is_whole = False
+
+    def __init__(self, tool_names: Collection[str] | None, limits: Limits, is_asked_for: TagTest = no_tag) -> None:
+        self.has_shown = False
+        self._shown: list[str] = []  # since the last time that it all turned out to be reasoning
+        self._blank: list[str] = []  # a reply's text is trimmed, so whitespace waits for what follows it
+        self._ready: list[str] = []
+        self._carriage_return = ""  # it may be half of a line end
+        self._received = 0
+        self._max_chars = limits.reply_chars if tool_names is not None else None
+        self._is_holding = self._is_in_data = False
+        super().__init__("", tool_names, is_asked_for)
+
+    def feed(self, piece: str) -> str:
+        """Take the next piece of the reply, and give what can be shown now."""
+        if self._is_holding:
+            return ""
+        self._append(piece)
+        try:
+            self.scan()
+        except NeedsMoreText:
+            pass
+        except NeedsWholeReply:
+            self._is_holding = True
+        ready, self._ready = "".join(self._ready), []
+        return ready
+
+    def rest(self, final_text: str) -> str:
+        """What remains to show. If what was shown turned out to be reasoning, that is all of the text."""
+        shown = "".join(self._shown)
+        if shown and final_text.startswith(shown):
+            return final_text[len(shown) :]
+        return "\n\n" + final_text if final_text and self.has_shown else final_text
+
+    def _append(self, piece: str) -> None:
+        """Add to the text, and forget what no rule looks back at, so that a piece costs the same however late it is."""
+        before, self._received = self._received, self._received + len(piece)
+        if self._max_chars is not None:
+            piece = piece[: max(self._max_chars - before, 0)]
+        piece = self._carriage_return + (piece if before else piece.removeprefix("\ufeff"))
+        self._carriage_return = "\r" if piece.endswith("\r") else ""
+        forgotten = max(self.at - LOOKBEHIND, 0)
+        self.text = self.text[forgotten:] + piece.removesuffix("\r").replace("\r\n", "\n")
+        self.at -= forgotten
+
+    def _start_over(self, at: int, *, after_reasoning: bool = True) -> None:
+        super()._start_over(at, after_reasoning=after_reasoning)
+        self._shown, self._blank = [], []
+
+    def _add_prose(self, end: int) -> None:
+        text = self.text[self.at : end]
+        if words := text.rstrip():
+            if self._shown:
+                self._shown.append("".join(self._blank) + words)
+            else:
+                self._shown.append(words.lstrip())
+                self._ready.append("\n\n" if self.has_shown else "")
+            self._ready.append(self._shown[-1])
+            self._blank, self.has_shown = [], True
+        self._blank.append(text[len(words) :])
+
+    def _read_markup(self, landmark: Landmark) -> None:
+        raise NeedsWholeReply
+
+    def _read_literal(self) -> bool:
+        raise NeedsWholeReply
+
+    def _read_data(self) -> None:
+        self._is_in_data = True
+
+    def _visit(self, landmark: Landmark) -> None:
+        if self._is_in_data and landmark.kind not in (None, "literal"):
+            raise NeedsWholeReply  # only the whole shows whether it is inside a string
+        super()._visit(landmark)

@@ -15,12 +15,13 @@ class Fault(NamedTuple):
     Attributes:
         path: The keys and indexes that lead to the value.
         message: What is wrong with it.
-        kind: "missing" for a required value that is absent, "unknown" for a key that is not allowed, or "invalid".
+        kind: "missing" for a required value that is absent, "unknown" for a key that is not allowed, "rule"
+            for a value that a pydantic validator refused, or "invalid".
     """
 
     path: Path
     message: str
-    kind: Literal["invalid", "missing", "unknown"] = "invalid"
+    kind: Literal["invalid", "missing", "unknown", "rule"] = "invalid"
 
     def __str__(self) -> str:
         return f"{path_text(self.path) or 'arguments'}: {self.message}"
@@ -81,6 +82,11 @@ def within(step: str | int, error: ArgumentError) -> list[Fault]:
     return [Fault((step, *fault.path), fault.message, fault.kind) for fault in error.faults]
 
 
+def _from_pydantic(error: dict[str, Any]) -> Fault:
+    is_rule = error["type"] in ("value_error", "assertion_error")
+    return Fault(tuple(error["loc"]), error["msg"], "rule" if is_rule else "invalid")
+
+
 def guarded(convert: Callable[[Any], Any], value: Any) -> Any:
     """Run the user's own conversion or validation, and turn its refusal into faults."""
     try:
@@ -89,7 +95,7 @@ def guarded(convert: Callable[[Any], Any], value: Any) -> Any:
         raise
     except (ValueError, TypeError, AssertionError, ToolError) as error:
         if type(error).__module__.startswith("pydantic") and hasattr(error, "errors"):
-            raise ArgumentError([Fault(tuple(each["loc"]), each["msg"]) for each in error.errors()]) from error
+            raise ArgumentError([*map(_from_pydantic, error.errors())]) from error
         raise invalid(str(error.args[0]) if error.args else "was refused by its type") from error
     except Exception as error:
         import logging

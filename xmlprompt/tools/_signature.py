@@ -2,15 +2,16 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from inspect import Parameter
 from types import FunctionType, GenericAlias, MethodType, UnionType
-from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, TypeAlias, TypeVar, Union, get_args, get_origin
 
 from ..hints import Scope
 from ..messages import ToolCall
 from ..schema import ArgumentError, unknown
+from ._binding import Binding
 from ._codecs import Codec, converted
 from ._compiler import INJECTED, Compiler
 from ._fields import EMPTY, Field, class_summary, read_docstring, record_fields, signature_of
@@ -19,15 +20,6 @@ T = TypeVar("T")
 
 Injected: TypeAlias = Annotated[T, INJECTED]
 """`Injected[T]` marks a parameter that the app fills from `context`, by name. The model never sees or sets it."""
-
-
-class Binding(NamedTuple):
-    """How JSON arguments and a context become a call."""
-
-    codec: Codec
-    invoke: Callable[..., Any]  # takes the decoded and the injected values, by keyword
-    injected: Mapping[str, bool] = {}  # whether each is required
-    call_parameters: tuple[str, ...] = ()
 
 
 def definition_of(function: Any) -> tuple[Any, set[str]]:
@@ -104,7 +96,8 @@ def bind(function: Callable[..., Any], scope: Scope, notes: dict[str, str]) -> B
         codec = converted(codec, partial(_refuse, {*hidden, *injected, *call_parameters}))
     if compiler.definitions:
         codec = Codec({**codec.schema, "$defs": compiler.definitions}, codec.decode)
-    return Binding(codec, _by_keyword(function, parameters), injected, tuple(call_parameters))
+    defaults = {field.name: field.default for field in fields if field.default is not EMPTY}
+    return Binding(codec, _by_keyword(function, parameters), injected, tuple(call_parameters), defaults)
 
 
 _BARE_WRAPPER = [Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD]

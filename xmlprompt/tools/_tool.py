@@ -4,24 +4,24 @@ import copy
 import inspect
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self, TypedDict, Unpack
 
 from ..hints import Scope
-from ..messages import ToolCall, ToolError
-from ..schema import Schema, Shape, invalid
+from ..messages import ToolCall
+from ..schema import Schema, Shape
 from ..steps import Work, is_async, settled
+from ._binding import Binding, Context, timed
 from ._codecs import Codec
-from ._grounded import has_marks, without_marks
-from ._signature import Binding, bind, definition_of, documentation, scope_of
-
-Context = Mapping[str, Any]
+from ._grounded import without_marks
+from ._signature import bind, definition_of, documentation, scope_of
 
 NAME = r"\w[\w.:/-]{0,199}"
-_parse_json = json.JSONDecoder().decode
 
+_ASYNC_WHEN = "The `when` of tool {!r} must be a sync function. Look the answer up first, and put it in the context."
 
 ApprovalRule = bool | Callable[[ToolCall, Context], object]
 
@@ -77,14 +77,17 @@ class Tool:
         self._name = _checked_name(own_name if name is None else name)
         self._description = summary if description is None else description
         self.approval, self.repeatable, self.timeout, self.when = approval, repeatable, timeout, when
-        self._function, self._is_async = function, is_async(function)
+        self._first_policy = self._policy()
+        self.function, self._is_async = function, is_async(function)
+        if when is not None and is_async(when):
+            raise TypeError(_ASYNC_WHEN.format(self.name))
         if inspect.isasyncgenfunction(definition):
             raise TypeError(f"Tool {self.name!r} is an async generator; return a list instead.")
         self._gives_awaitable = self._is_async or is_async(definition)  # also through a sync wrapper
         self._override = None if schema is None else _handwritten(self.name, schema)
         self._scope: Scope | None = scope_of(function)
         with suppress(_UndefinedName):  # it may be defined further down; first use tries again
-            self._binding  # noqa: B018
+            self.binding  # noqa: B018
 
     @classmethod
     def from_schema(
@@ -116,7 +119,7 @@ class Tool:
 
         function = acall if is_async(handler) else call
         tool = cls(function, name=name, description=description, schema=schema, **policy)
-        tool._function = partial(handler)  # its owner in a clash
+        tool.function = partial(handler)  # its owner in a clash
         return tool
 
     @property
@@ -132,7 +135,7 @@ class Tool:
     @property
     def schema(self) -> Schema:
         """A copy of the JSON Schema of the arguments."""
-        return without_marks(self._binding.codec.schema)  # type: ignore[no-any-return]
+        return without_marks(self.binding.codec.schema)  # type: ignore[no-any-return]
 
     def call(self, arguments: Mapping[str, Any] | str, context: Context | None = None) -> Any:
         """Check the arguments, run the function and return its value. `approval` and `when` are ignored.
@@ -144,25 +147,27 @@ class Tool:
         Raises:
             ArgumentError: The arguments do not fit. It lists every fault by path.
         """
-        binding = self._binding
+        binding = self.binding
         if self.timeout is None and not binding.injected and not binding.call_parameters:
-            return settled(binding.invoke(**self._decode(arguments)))
-        return self._work(arguments, context).run()
+            return settled(binding.invoke(**binding.decode(arguments)))
+        return self._direct_work(arguments, context).run()
 
     async def acall(self, arguments: Mapping[str, Any] | str, context: Context | None = None) -> Any:
         """`call` for async code. A sync function runs in a thread."""
-        return await self._work(arguments, context).arun()
+        return await self._direct_work(arguments, context).arun()
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
 
+    # The rest serves the library's other packages, and is no part of the documented API.
+
     @cached_property
-    def _binding(self) -> Binding:
+    def binding(self) -> Binding:
         scope = self._scope
         if scope is None:  # another thread has just finished
-            return self._binding
+            return self.binding
         try:
-            binding = bind(self._function, scope, self._notes)
+            binding = bind(self.function, scope, self._notes)
         except NameError as error:
             advice = (
                 "Import it outside TYPE_CHECKING, or, if it is local to a function, make the tool in that function."
@@ -171,61 +176,54 @@ class Tool:
         except TypeError as error:
             raise TypeError(f"Tool {self.name!r}, parameter {error}.") from None
         if override := self._override:
-            if has_marks(binding.codec.schema):
+            if binding.has_marks:
                 advice = 'Put "x-grounded": true in that schema instead.'
                 raise TypeError(f"Tool {self.name!r} has a Grounded mark, which schema=... would hide. {advice}")
             derived = binding.codec.decode
-            binding = binding._replace(codec=Codec(override.schema, lambda value: derived(override.decode(value))))
-        self.__dict__["_binding"], self._scope = binding, None  # the scope holds stack frames
+            codec = Codec(override.schema, lambda value: derived(override.decode(value)))
+            binding = replace(binding, codec=codec, defaults={**_stated_defaults(override.schema), **binding.defaults})
+        self.__dict__["binding"], self._scope = binding, None  # the scope holds stack frames
         return binding
 
-    @cached_property
-    def _shape(self) -> Shape:
-        return Shape(self._binding.codec.schema)
+    def is_offered(self, context: Context) -> bool:
+        answer = self.when is None or self.when(context)
+        if type(answer) is not bool and inspect.isawaitable(answer):  # which would count as a yes
+            getattr(answer, "close", bool)()
+            raise TypeError(_ASYNC_WHEN.format(self.name))
+        return bool(answer)
 
-    @cached_property
-    def _has_marks(self) -> bool:
-        return has_marks(self._binding.codec.schema)
+    def work(self, invoke: Callable[[], Any], finish: Callable[[Any], Any] = lambda value: value) -> Work:
+        """The work of calling the bound function, and of passing its value to `finish`, all within the timeout."""
 
-    def _decode(self, arguments: Any) -> dict[str, Any]:
-        try:
-            if isinstance(arguments, str):
-                try:
-                    arguments = _parse_json(arguments)
-                except ValueError as error:
-                    raise invalid(f"not valid JSON: {error}") from None
-            elif type(arguments) is not dict and isinstance(arguments, Mapping):
-                arguments = dict(arguments)
-            return self._binding.codec.decode(arguments)  # type: ignore[no-any-return]
-        except RecursionError:
-            raise invalid("nested too deeply") from None
+        async def finish_later(value: Awaitable[Any]) -> Any:
+            return finish(await value)
 
-    def _injections(self, context: Context | None) -> dict[str, Any]:
-        given, injected = context or {}, self._binding.injected
-        if absent := [name for name, required in injected.items() if required and name not in given]:
-            example = ", ".join(f"{name!r}: ..." for name in absent)
-            raise TypeError(f"Tool {self.name!r} needs {' and '.join(absent)} from you: pass context={{{example}}}.")
-        return {name: given[name] for name in injected if name in given}
+        def call() -> Any:
+            value = invoke()
+            return finish_later(value) if inspect.isawaitable(value) else finish(value)
 
-    def _work(self, arguments: Any, context: Context | None, call: ToolCall | None = None) -> Work:
-        values = self._injections(context) | self._decode(arguments)
-        if self._binding.call_parameters:
-            call = call or ToolCall(self.name, json.loads(arguments) if isinstance(arguments, str) else dict(arguments))
-            values |= dict.fromkeys(self._binding.call_parameters, call)
-        invoke = partial(self._binding.invoke, **values)
-        if self.timeout is None:
-            return Work(invoke, invoke if self._is_async else None)
-        if self._gives_awaitable:
-            return Work(timed := partial(_await_within, self.timeout, invoke), timed)
-        return Work(partial(_call_within, self.timeout, invoke))
+        if self.timeout is not None:
+            return timed(call, self.timeout, is_async=self._gives_awaitable)
+        return Work(call, call if self._is_async else None)
 
-    def _needs_approval(self, call: ToolCall, context: Context | None) -> bool:
-        return bool(settled(self.approval(call, context or {})) if callable(self.approval) else self.approval)
-
-    def _renamed(self, name: str) -> Self:
+    def renamed(self, name: str) -> Self:
         renamed = copy.copy(self)
-        renamed._name = _checked_name(name)
+        renamed._name, renamed._first_policy = _checked_name(name), self._policy()
         return renamed
+
+    def keep_changes(self, earlier: "Tool") -> None:
+        """Take over the options that the app has set on the tool which this one replaces."""
+        for option, value in earlier._policy().items():
+            if value is not earlier._first_policy[option]:
+                setattr(self, option, value)
+
+    def _policy(self) -> dict[str, Any]:
+        return {"approval": self.approval, "repeatable": self.repeatable, "timeout": self.timeout, "when": self.when}
+
+    def _direct_work(self, arguments: Any, context: Context | None) -> Work:
+        values = self.binding.decode(arguments)
+        call = ToolCall(self.name, json.loads(arguments) if isinstance(arguments, str) else dict(arguments))
+        return self.work(self.binding.bound(values, context or {}, call))
 
 
 class _UndefinedName(TypeError):
@@ -238,6 +236,14 @@ def _checked_name(name: str) -> str:
     return name
 
 
+def _stated_defaults(schema: Schema) -> dict[str, Any]:
+    """What whoever stands behind a hand-written schema will use for a value that is left out."""
+    fields = Shape(schema).fields.items()
+    return {
+        name: each.schema["default"] for name, field in fields for each in field.options if "default" in each.schema
+    }
+
+
 def _handwritten(name: str, schema: Schema | str) -> Codec:
     from ._handwritten import handwritten_codec
 
@@ -248,35 +254,3 @@ def _handwritten(name: str, schema: Schema | str) -> Codec:
     if not Shape(codec.schema).closest({}):
         raise ValueError(f"The schema of tool {name!r} must describe an object, with a property for each argument.")
     return codec
-
-
-def _call_within(seconds: float, invoke: Callable[[], Any]) -> Any:
-    """Call a sync function in a daemon thread, so that one that hangs holds up neither the turn nor the exit."""
-    from concurrent.futures import Future, wait
-    from contextvars import copy_context
-    from threading import Thread
-
-    outcome: Future[Any] = Future()
-
-    def call() -> None:
-        try:
-            outcome.set_result(settled(invoke()))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    Thread(target=copy_context().run, args=[call], daemon=True).start()
-    if not wait([outcome], seconds).done:
-        raise ToolError(f"The tool timed out after {seconds:g} seconds. It may still take effect.")
-    return outcome.result()
-
-
-async def _await_within(seconds: float, invoke: Callable[[], Any]) -> Any:
-    import asyncio
-
-    try:
-        async with asyncio.timeout(seconds) as deadline:
-            return await invoke()
-    except TimeoutError as error:
-        if deadline.expired():
-            raise ToolError(f"The tool timed out after {seconds:g} seconds.") from error
-        raise

@@ -6,12 +6,21 @@ from collections.abc import Iterable
 from decimal import Decimal
 from functools import cached_property
 
-from ._dates import Day, days_in, is_date
-from ._numbers import numbers_in, words_as_digits
-from ._times import Time, durations_in, is_time, iso_duration, times_in
-from ._units import GROUPS, IBAN, LETTER, UNSPACED, Units, addresses, folded, names_in
+from ._spellings import (
+    Day,
+    Time,
+    days_in,
+    durations_in,
+    is_date,
+    is_time,
+    iso_duration,
+    numbers_in,
+    times_in,
+    words_as_digits,
+)
+from ._units import IBAN, LETTER, UNSPACED, Units, addresses, folded, names_in, without_codes
 
-Scalar = str | int | float
+Scalar = str | int | float | Decimal
 
 _WORD = re.compile(rf"[^\W\d_{UNSPACED}]+|[{UNSPACED}]{{1,2}}")
 _NUMERAL = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
@@ -20,9 +29,6 @@ _ISO = re.compile(r"(?:(\d{4})-(\d\d)-(\d\d))?(?:(?:^|[t ])(\d\d?):(\d\d)(?::00(
 _RELATIVE_TIME = re.compile(
     r"\b(?:to(?:day|night|morrow)|yesterday|(?:mon|tues|wednes|thurs|fri|satur|sun)day|weekend|ago"
     r"|(?:next|last|this|past|in \w+) (?:\w+ )?(?:minute|hour|day|week|month|quarter|year)s?)\b|[今明昨后][天日年]"
-)
-_COMMON_WORDS = frozenset(
-    _WORD.findall("a an and are at be by for from i in is it me my of on or the to with you your")
 )
 _UNIT_FACTORS = (7, 12, 24, 60, 100, 1000, 3600, 10**6, 10**9)
 _PERIODS = {  # what a period may be counted as
@@ -34,6 +40,11 @@ _STEM = 4
 
 def _words_of(text: str) -> set[str]:
     return set(_WORD.findall(folded(re.sub("(?<=[a-z])(?=[A-Z])", " ", text))))
+
+
+def _telling(words: set[str]) -> set[str]:
+    """In any language the short words are the common ones. Scripts without spaces have only short pieces."""
+    return {word for word in words if len(word) >= _STEM or re.match(f"[{UNSPACED}]", word)} or words
 
 
 def _plain_spelling(value: Scalar) -> str | Decimal:
@@ -59,10 +70,8 @@ class Evidence:
         if text and (moment := _ISO.fullmatch(text)):
             return self._count_moment(moment) > 0
         if _NUMERAL.fullmatch(text):
-            if len(text) > 2 and text not in self._digits and text in self._digits_after_zeros:
-                return False  # as text, "2134" is not the postcode 02134
-            stands_alone = self._numbers[Decimal(text)] > self._groups[text]  # nor is "4071" the account 4071 8823
-            return stands_alone or (text.isdigit() and self._has_grouped(Decimal(text)))
+            # As text, "2134" is not the postcode 02134, "4071" not the account 4071 8823, and "3.1" not version 3.10.
+            return text in self._numerals or (text.isdigit() and self._has_grouped(Decimal(text)))
         if iso_duration(text) in self._durations or (is_time(text) and not self._times.isdisjoint(times_in(text))):
             return True
         if is_date(text) and any(map(self._count_day, days_in(text))):
@@ -109,17 +118,22 @@ class Evidence:
         return _plain_spelling(value) in map(_plain_spelling, others) and self.mentions(value) == 1
 
     def shares_a_word(self, text: str, name: str) -> bool:
-        """Whether a word of the text begins as one of the conversation does. Words of `name` don't count."""
-        words = _words_of(text) - _COMMON_WORDS - _words_of(name)
-        return any(word[:_STEM] in self._stems for word in words)
+        """Whether a telling word of the text begins as one of the conversation does. Words of `name` don't count."""
+        return any(word[:_STEM] in self._stems for word in _telling(_words_of(text)) - _words_of(name))
+
+    def is_prose(self, text: str, earlier_try: str) -> bool:
+        """Whether the text is several words, most of which are neither in the conversation nor in the earlier try."""
+        words, tried = _words_of(text), _words_of(earlier_try)
+        new = [word for word in words if word[:_STEM] not in self._stems and word not in tried]
+        return len(words) > 2 and 2 * len(new) > len(words)
 
     def _suggests_number(self, number: Decimal) -> bool:
         size = number.copy_abs()
-        if size in (0, 1) or size in self._numbers or str(size) in self._digits or self._has_grouped(size):
+        if size in (0, 1) or size in self._sizes or str(size) in self._digits or self._has_grouped(size):
             return True
         if any(size in counts and word in self._words for word, counts in _PERIODS.items()):
             return True
-        return any(size * factor in self._numbers or size / factor in self._numbers for factor in _UNIT_FACTORS)
+        return any(size * factor in self._sizes or size / factor in self._sizes for factor in _UNIT_FACTORS)
 
     def _has_grouped(self, number: Decimal) -> bool:
         """A long number may be written in groups, as 555-0142 is. A short one would match by chance."""
@@ -150,11 +164,13 @@ class Evidence:
     def _words(self) -> set[str]:
         """Also the names inside units, as "London" is in "London-Paris", and "ab-12" in "/orders/ab-12"."""
         names = (name for start, end in addresses(self._folded) for name in names_in(self._folded[start:end]))
-        return {*names, *re.findall(rf"{LETTER}+", IBAN.sub("", self._folded))}
+        return {*names, *re.findall(rf"{LETTER}+", without_codes(self._folded))}
 
     @cached_property
-    def _groups(self) -> Counter[str]:
-        return Counter(group for code in GROUPS.findall(self._folded) for group in code.split())
+    def _numerals(self) -> set[str]:
+        """The numbers that stand by themselves, with as many digits as they were written with."""
+        numbers = numbers_in(without_codes(self._folded))
+        return {f"{number:f}" for number in numbers}
 
     @cached_property
     def _stems(self) -> set[str]:
@@ -166,8 +182,8 @@ class Evidence:
         return set(re.findall(r"\d+", self._folded))
 
     @cached_property
-    def _digits_after_zeros(self) -> set[str]:
-        return set(re.findall(r"(?<![\d.,])0+([1-9]\d*)", self._folded))
+    def _sizes(self) -> set[Decimal]:
+        return {number.copy_abs() for number in self._numbers}
 
     @cached_property
     def _numbers(self) -> Counter[Decimal]:
@@ -194,5 +210,5 @@ class Evidence:
         return bool(_RELATIVE_TIME.search(self._folded))
 
 
-def _exact(number: int | float) -> Decimal:
-    return Decimal(number if isinstance(number, int) else repr(number))
+def _exact(number: int | float | Decimal) -> Decimal:
+    return Decimal(repr(number) if isinstance(number, float) else number)

@@ -1,15 +1,74 @@
-"""From an API's response to calls for the bridge, and from their results to that API's messages."""
+"""A registry's tools for the native tool calling of OpenAI and Anthropic, in an app's own loop."""
 
+import re
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
-from ..bridge import Bridge, Outcome, for_model
-from ..messages import ResultPart, ToolCall
-from ..models import Api, as_json, read_chat_completion, read_message, read_response, written_results
+from .bridge import Bridge, Outcome
+from .calls import result_part
+from .messages import ToolCall, new_call_id
+from .models import Api, as_json, read_chat_completion, read_message, read_response, written_results
+from .registry import Registry
+from .schema import ANTHROPIC, OPENAI, Provider, Strict, object_root, portable
+from .tools import Context
+
+__all__ = ["read_calls", "result_messages", "to_anthropic", "to_openai"]
 
 _READERS = {"chat": read_chat_completion, "responses": read_response, "anthropic": read_message}
 _NOT_WHOLE: Any = None
+
+
+def to_openai(
+    registry: Registry,
+    *,
+    api: Literal["chat", "responses"] = "chat",
+    strict: bool = False,
+    context: Context | None = None,
+) -> list[Any]:
+    """The `tools` of an OpenAI request. Raises ValueError for a name or schema that OpenAI can't take.
+
+    Args:
+        registry: The tools.
+        api: "chat" for Chat Completions, or "responses".
+        strict: Whether OpenAI holds the model to the schemas. They are rewritten in the subset that this allows.
+        context: For `when` conditions.
+    """
+    if api not in ("chat", "responses"):
+        raise ValueError(f'api is "chat" or "responses", not {api!r}.')
+    functions = _definitions(registry, OPENAI, "parameters", strict, context)
+    if api == "responses":
+        return [{"type": "function", **function, "strict": strict} for function in functions]
+    return [{"type": "function", "function": function} for function in functions]
+
+
+def to_anthropic(registry: Registry, *, strict: bool = False, context: Context | None = None) -> list[Any]:
+    """The `tools` of an Anthropic request. Raises ValueError for a name or schema that Anthropic can't take.
+
+    Args:
+        registry: The tools.
+        strict: Whether Anthropic holds the model to the schemas. They are rewritten in the subset that this allows.
+        context: For `when` conditions.
+    """
+    return _definitions(registry, ANTHROPIC, "input_schema", strict, context)
+
+
+def _definitions(
+    registry: Registry, provider: Provider, schema_key: str, strict: bool, context: Context | None
+) -> list[dict[str, Any]]:
+    definitions = []
+    for name, tool in registry.offered(context).items():
+        try:
+            if not re.fullmatch(rf"[A-Za-z0-9_-]{{1,{provider.name_length}}}", name):
+                allowed = f"at most {provider.name_length} ASCII letters, digits, _ and -"
+                raise ValueError(f"a name is {allowed}. Rename it with name=..., or change its prefix")
+            schema = Strict(provider).document(tool.schema) if strict else object_root(portable(tool.schema))
+        except ValueError as error:
+            raise ValueError(f"{provider.name} can't take the tool {name!r}: {error}.") from None
+        definition = {"name": name, "description": tool.description, schema_key: deepcopy(schema)}
+        definitions.append({**definition, "strict": True} if strict else definition)
+    return definitions
 
 
 def read_calls(response: object) -> list[ToolCall]:
@@ -38,7 +97,7 @@ def _make_ids_unique(response: Any, api: str) -> None:
         call_id, function = _fields(call).get(key), _fields(call).get("function")
         # A server may list one call twice. The Chat reader takes that as one call, so it must keep its id.
         if not call_id or (call_id in seen and (api != "chat" or seen[call_id] != function)):
-            call_id = ToolCall("", {}).id
+            call_id = new_call_id()
             if isinstance(call, dict):
                 call[key] = call_id
             else:
@@ -65,10 +124,7 @@ def result_messages(bridge: Bridge, response: object, outcome: Outcome) -> list[
     if outcome.waiting:
         raise ValueError("Some calls wait for approval. Decide them with bridge.resume(), and pass its outcome.")
     api, _ = _opened(response)
-    parts = (
-        ResultPart(result.call.id, result.call.name, result.ok, bridge.result_json(result), for_model(result)[1].files)
-        for result in outcome.results
-    )
+    parts = (result_part(result, bridge.options.limits, states_origins=True) for result in outcome.results)
     answers = written_results(parts, api)
     return [{"role": "user", "content": answers}] if api == "anthropic" and answers else answers
 

@@ -1,20 +1,20 @@
 """From values as written to the JSON that the schema asks for. Repairs lose nothing; the rest become faults."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..limits import Limits
 from ..reader import Names, Repeated, Tags, Text, Unfit, add_repeatable, number, put, whole_value
 from ..schema import ArgumentError, Fault, Path, Shape, as_text, clipped, dumps, json_type, unknown
 from ..tools import Tool
 
-Options = list[Shape]
+Shapes = list[Shape]
 
 ANYTHING = Shape(True).options
 _EXACT_FORMATS = {"date", "time", "date-time", "duration", "uuid"}
 
 
-def coerce(value: Any, options: Options, limits: Limits, depth: int = 0) -> Any:
+def coerce(value: Any, options: Shapes, limits: Limits, depth: int = 0) -> Any:
     """The value, repaired where that is safe. A value that is already right comes back unchanged."""
     if depth > limits.depth:
         return Unfit(None, f"is nested more than {limits.depth} levels deep", fatal=True)
@@ -38,18 +38,35 @@ def coerce(value: Any, options: Options, limits: Limits, depth: int = 0) -> Any:
     return _coerce_object(value, options, limits, depth) if isinstance(value, dict) else value
 
 
-def validate(tool: Tool, draft: Any) -> tuple[Any, list[Fault]]:
-    """The draft as plain JSON, and all that is wrong with it."""
+class Checked(NamedTuple):
+    """A draft as plain JSON, all that is wrong with it, and, if nothing is, the values for the function."""
+
+    arguments: Any
+    faults: list[Fault]
+    values: dict[str, Any]
+
+
+def validate(tool: Tool, draft: Any) -> Checked:
+    """Decode the draft. This runs the app's validators, so keep what it gives and don't ask twice."""
     arguments, faults = plain(draft)
     try:
-        tool._decode(arguments)
+        return Checked(arguments, faults, tool.binding.decode(arguments))
     except ArgumentError as error:
-        known = {fault.path for fault in faults}
-        faults += [f for f in error.faults if not any(f.path[:n] in known for n in range(len(f.path) + 1))]
-    return arguments, faults
+        return Checked(arguments, faults + outside(error.faults, faults), {})
 
 
-def nearest(options: Options, value: Any) -> Options:
+def outside(found: list[Fault], known: list[Fault]) -> list[Fault]:
+    """The faults that are neither at nor inside the values that are already known to be faulty."""
+    paths = {fault.path for fault in known}
+    return [fault for fault in found if not any(fault.path[:n] in paths for n in range(len(fault.path) + 1))]
+
+
+def takes_free_text(options: Shapes) -> bool:
+    textual = (option for option in options if option.type in ("string", None) and option.values is None)
+    return any(option.schema.get("format") not in _EXACT_FORMATS for option in textual)
+
+
+def nearest(options: Shapes, value: Any) -> Shapes:
     """The alternatives that a list or an object is meant as; none if it can be none of them."""
     same_type = [option for option in options if option.type in (json_type(value), None)]
     if len(same_type) < 2:
@@ -59,14 +76,14 @@ def nearest(options: Options, value: Any) -> Options:
     return [option for option, distance in zip(same_type, distances, strict=True) if distance == least]
 
 
-def below(options: Options, step: str | int) -> Options:
+def below(options: Shapes, step: str | int) -> Shapes:
     if len(options) == 1:  # the usual case, in a fraction of the time
         return child.options if (child := options[0].child(step)) else []
     children = filter(None, (option.child(step) for option in options))
     return list(dict.fromkeys(option for child in children for option in child.options))
 
 
-def _repaired(value: Any, options: Options, limits: Limits) -> Any:
+def _repaired(value: Any, options: Shapes, limits: Limits) -> Any:
     """For unquoted text, and for a value that can't be right as it stands."""
     types = {option.type for option in options}
     if isinstance(value, str):
@@ -83,7 +100,7 @@ def _takes_text_as_written(option: Shape) -> bool:
     return option.values is not None or option.schema.get("format") not in _EXACT_FORMATS
 
 
-def _coerce_object(value: dict[str, Any], options: Options, limits: Limits, depth: int) -> dict[str, Any]:
+def _coerce_object(value: dict[str, Any], options: Shapes, limits: Limits, depth: int) -> dict[str, Any]:
     objects = [option for option in options if option.type in ("object", None)] or ANYTHING
     # A null is a value where an alternative takes it, and otherwise stands for one that was left out.
     exact = [each for each in objects if len(objects) == 1 or _fits_with_nulls(each, value)]
@@ -128,7 +145,7 @@ def _fits_with_nulls(option: Shape, value: dict[str, Any]) -> bool:
     return option.distance(value) == 0 and all(any(each.admits(None) for each in place) for place in places)
 
 
-def _from_text(text: str, options: Options, limits: Limits) -> Any:
+def _from_text(text: str, options: Shapes, limits: Limits) -> Any:
     listed = [value for option in options for value in option.values or () if isinstance(value, str)]
     textual = [option for option in options if option.type in ("string", None) and option.values is None]
     formats = {option.schema.get("format") for option in textual}
@@ -157,7 +174,7 @@ def _from_text(text: str, options: Options, limits: Limits) -> Any:
     return parsed
 
 
-def _from_elements(text: str, options: Options) -> Any:
+def _from_elements(text: str, options: Shapes) -> Any:
     """Nested tags as an array's items or an object's fields."""
     elements = Tags(text).elements()
     types = {option.type for option in options}

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice, pairwise
@@ -13,7 +13,8 @@ from ..messages import Message
 from ..schema import Shape, one_line, outline
 from ..steps import settled
 from ..tools import Tool
-from ._bridge import Ranking
+
+Ranking = Callable[[str, list[Tool]], Iterable[Tool | str]]
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[\u2e80-\u9fff\uac00-\ud7af]|[^\W\d_A-Za-z\u2e80-\u9fff]+")
 _LATIN_WORD = re.compile("[A-Za-z]+")
@@ -53,6 +54,10 @@ def choose(
     return {name: tool for name, tool in tools.items() if name in chosen}
 
 
+class SearchTool(Tool):
+    """The model chooses its words freely, and what it finds is our own text."""
+
+
 def search_tool(name: str, tools: Mapping[str, Tool], count: int, rank: Ranking | None) -> Tool:
     return _compiled(name, _Search(tuple(tools.values()), _half(count), id(rank), rank))
 
@@ -73,14 +78,18 @@ class _Search:
         tools = {tool.name: tool for tool in self.tools}
         found = [tools[name] for name in _best(query, tools, self.rank, self.count)]
         return [
-            {"name": tool.name, "description": one_line(tool.description), "arguments": outline(tool._shape.options)}
+            {
+                "name": tool.name,
+                "description": one_line(tool.description),
+                "arguments": outline(tool.binding.shape.options),
+            }
             for tool in found
         ] or "No tool matches. Try other words."
 
 
 @lru_cache(maxsize=16)
 def _compiled(name: str, search: _Search) -> Tool:
-    return Tool(search.search, name=name)
+    return SearchTool(search.search, name=name)
 
 
 def _half(count: int) -> int:
@@ -140,7 +149,7 @@ def _index(tools: tuple[Tool, ...]) -> dict[str, list[tuple[int, float]]]:
 @lru_cache(maxsize=4096)
 def _word_counts(tool: Tool) -> tuple[Counter[str], int]:
     """A tool's terms and its length. The name counts twice, as it says most exactly what a tool does."""
-    texts = [tool.name, tool.name, tool.description, *_schema_texts(tool._shape, _NESTING)]
+    texts = [tool.name, tool.name, tool.description, *_schema_texts(tool.binding.shape, _NESTING)]
     terms = [term for text in texts for term in _terms(text)]
     return Counter([*terms, *(word for text in texts for word in _unsplit_words(text))]), len(terms)
 

@@ -1,62 +1,45 @@
-"""`Bridge`: tells a model of the tools, and turns its replies into calls that fit.
+"""`Bridge`: tells a model of the tools, and turns its replies into calls that fit."""
 
-The rest of the package is imported on first use, because its patterns take long to compile.
-"""
+from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
-from ..limits import Limits
-from ..messages import Message, Reply, ToolCall, ToolResult, as_reply
-from ..registry import Registry, default_registry
-from ..steps import Steps, Work, acomplete, complete
-from ..tools import Context, Tool
-from ._conversation import Conversation, messages_of
-from ._outcome import Outcome
+from .limits import Limits
+from .messages import Reply, ToolCall, ToolResult, as_reply
+from .registry import Registry, default_registry
+from .schema import Schema
+from .steps import Steps, Work, acomplete, complete
+from .tools import Context
 
-if TYPE_CHECKING:
-    from ._round import Round
+if TYPE_CHECKING:  # the methods import that package, because its patterns take long to compile
+    from .calls import Conversation, Decisions, Ranking, Round
 
 AskFunction = Callable[[str], str | Reply | Awaitable[str | Reply]]
-Decisions = Mapping[str, bool | str | Mapping[str, Any]]
-Ranking = Callable[[str, list[Tool]], Iterable[Tool | str]]
 
 
-class Options(NamedTuple):
-    """A bridge's settings, which its own methods and `Chat` both work from."""
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What came of one reply.
 
-    registry: Registry
-    limits: Limits
-    asks_always: bool
-    raises: bool
-    concurrent: bool
-    grounded: bool
-    max_tools: int | None
-    rank: Ranking | None
+    Attributes:
+        text: What is meant for the user, without reasoning or call markup.
+        results: One for each attempted call that has ended, whether it ran or was refused.
+        feedback: To send back as a user message. None when no call was attempted, or while any is pending.
+        pending: The calls that wait for approval, with the arguments that their functions will get.
+        waiting: All calls that have yet to run, in order and as written, so that `handle` can take them again.
+        declined: The reply was only an empty list of calls. Ask again, without the instructions, for words.
+    """
 
-    def callable_tools(self, context: Context | None) -> dict[str, Tool]:
-        """The tools that `when` allows and, last, if they are too many to list, the tool that searches them."""
-        tools = self.registry._offered(context)
-        if self.max_tools is None or len(tools) <= self.max_tools:
-            return tools
-        from ._tool_search import search_tool
-
-        name = "search_tools"
-        while name in self.registry.tools:
-            name += "_"
-        return {**tools, name: search_tool(name, tools, self.max_tools, self.rank)}
-
-    def listed_tools(self, tools: dict[str, Tool], conversation: Callable[[], Sequence[Message]]) -> dict[str, Tool]:
-        """Those of the callable tools that the model is told of."""
-        if self.max_tools is None or len(tools) <= self.max_tools:
-            return tools
-        from ._tool_search import choose
-
-        others = dict(tools)
-        name, search = others.popitem()
-        return {**choose(others, conversation(), self.max_tools, self.rank, name), name: search}
+    text: str
+    results: list[ToolResult]
+    feedback: str | None
+    pending: list[ToolCall]
+    waiting: list[ToolCall]
+    declined: bool = False
+    _round: Round = field(repr=False, compare=False)
 
 
 class Bridge:
@@ -77,6 +60,8 @@ class Bridge:
             names, the best first. By default tools are matched by the words that they share with the query.
     """
 
+    __slots__ = ("__weakref__", "options")  # so that setting any other attribute raises, and is not ignored
+
     def __init__(
         self,
         registry: Registry | None = None,
@@ -89,13 +74,15 @@ class Bridge:
         max_tools: int | None = None,
         rank: Ranking | None = None,
     ) -> None:
+        from .calls import Options
+
         if not isinstance(registry, Registry | None):
             raise TypeError(f"Bridge() takes a Registry, not {registry!r}. Register the tools in one first.")
         if interview not in ("auto", "always") or on_error not in ("report", "raise"):
             raise ValueError('interview is "auto" or "always", and on_error is "report" or "raise".')
         if (max_tools is not None and max_tools < 1) or (rank and max_tools is None):
             raise ValueError("max_tools must be at least 1, and rank has no effect without it.")
-        self._options = Options(
+        self.options = Options(
             registry=registry or default_registry,
             limits=limits or Limits(),
             asks_always=interview == "always",
@@ -113,11 +100,11 @@ class Bridge:
             context: Values for `when` conditions.
             conversation: For `max_tools`: the user's message, or a list of texts or of role and content dicts.
         """
-        from ._instructions import instructions
+        from .calls import instructions, messages_of
 
         messages = partial(messages_of, conversation or ())
-        tools = self._options.listed_tools(self._options.callable_tools(context), messages)
-        return instructions(tools.values(), names_only=self._options.asks_always)
+        tools = self.options.listed_tools(self.options.callable_tools(context), messages)
+        return instructions(tools.values(), names_only=self.options.asks_always)
 
     def handle(
         self,
@@ -166,50 +153,46 @@ class Bridge:
 
     def result_json(self, result: ToolResult) -> str:
         """One result as the model should get it, for APIs that take a message for each call."""
-        from ._call import for_model
-        from ._feedback import result_json
+        from .calls import result_part
 
-        message, output = for_model(result)
-        return result_json(result.ok, message, output.data, self._options.limits.result_chars)
+        return result_part(result, self.options.limits, states_origins=True).content
 
     def _handle(
         self, given: object, ask: AskFunction | None, context: Context | None, conversation: Conversation | None
     ) -> Steps[Outcome]:
-        from ._prepare import prepare, read_reply
-        from ._round import Round
-        from ._sources import source_texts
+        from .calls import Sources, app_sources, instructions, prepare, read_reply
 
         if isinstance(given, list | tuple) and all(isinstance(call, ToolCall) for call in given):
             given = Reply("", calls=tuple(given))
-        reply, options = as_reply(given), self._options
-        tools, ids = options.callable_tools(context), [call.id for call in reply.calls]
-        reading = read_reply(reply, tools, options.limits)
-        asking = partial(_ask_with, ask) if ask else None
-        sources = None if conversation is None else partial(source_texts, messages_of(conversation))
-        calls = Round((yield from prepare(reading.attempts, ids, tools, options, asking, sources)))
-        if shared_ids := {call_id for call_id, count in Counter(ids).items() if count > 1}:
-            calls.ask_for_approval(tools, context)
-            for state in calls.calls:
-                if state.is_pending and state.call.id in shared_ids:
-                    state.refuse("it needs approval, and another call has its id. Send it alone.")
+        options, tools = self.options, self.options.callable_tools(context)
+        own_text = partial(
+            instructions, [*options.registry.snapshot(), *tools.values()], names_only=options.asks_always
+        )
+        sources = Sources(None if conversation is None else partial(app_sources, conversation, own_text))
+        reading = read_reply(as_reply(given), tools, options.limits, sources)
+        calls = yield from prepare(reading.attempts, tools, options, sources, partial(_ask_with, ask) if ask else None)
         return (yield from self._conclude(reading.text, calls, {}, context, declined=reading.declines))
 
     def _conclude(
-        self, text: str, calls: "Round", decisions: Decisions, context: Context | None, *, declined: bool = False
+        self, text: str, calls: Round, decisions: Decisions, context: Context | None, *, declined: bool = False
     ) -> Steps[Outcome]:
-        calls.decide(decisions, self._options)
-        yield from calls.run(self._options, context)
-        waiting = calls.waiting
+        from .calls import WAITING, as_shown, read_only, result_part
+        from .events import Listener
+
+        calls.decide(decisions, self.options)
+        yield from calls.run(self.options, context or {}, Listener())
+        waiting = [call.written for call in calls.in_state(*WAITING)]
+        parts = (result_part(result, self.options.limits, states_origins=True) for result in calls.results)
         return Outcome(
             text=text,
             results=calls.results,
-            feedback=None if waiting else "\n".join(map(str, calls.parts(self._options.limits))) or None,
-            pending=calls.pending,
-            waiting=waiting,
+            feedback=None if waiting else "\n".join(map(str, parts)) or None,
+            pending=[*map(as_shown, calls.in_state("pending"))],
+            waiting=[ToolCall(call.name, read_only(call.arguments), call.id) for call in waiting],
             declined=declined,
             _round=calls,
         )
 
 
-def _ask_with(ask: AskFunction, question: str) -> Steps[Reply]:
+def _ask_with(ask: AskFunction, question: str, _schema: Schema) -> Steps[Reply]:
     return as_reply((yield Work(partial(ask, question))))

@@ -1,12 +1,16 @@
-"""What a model is told of the tools."""
+"""A bridge's options, and what they make it offer to a model."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
+from ..limits import Limits
+from ..messages import Message
 from ..reader import CALL_FORM, NAMES_FORM, escape_markup
+from ..registry import Registry
 from ..schema import Shape, dumps, kind, one_line, outline
-from ..tools import Tool, without_marks
+from ..tools import Context, Tool, without_marks
+from ._tool_search import Ranking, choose, search_tool
 
 _OPENING = "You have these tools:\n<tools>\n"
 # Some small models write an answer of their own unless told how a call starts. Urged further, they answer "Hello" with
@@ -18,6 +22,37 @@ _CLOSING = (
 _NAMES_ENDING = f"{NAMES_FORM}\nYou will then be asked for the values."
 
 
+class Options(NamedTuple):
+    """A bridge's settings, which its own methods and `Chat` both work from."""
+
+    registry: Registry
+    limits: Limits
+    asks_always: bool
+    raises: bool
+    concurrent: bool
+    grounded: bool
+    max_tools: int | None
+    rank: Ranking | None
+
+    def callable_tools(self, context: Context | None) -> dict[str, Tool]:
+        """The tools that `when` allows and, last, if they are too many to list, the tool that searches them."""
+        tools = self.registry.offered(context)
+        if self.max_tools is None or len(tools) <= self.max_tools:
+            return tools
+        name = "search_tools"
+        while name in self.registry.tools:
+            name += "_"
+        return {**tools, name: search_tool(name, tools, self.max_tools, self.rank)}
+
+    def listed_tools(self, tools: dict[str, Tool], conversation: Callable[[], Sequence[Message]]) -> dict[str, Tool]:
+        """Those of the callable tools that the model is told of."""
+        if self.max_tools is None or len(tools) <= self.max_tools:
+            return tools
+        others = dict(tools)
+        name, search = others.popitem()
+        return {**choose(others, conversation(), self.max_tools, self.rank, name), name: search}
+
+
 def instructions(tools: Iterable[Tool], *, names_only: bool) -> str:
     listing = "\n".join(_entry(tool.name, tool.description, None if names_only else _shown(tool)) for tool in tools)
     if not listing:
@@ -25,24 +60,8 @@ def instructions(tools: Iterable[Tool], *, names_only: bool) -> str:
     return f"{_OPENING}{listing}{_CLOSING}{_NAMES_ENDING if names_only else CALL_FORM}"
 
 
-def without_instructions(text: str) -> str:
-    """The rest of a prompt into which an app has put the instructions, as they are or as a field of XML."""
-    first, *others = re.split(_however_written(_OPENING), text)
-    ending = f"{_however_written(_CLOSING)}(?:\\s*(?:{_however_written(CALL_FORM)}|{_however_written(_NAMES_ENDING)}))?"
-    return "\n".join([first, *(re.split(ending, other, maxsplit=1)[-1] for other in others)])
-
-
-@lru_cache
-def _however_written(text: str) -> str:
-    """A pattern for the text with any indent, line ends and XML escapes."""
-    pattern = r"(?:\s|&#\d+;)+".join(map(re.escape, text.split()))
-    for character, name in (("<", "lt"), (">", "gt"), ('"', "quot")):
-        pattern = pattern.replace(character, f"(?:{character}|&{name};)")
-    return pattern
-
-
 def _shown(tool: Tool) -> Shape:
-    return _unmarked(tool._shape) if tool._has_marks else tool._shape
+    return _unmarked(tool.binding.shape) if tool.binding.has_marks else tool.binding.shape
 
 
 @lru_cache(maxsize=4096)

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from itertools import accumulate
 
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"  # Thai to Chinese
@@ -15,11 +16,13 @@ GROUPS = re.compile(
 )
 
 _UNIT = re.compile(
-    rf"{GROUPS.pattern}|{LETTER}++(?:(?:[-._+]{{1,3}}|(?<=\d),(?=\d{{3}}(?!\d))){LETTER}++)*+"
+    rf"{GROUPS.pattern}|{LETTER}++(?:(?:[-._+]{{1,3}}|(?<=\d),(?=\d{{3}}(?!\d))|(?<=\d)/(?=\d)){LETTER}++)*+"
     r"|(?<=\d)[,;:](?= ?\d)|(?<=\d{7})\s(?=\d)"  # what keeps two numbers apart
     r"|(?<!\w)-(?=[$€£¥]?\d)"
     r"""|[^\s,.;:!?"'`()\u2010-\u201f\u3001\u3002-]"""
 )
+# In a unit: digits in groups, digits beside letters or a joining sign, or digits after a leading zero.
+_CODE = re.compile(r"\d[-_/+ ]|[-_/+ ]\d|\d\.?[^\W\d]|[^\W\d]\.?\d|\A0\d")
 _RUN = re.compile(
     rf"</[\w.:-]+>|/>|(?:{LETTER}|[-_./\\@*~+=&%#?:!'$^]|(?<=\d),(?=\d)|(?<=[/\\])(?:[{UNSPACED}]+|[{{\[]|<(?!/)))++"
 )
@@ -46,9 +49,21 @@ def folded(text: str) -> str:
         around = plain[start - 1 : start] + plain[end : end + 1]
         return "\n" if line_ends > 1 or around.isdigit() else " "
 
-    plain = _MARKS.sub("", unicodedata.normalize("NFKD", _RAISED_DIGITS.sub(" ", text)).casefold())
+    if not text.isascii():  # letter by letter, since sorting a long run of accents takes quadratic time
+        text = "".join(map(_decomposed, _RAISED_DIGITS.sub(" ", text)))
+    plain = _MARKS.sub("", text.casefold())
     plain = _BOLD.sub(r"\1", plain.translate(_PLAIN_LETTERS))
     return re.sub(r"\s{2,}|[^\S ]", space, plain)
+
+
+@lru_cache(maxsize=8192)
+def _decomposed(letter: str) -> str:
+    return unicodedata.normalize("NFKD", letter)
+
+
+def without_codes(text: str) -> str:
+    """The text without the identifiers that hold digits, none of whose pieces is a value by itself."""
+    return _UNIT.sub(lambda unit: "\0" if _CODE.search(unit[0]) else unit[0], text)
 
 
 def addresses(text: str) -> Iterator[tuple[int, int]]:

@@ -1,0 +1,13 @@
+"""From a model's reply to results: the checks on a call, the interview, approval and running."""
+
+from ._answers import Signal, bare_value, json_in, only_reading, signal_in, value_at
+from ._call import STARTED, WAITING, Call, CallState
+from ._coerce import Checked, below, coerce, takes_free_text, validate
+from ._grounding import Grounding
+from ._interview import Ask, GaveUp, Interview
+from ._options import Options, instructions
+from ._prepare import prepare, read_reply, refusing
+from ._results import log, report_of, result_part, with_report
+from ._round import Decisions, Round, as_shown, read_only
+from ._sources import Conversation, Sources, app_sources, messages_of, sources_of
+from ._tool_search import Ranking

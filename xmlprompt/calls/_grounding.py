@@ -1,0 +1,107 @@
+"""Finding the values of a call that nobody gave."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, Literal
+
+from ..schema import Fault, Path, path_text, same_json
+from ..tools import GROUNDED_KEYWORD, Tool
+from ._coerce import ANYTHING, Shapes, below, nearest
+from ._sources import Sources
+
+Check = Literal["none", "lenient", "strict"]
+
+_MAX_NAMED = 20
+_DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+_EXAMPLES = re.compile(r"\b(?:e\.?g|examples?|for instance|such as|like)\b.*", re.IGNORECASE | re.DOTALL)
+_CHOICES = re.compile(
+    r"(?i)(?:\b(?:defaults?(?: value)?(?: is| to)?|one of|either|can be|(?:options|values)(?: are| include)?)\b:?"
+    r"|(?=\b\w+/\w))((?:[^.;]|\.\S)+)"
+)
+_BETWEEN_CHOICES = re.compile(r"[,/]|\b(?:or|and|if)\b")
+_CODE = re.compile(r"\b(\d+) ?(?:[=:]|(?:for|to|is|means|represents|corresponds to)\b)([^\d,;.]+)")  # "2 for ironing"
+
+
+class Grounding:
+    """Checks values against the sources. With `every_value`, those that have no mark are checked too."""
+
+    def __init__(self, sources: Sources, *, every_value: bool = False) -> None:
+        self.sources = sources
+        self.unmarked: Check = "lenient" if every_value else "none"
+
+    def made_up(self, tool: Tool, arguments: Any) -> list[Fault]:
+        """A fault for each made-up value. It never quotes the value, which would put that into the conversation."""
+        if self.unmarked == "none" and not tool.binding.has_marks:
+            return []
+        paths = self.made_up_in(arguments, tool.binding.shape.options, (), self.unmarked)
+        return [Fault(path, "nobody gave this value") for path in dict.fromkeys(paths)]
+
+    def made_up_in(self, value: Any, options: Shapes, path: Path, check: Check) -> Iterator[Path]:
+        """The made-up parts of the value at `path`. `check` is what applies to the object or array that holds it."""
+        is_container = isinstance(value, dict | list)
+        meant = (nearest(options, value) if is_container else [o for o in options if not o.distance(value)]) or options
+        check = marked_check(meant, check)
+        if check != "none" and _is_offered(value, meant):
+            return
+        if isinstance(value, list):
+            for index, item in enumerate(value):
+                yield from self.made_up_in(item, below(meant, index) or ANYTHING, (*path, index), check)
+        elif isinstance(value, dict):
+            for key, item in value.items():
+                yield from self.made_up_in(item, below(meant, key) or ANYTHING, (*path, key), check)
+                if not any(key in option.properties for option in meant):  # a mapping's key is a value too
+                    names = [name for o in meant for name in o.of(o.schema.get("propertyNames", True)).options]
+                    yield from self.made_up_in(key, names, (*path, key), check if check == "strict" else "none")
+        elif check != "none" and not self._is_given(_as_number(value, options), meant, path, check):
+            yield path
+
+    def _is_given(self, value: Any, options: Shapes, path: Path, check: Check) -> bool:
+        if (evidence := self.sources.evidence) is None:
+            raise TypeError(
+                f"{path_text(path)} must be grounded, which takes the conversation: "
+                "pass conversation=messages to Bridge.handle()."
+            )
+        if check == "strict":
+            return evidence.states(value)
+        name = next((step for step in reversed(path) if isinstance(step, str)), "")
+        descriptions = (str(option.schema.get("description", "")) for option in options)
+        return evidence.suggests(value, name) or any(self._is_described(value, each, name) for each in descriptions)
+
+    def _is_described(self, value: Any, description: str, name: str) -> bool:
+        """Whether the description offers the value, as a choice, a default or a code. An example is no offer."""
+        rules = _EXAMPLES.sub("", description)
+        if isinstance(value, str):
+            choices = (choice for listed in _CHOICES.findall(rules) for choice in _BETWEEN_CHOICES.split(listed))
+            return value.lower() in (choice.strip(" '\"`()[].").lower() for choice in choices)
+        if any(float(number) == value for number in re.findall(r"\d+(?:\.\d+)?", rules)):
+            return True
+        evidence, codes = self.sources.evidence, _CODE.findall(description)
+        return any(evidence and float(code) == value and evidence.shares_a_word(words, name) for code, words in codes)
+
+
+def marked_check(options: Shapes, inherited: Check) -> Check:
+    """The check for a value: that of its own mark, or else that of what holds it."""
+    marks = [option.schema[GROUNDED_KEYWORD] for option in options if GROUNDED_KEYWORD in option.schema]
+    return inherited if not marks else "strict" if any(marks) else "none"
+
+
+def _is_offered(value: Any, options: Shapes) -> bool:
+    """Whether the tool itself supplies the value: as a choice, a boolean, null or its default."""
+    defaults = [option.schema["default"] for option in options if "default" in option.schema]
+    choices = [choice for option in options for choice in option.values or ()]
+    return value is None or isinstance(value, bool) or any(same_json(value, each) for each in defaults + choices)
+
+
+def _as_number(value: Any, options: Shapes) -> Any:
+    """A Decimal may be written as text, and is then still a number: "20.00" is the 20 that the user gave."""
+    is_numeric = any(option.type == "number" for option in options) and all(
+        "pattern" in option.schema for option in options if option.type == "string"
+    )
+    return Decimal(value) if is_numeric and isinstance(value, str) and _DECIMAL.fullmatch(value) else value
+
+
+def made_up_refusal(made_up: list[Fault]) -> str:
+    names = ", ".join(path_text(fault.path) for fault in made_up[:_MAX_NAMED])
+    more = " and more" if len(made_up) > _MAX_NAMED else ""
+    return f"nobody gave the value of {names}{more}. Don't guess: ask the user for it."

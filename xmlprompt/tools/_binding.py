@@ -1,0 +1,161 @@
+"""The inner interface of a tool: from JSON arguments to the function's values, and from those to a call."""
+
+import json
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NoReturn
+
+from ..messages import ToolCall, ToolError
+from ..schema import Shape, dumps, invalid, same_json, to_json
+from ..steps import Work, settled
+from ..values import derives_from, shown_fields
+from ._codecs import Codec
+from ._grounded import has_marks
+
+Context = Mapping[str, Any]
+
+_parse_json = json.JSONDecoder().decode
+_NOT_WRITTEN: Any = object()
+
+
+@dataclass(eq=False, repr=False)
+class Binding:
+    """How JSON arguments and a context become a call."""
+
+    codec: Codec
+    invoke: Callable[..., Any]  # takes the decoded and the injected values, by keyword
+    injected: Mapping[str, bool]  # whether each is required
+    call_parameters: tuple[str, ...]
+    defaults: Mapping[str, Any]
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape(self.codec.schema)
+
+    @cached_property
+    def has_marks(self) -> bool:
+        return has_marks(self.codec.schema)
+
+    def decode(self, arguments: Any) -> dict[str, Any]:
+        """The values for the function. This runs the app's validators, and raises ArgumentError."""
+        try:
+            if isinstance(arguments, str):
+                try:
+                    arguments = _parse_json(arguments)
+                except ValueError as error:
+                    raise invalid(f"not valid JSON: {error}") from None
+            elif type(arguments) is not dict and isinstance(arguments, Mapping):
+                arguments = dict(arguments)
+            return self.codec.decode(arguments)  # type: ignore[no-any-return]
+        except RecursionError:
+            raise invalid("nested too deeply") from None
+
+    def effective_arguments(self, values: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
+        """What the function will get, as JSON: the decoded values, and then the defaults."""
+        defaults = {name: default for name, default in self.defaults.items() if name not in values}
+        return _as_object(values | defaults, written)
+
+    def missing_from(self, context: Context) -> list[str]:
+        """The injected values that the function needs and the context lacks."""
+        return [name for name, is_required in self.injected.items() if is_required and name not in context]
+
+    def bound(self, values: dict[str, Any], context: Context, call: ToolCall) -> Callable[[], Any]:
+        """The function with all of its arguments."""
+        if absent := self.missing_from(context):
+            example = ", ".join(f"{name!r}: ..." for name in absent)
+            raise TypeError(f"Tool {call.name!r} needs {' and '.join(absent)} from you: pass context={{{example}}}.")
+        injected = {name: context[name] for name in self.injected if name in context}
+        return partial(self.invoke, **values, **injected, **dict.fromkeys(self.call_parameters, call))
+
+
+def _as_object(members: Mapping[str, Any], written: Any) -> dict[str, Any]:
+    written = written if isinstance(written, dict) else {}
+    converted = {key: _as_json(value, written.get(key, _NOT_WRITTEN)) for key, value in members.items()}
+    return {key: value for key, value in (written | converted).items() if value is not _NOT_WRITTEN}
+
+
+def _as_json(value: Any, written: Any) -> Any:
+    """A decoded value as JSON. What has no JSON form, or is hidden, stands as the model wrote it."""
+    cls: Any = type(value)
+    if cls is str or cls is int or cls is bool or value is None:
+        return value
+    if derives_from(cls, "decimal.Decimal") and value.is_finite():
+        return int(value) if value == value.to_integral_value() else float(value)
+    if hasattr(cls, "model_fields") and getattr(cls, "__pydantic_root_model__", False):
+        return _as_json(value.root, written)
+    if isinstance(written, dict) or written is _NOT_WRITTEN:
+        if (names := shown_fields(cls)) is not None:
+            return _as_object({_key_of(cls, name): getattr(value, name, _NOT_WRITTEN) for name in names}, written)
+        if isinstance(value, Mapping):
+            members = {_as_key(key): item for key, item in value.items()}
+            return _as_object(members, {key: written[key] for key in members if _has(written, key)})
+    if isinstance(written, list) and isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping):
+        is_set = isinstance(value, set | frozenset)
+        places = written if len(written) == len(value) and not is_set else [_NOT_WRITTEN] * len(value)
+        items = list(map(_as_json, value, places))
+        if not any(item is _NOT_WRITTEN for item in items):
+            return sorted(items, key=dumps) if is_set else items
+    with suppress(ValueError):
+        converted = to_json(value, _refuse)
+        return written if cls is float and same_json(converted, written) else converted
+    return written
+
+
+def _has(written: Any, key: str) -> bool:
+    return isinstance(written, dict) and key in written
+
+
+def _as_key(key: Any) -> str:
+    return text if isinstance(text := to_json(key), str) else dumps(text)
+
+
+def _key_of(cls: Any, name: str) -> str:
+    """The key under which a model writes a field."""
+    alias = getattr(getattr(cls, "model_fields", {}).get(name), "validation_alias", None)
+    return alias if isinstance(alias, str) else name
+
+
+def _refuse(_: Any) -> NoReturn:
+    raise ValueError
+
+
+def timed(invoke: Callable[[], Any], seconds: float, *, is_async: bool) -> Work:
+    """The work of calling a function that may take only so long."""
+    if is_async:
+        waiting = partial(_await_within, seconds, invoke)
+        return Work(waiting, waiting)
+    return Work(partial(_call_within, seconds, invoke))
+
+
+def _call_within(seconds: float, invoke: Callable[[], Any]) -> Any:
+    """Call a sync function in a daemon thread, so that one that hangs holds up neither the turn nor the exit."""
+    from concurrent.futures import Future, wait
+    from contextvars import copy_context
+    from threading import Thread
+
+    outcome: Future[Any] = Future()
+
+    def call() -> None:
+        try:
+            outcome.set_result(settled(invoke()))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    Thread(target=copy_context().run, args=[call], daemon=True).start()
+    if not wait([outcome], seconds).done:
+        raise ToolError(f"The tool timed out after {seconds:g} seconds. It may still take effect.")
+    return outcome.result()
+
+
+async def _await_within(seconds: float, invoke: Callable[[], Any]) -> Any:
+    import asyncio
+
+    try:
+        async with asyncio.timeout(seconds) as deadline:
+            return await invoke()
+    except TimeoutError as error:
+        if deadline.expired():
+            raise ToolError(f"The tool timed out after {seconds:g} seconds.") from error
+        raise
