@@ -11,7 +11,7 @@ from xmlprompt import Registry, Xml, prompt, render
 from xmlprompt.models import ScriptedModel
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\s*```(?:text|xml)\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
 # What LocalModel() replies in the README's example, so that these tests need no torch.
 RECORDED = [
