@@ -120,7 +120,7 @@ def against_peers():
     tool, peer_tool = Tool(make_function()), beta_tool(make_function())
     calls = (lambda: tool.call(ARGUMENTS)), (lambda: peer_tool.call(json.loads(ARGUMENTS)))
     assert calls[0]() == calls[1]()
-    compare("JSON text to the return value", "anthropic", 1.0, partial(cpu_seconds, repeats=20_000), *calls)
+    compare("JSON text to the return value", "anthropic", 0.7, partial(cpu_seconds, repeats=20_000), *calls)
 
     rows, template = make_rows(1000), jinja2.Environment(autoescape=True).from_string(TEMPLATE)
     renders = (lambda: render(rows)), (lambda: template.render(rows=rows))

@@ -47,7 +47,7 @@ def test_the_budget_holds_by_a_real_tokenizer():
 
     names = {"render": render, "p": Pages([f"This is page {n}." for n in range(100)])}
     exec(code.replace(".compile()", "") if tokenizers.__version__.startswith("0.") else code, names)
-    assert 0.8 * 180 <= len(names["tokenizer"].encode(names["xml"]).ids) <= 180
+    assert 0.8 * 200 <= len(names["tokenizer"].encode(names["xml"]).ids) <= 200
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

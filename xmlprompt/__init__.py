@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING
 
 from .bridge import Bridge, Outcome
+from .fields import Xml
 from .files import File
 from .imports import on_first_use
 from .limits import Limits
 from .messages import Reply, ToolCall, ToolError, ToolResult
-from .prompts import Cut, Xml, render
+from .prompts import Cut, render
 from .registry import Registry, default_registry, prompt, tool
 from .schema import ArgumentError, Fault
 from .tools import Grounded, Injected, Tool, register_type

@@ -1,16 +1,19 @@
 """What the command line and the MCP server share: values that come as text, and results that leave as text."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from inspect import Parameter, Signature
 from typing import Annotated, Any
 
 from .calls import Checked, coerce, report_of, validate
-from .hints import Scope, own_annotations
+from .fields import is_shown
+from .files import File
+from .hints import Scope, declarations, substitute
 from .limits import Limits
 from .messages import ToolResult
 from .prompts import render
 from .schema import ArgumentError, as_text
-from .tools import Compiler, Tool, class_summary, signature_of
+from .tools import Audience, Compiler, Tool, class_summary, signature_of
 
 
 def fitted(tool: Tool, values: dict[str, Any]) -> Checked:
@@ -21,24 +24,25 @@ def fitted(tool: Tool, values: dict[str, Any]) -> Checked:
     return checked
 
 
-def renderer(cls: type) -> Tool:
-    """A tool that takes a prompt's fields and returns its XML."""
+def renderer(cls: type, *, open_file: Callable[[str], File] | None = None, budget: int | None = None) -> Tool:
+    """A tool that takes a prompt's fields and returns its XML. With `open_file`, a File is given as its path."""
     summary, notes = class_summary(cls)
+    audience = Audience(from_text={File: open_file} if open_file else {})
 
     def typed(field: Parameter) -> Parameter:
-        scope = Scope(next((base for base in cls.__mro__ if field.name in own_annotations(base)), cls))
+        annotation, scope, variables = [*declarations(cls, field.name), (field.annotation, Scope(cls), {})][0]
         hint = Any  # a prompt may hold types that a tool can't take; those get the value as it comes
         with suppress(NameError, TypeError):
-            Compiler().compile(resolved := scope.resolve(field.annotation), scope)
+            Compiler(audience).compile(resolved := substitute(scope.resolve(annotation), variables), scope)
             hint = resolved
-        annotation = Annotated[hint, notes[field.name]] if field.name in notes else hint
-        return field.replace(annotation=annotation, kind=field.KEYWORD_ONLY)
+        return field.replace(annotation=Annotated[hint, audience, notes.get(field.name)], kind=field.KEYWORD_ONLY)
 
     def fill(**values: Any) -> str:
-        return render(cls(**values))
+        return render(cls(**values), budget=budget)
 
     named = [f for f in signature_of(cls).parameters.values() if f.kind not in (f.VAR_POSITIONAL, f.VAR_KEYWORD)]
-    vars(fill)["__signature__"] = Signature([typed(field) for field in named])
+    offered = [f for f in named if f.default is f.empty or is_shown(cls, f.name)]
+    vars(fill)["__signature__"] = Signature([typed(field) for field in offered])
     return Tool(fill, description=summary)
 
 

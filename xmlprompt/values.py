@@ -1,61 +1,157 @@
-"""What prompts and tools both need to know of a value: the fields of a record, and a scalar as text."""
+"""The one classifier of Python values. Prompts, tables and JSON all write a value by the kind that it gives."""
 
-import dataclasses
+import re
 import sys
-import threading
-import weakref
-from collections.abc import Callable, Iterator
+from collections import UserString
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Set
 from datetime import date, time, timedelta
-from functools import lru_cache
-from typing import Any
+from enum import Enum
+from functools import cached_property, partial
+from inspect import isfunction, ismemberdescriptor
+from itertools import chain, cycle
+from numbers import Number
+from operator import attrgetter, methodcaller
+from types import SimpleNamespace
+from typing import Any, Literal, NoReturn
+
+from .fields import (
+    Adapter,
+    Typed,
+    declared_fields,
+    field_of,
+    is_mapping,
+    is_named_tuple,
+    is_pydantic_class,
+    is_shown,
+    per_class,
+    pydantic_config,
+    shows_key,
+)
+from .files import File
+from .hints import is_class_variable, own_annotations
+from .libraries import derives_from, frame_columns, from_numpy, pandas_cells, serialized_fields
+from .replay import replay
+
+Convert = Callable[[Any], Any]
+# The kinds, with what each one's function gives for a value.
+Kind = Literal[
+    "stand-in",  # another value, to be shown in its place; or it raises Unshowable
+    "primitive",  # None, or a plain bool, int or float
+    "token",  # a text that is never cut, such as a date
+    "text",
+    "bytes",
+    "file",
+    "open file",
+    "record",  # Fields, whose values are just the attributes that `shown_fields` names
+    "fields",  # Fields
+    "mapping",  # pairs of a key and a value
+    "frame",  # a DataFrame's labels, and the cells of each column
+    "items",  # an iterable
+]
+MAX_DEPTH = 100
+MAX_EXACT_DIGITS = 100_000  # writing digits takes quadratic time
+
+encoders: dict[type, Convert] = {}
 
 
-@lru_cache(maxsize=1024)
-def shown_fields(cls: Any) -> tuple[str, ...] | None:
-    """The fields that a model may see of a dataclass, NamedTuple, attrs or pydantic class; None for other classes."""
-    if dataclasses.is_dataclass(cls):
-        names = [field.name for field in dataclasses.fields(cls) if field.repr]
-    elif is_named_tuple(cls):
-        names = list(cls._fields)
-    elif hasattr(cls, "__attrs_attrs__"):
-        names = [field.name for field in cls.__attrs_attrs__ if field.repr]
-    elif is_pydantic_model(cls):
-        names = [name for name, field in cls.model_fields.items() if field.repr and not field.exclude]
-    else:
-        return None
-    return tuple(name for name in names if not name.startswith("_"))
+class Unshowable(TypeError):
+    """A value has content, and no rule shows it. The message says how to mend that."""
 
 
-def is_named_tuple(cls: type) -> bool:
-    return issubclass(cls, tuple) and hasattr(cls, "_fields")
+class Fields:
+    """The values that a record shows, by name, and the class whose markers hold for them."""
+
+    __slots__ = ("cls", "values")
+
+    def __init__(self, cls: type, values: dict[str, Any]) -> None:
+        self.cls = cls
+        self.values = values
 
 
-def is_mapping(cls: type) -> bool:
-    """As `dict()` judges it, so that database rows count."""
-    return hasattr(cls, "keys") and hasattr(cls, "__getitem__")
+@per_class
+def kind_of(cls: Any, as_data: bool = False) -> tuple[Kind, Convert]:
+    """A class's kind, and the function that gives what its values hold. The first rule that fits wins.
+
+    `as_data` asks for a value as a model would write it, so not for what `__prompt__` or a serializer makes of it.
+    """
+    if callable(getattr(cls, "__prompt__", None)) and not as_data:
+        return "stand-in", methodcaller("__prompt__")
+    for base in cls.__mro__:
+        if base in encoders:
+            return "stand-in", encoders[base]
+    if hasattr(cls, "__prompt_options__"):
+        return _record_kind(cls, as_data)
+    if found := _OWN_KINDS.get(cls) or _array_kind(cls) or _scalar_kind(cls):
+        return found
+    is_record = declared_fields(cls) is not None
+    if callable(getattr(cls, "to_dict", None)) and not (as_data and is_record):
+        return "stand-in", _from_to_dict
+    if is_record:
+        return _record_kind(cls, as_data)
+    if as_list := getattr(cls, "tolist", None) or getattr(cls, "to_pylist", None):
+        return "stand-in", as_list
+    if is_mapping(cls):
+        return "mapping", _entries
+    if issubclass(cls, Iterable):
+        # A temporary file's wrapper has `read` only on the instance.
+        is_file = hasattr(cls, "readline") or derives_from(cls, "tempfile._TemporaryFileWrapper")
+        return ("open file" if is_file else "items"), _same
+    return "stand-in", _refuse if as_data else _object_reader(cls)
 
 
-def is_pydantic_model(cls: type) -> bool:
-    return hasattr(cls, "model_validate_json") and hasattr(cls, "model_fields")
+def behind_stand_ins(value: Any) -> Any:
+    for _ in range(MAX_DEPTH):
+        kind, convert = kind_of(type(value))
+        if kind != "stand-in":
+            break
+        value = convert(value)
+    return value
 
 
-def derives_from(cls: type, name: str) -> bool:
-    """`issubclass` without an import: a class can derive only from one whose module is loaded."""
-    module, _, base = name.rpartition(".")
-    return issubclass(cls, getattr(sys.modules.get(module), base, ()))
+@per_class
+def shown_fields(cls: type) -> tuple[str, ...]:
+    return tuple(name for name in declared_fields(cls) or () if is_shown(cls, name))
 
 
-def text_writer(cls: type) -> Callable[[Any], str] | None:
-    """How a date, time, duration, Decimal, UUID or path becomes text; None for other classes."""
+def _same(value: Any) -> Any:
+    return value
+
+
+def _scalar_kind(cls: Any) -> tuple[Kind, Convert] | None:
+    if issubclass(cls, Enum):
+        return "stand-in", attrgetter("value")
+    if cls is bool or cls is type(None):
+        return "primitive", _same
+    # The built-in's own method, so that a subclass can't change how its value is written.
+    if issubclass(cls, int | float):
+        return "primitive", int.__int__ if issubclass(cls, int) else float.__float__
+    if issubclass(cls, str):
+        return "text", str.__str__
+    if issubclass(cls, bytes | bytearray | memoryview):
+        return "bytes", bytes
+    if issubclass(cls, File):
+        return "file", _same
     if issubclass(cls, date | time):
-        return cls.isoformat
+        return "token", cls.isoformat
     if issubclass(cls, timedelta):
-        return _iso_duration
+        return "token", _iso_duration
     if derives_from(cls, "decimal.Decimal"):
-        return "{:f}".format
-    if derives_from(cls, "uuid.UUID") or derives_from(cls, "pathlib.PurePath"):
-        return str
+        return "token", lambda value: f"{value:f}" if abs(value.adjusted()) <= MAX_EXACT_DIGITS else str(value)
+    if issubclass(cls, Number) or any(derives_from(cls, name) for name in _WRITTEN_BY_STR):
+        return "token", _own_text
+    if issubclass(cls, UserString | re.Pattern):
+        return "stand-in", attrgetter("data" if issubclass(cls, UserString) else "pattern")
+    # These pass for collections, but their items or keys are not what they hold.
+    if derives_from(cls, "xml.etree.ElementTree.Element"):
+        return "text", partial(sys.modules["xml.etree.ElementTree"].tostring, encoding="unicode")
+    if derives_from(cls, "email.message.Message"):  # HTTP's headers are one too, with no body
+        return "stand-in", lambda mail: str(mail) if mail.get_payload() else _Pairs(mail.items())
     return None
+
+
+def _own_text(value: object) -> str:
+    # `__str__` may return a subclass of str, such as Markup, whose `replace` would undo the escaping.
+    return str.__str__(str(value))
 
 
 def _iso_duration(value: timedelta) -> str:
@@ -70,54 +166,278 @@ def _iso_duration(value: timedelta) -> str:
     return f"P{value.days}DT{clock}" if clock else f"P{value.days}D"
 
 
-class _Reading:
-    """What one iterator gave. Its lock is its own, so a slow iterator holds up only those who wait for its items."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.items: list[Any] | None = None
-        self.has_started = False
+class _Pairs(list[tuple[Any, Any]]):
+    """A mapping whose keys may repeat."""
 
 
-_readings: dict[int, _Reading] = {}
-# Built-in iterators (map, zip, ...) take no weak reference. Holding them keeps their ids from being reused.
-_held: dict[int, Iterator[Any]] = {}
-_sweep_at = 0
-_lock = threading.RLock()
+def _entries(mapping: Any) -> Iterable[tuple[Any, Any]]:
+    if hasattr(mapping, "items"):
+        return mapping.items()  # type: ignore[no-any-return]
+    if derives_from(type(mapping), "sqlite3.Row"):  # a join can repeat a name, and a look-up finds only the first
+        return zip(mapping.keys(), mapping, strict=True)
+    return dict(mapping).items()
 
 
-def replay(iterator: Iterator[Any]) -> list[Any]:
-    """All the items of an iterator, also if it has been rendered before."""
-    reading = _reading_of(iterator)
-    with reading.lock:
-        if reading.items is None:
-            if reading.has_started:  # what is left of it would pass for the whole
-                raise ValueError("An iterator in this prompt failed when it was first rendered. Give it a new one.")
-            reading.has_started = True
-            reading.items = list(iterator)
-        return reading.items
+def _array_kind(cls: Any) -> tuple[Kind, Convert] | None:
+    """The values of pandas and numpy, whose own `to_dict` or `tolist` would lose data. Neither library is imported."""
+    if derives_from(cls, "pandas.api.typing.NAType") or derives_from(cls, "pandas.api.typing.NaTType"):
+        return "stand-in", lambda _: None
+    if derives_from(cls, "pandas.DataFrame"):
+        return "frame", frame_columns
+    if derives_from(cls, "pandas.Series"):
+        return "mapping", lambda series: zip(pandas_cells(series.index), pandas_cells(series), strict=True)
+    if derives_from(cls, "pandas.Index") or derives_from(cls, "pandas.api.extensions.ExtensionArray"):
+        return "items", pandas_cells
+    if derives_from(cls, "pandas.Timedelta"):
+        return "stand-in", methodcaller("to_timedelta64")
+    if derives_from(cls, "numpy.ndarray") or derives_from(cls, "numpy.generic"):
+        return "stand-in", from_numpy
+    return None
 
 
-def _reading_of(iterator: Iterator[Any]) -> _Reading:
-    key = id(iterator)
-    with _lock:
-        if key not in _readings:
-            try:
-                weakref.finalize(iterator, _readings.pop, key, None)
-            except TypeError:
-                _sweep()
-                _held[key] = iterator
-            _readings[key] = _Reading()
-        return _readings[key]
+def _record_kind(cls: Any, as_data: bool) -> tuple[Kind, Convert]:
+    names = shown_fields(cls)
+    if is_pydantic_class(cls) and (found := _pydantic_kind(cls, as_data)):
+        return found
+    if hasattr(cls, "__prompt_options__"):
+        return "fields", lambda prompt: _fields(cls, _read(prompt, [*names, *_later_attributes(prompt)]))
+    if any(field_of(cls, name).adapt for name in names):
+        return "fields", lambda record: _fields(cls, _read(record, names))
+    return "record", lambda record: Fields(cls, _read(record, names))
 
 
-def _sweep() -> None:
-    """Forget the held iterators that nothing else refers to. Waiting until they double keeps the cost linear."""
-    global _sweep_at
-    if len(_held) < _sweep_at:
-        return
-    for key in list(_held):
-        if sys.getrefcount(_held.get(key)) <= 2:  # `_held` and the argument
-            _readings.pop(key, None)
-            _held.pop(key, None)
-    _sweep_at = 2 * len(_held)
+def _read(record: Any, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(record, name, None) for name in names}
+
+
+def _fields(cls: type, values: Mapping[str, Any]) -> Fields:
+    shown = _shown_of(cls, tuple(values))
+    return Fields(cls, {name: adapt(values[name]) if adapt else values[name] for name, adapt in shown})
+
+
+@per_class
+def _shown_of(cls: type, names: tuple[str, ...]) -> list[tuple[str, Adapter | None]]:
+    """Those of the names that the class shows, the declared ones first."""
+    ordered = dict.fromkeys([*(name for name in shown_fields(cls) if name in names), *names])
+    return [(name, field_of(cls, name).adapt) for name in ordered if shows_key(cls, name)]
+
+
+def _adapted(cls: type, name: str, value: Any) -> Any:
+    adapt = field_of(cls, name).adapt
+    return adapt(value) if adapt else value
+
+
+def _later_attributes(prompt: Any) -> Iterator[str]:
+    """The public attributes of an instance that its class does not declare."""
+    cls = type(prompt)
+    for name in getattr(prompt, "__dict__", ()):
+        if name.startswith("_") or name in (declared_fields(cls) or ()):
+            continue
+        is_constant = name in cls.__dataclass_fields__ and is_class_variable(cls.__dataclass_fields__[name].type)
+        if not is_constant and not isinstance(getattr(cls, name, None), cached_property):
+            yield name
+
+
+def _from_typed(typed: Typed) -> Any:
+    value = typed.value
+    if typed.typed_dict:
+        return _fields(typed.typed_dict, {str(key): item for key, item in _entries(value)})
+    if kind_of(type(value))[0] != "items":
+        return value
+    source = replay(value) if isinstance(value, Iterator) else value
+    adapted = (typed.adapter_at(index)(item) for index, item in enumerate(source))
+    if isinstance(value, set | frozenset):
+        return frozenset(adapted)  # to be sorted
+    return list(adapted) if isinstance(value, list | tuple) else adapted
+
+
+def _from_to_dict(value: Any) -> Any:
+    cls, data = type(value), value.to_dict()
+    has_data_for_keys = (is_mapping(cls) or hasattr(cls, "columns")) and declared_fields(cls) is None
+    if has_data_for_keys or not isinstance(data, Mapping):
+        return data
+    return _Screen(wraps=False).record(data, cls, value)
+
+
+class _Screen:
+    """Takes the fields that records hide out of the plain data that `to_dict()` or a serializer made of them."""
+
+    def __init__(self, *, wraps: bool) -> None:
+        self._wraps = wraps  # whether each record's dict becomes Fields, so that all of its markers hold
+        self._set_aside: dict[str, Any] = {}
+
+    def set_aside(self, value: Any) -> str:
+        """Keep a value that a serializer does not know, and give what stands for it in the data."""
+        self._set_aside[key := f"\0{id(value)}"] = value
+        return key
+
+    def record(self, data: Mapping[Any, Any], cls: type, original: Any) -> Any:
+        keys = [key for key in data if shows_key(cls, key)]
+        values = {key: self.part(data[key], _stored(original, cls, key)) for key in keys}
+        return Fields(cls, values) if self._wraps else values
+
+    def part(self, data: Any, original: Any) -> Any:
+        if isinstance(data, str):
+            return self._set_aside.get(data, data)
+        if getattr(type(original), "__pydantic_root_model__", False) and data is not original:
+            original = _adapted(type(original), "root", original.root)
+        source = original.value if isinstance(original, Typed) else original
+        if data is source:
+            return original
+        if original is None and not self._set_aside:
+            return data
+        if isinstance(data, dict):
+            return self._mapping(data, source, original)
+        if not isinstance(data, list | tuple):
+            return data
+        if is_named_tuple(type(source)) and len(data) == len(source):
+            return self.record(dict(zip(source._fields, data, strict=True)), type(source), source)
+        if is_named_tuple(type(data)):
+            return data
+        items = list(source) if isinstance(source, Sequence | Set) else []
+        if isinstance(source, Set) and data == items:
+            return original  # to be sorted
+        if isinstance(original, Typed):
+            items = [original.adapter_at(index)(item) for index, item in enumerate(items)]
+        # An item that was added or moved is taken to have been like the first.
+        return list(map(self.part, data, chain(items, cycle(items[:1] or [None]))))
+
+    def _mapping(self, data: dict[Any, Any], source: Any, original: Any) -> Any:
+        cls = type(source)
+        if isinstance(original, Typed) and original.typed_dict:
+            return self.record(data, original.typed_dict, source)
+        if hasattr(cls, "__prompt__") and declared_fields(cls) and data.keys() >= set(shown_fields(cls)):
+            return original
+        if declared_fields(cls) is not None or (hasattr(source, "__dict__") and not isinstance(source, Iterable)):
+            return self.record(data, cls, source)
+        by_key = {str(key): item for key, item in source.items()} if isinstance(source, Mapping) else {}
+        like = next(iter(source if isinstance(source, Sequence | Set) else by_key.values()), None)
+        return {key: self.part(item, by_key.get(str(key), like)) for key, item in data.items()}
+
+
+def _stored(original: Any, cls: type, key: Any) -> Any:
+    """The value that a record holds under a key, without running a property that is no field."""
+    if isinstance(original, Mapping):
+        return _adapted(cls, str(key), original.get(key))
+    if key in (declared_fields(cls) or ()):
+        return _adapted(cls, key, getattr(original, key, None))
+    return _adapted(cls, str(key), _attributes(original).get(key))
+
+
+def _pydantic_kind(cls: Any, as_data: bool) -> tuple[Kind, Convert] | None:
+    """For a class that may show more, less or other than its attributes.
+
+    Only what has to be is dumped, since a dump turns files, tables and records into plain data.
+    """
+    serialized, nested = (set(), []) if as_data else serialized_fields(cls)
+    is_root = getattr(cls, "__pydantic_root_model__", False)
+
+    def to_dump() -> set[str]:
+        # Of a subclass's instance, pydantic shows only the declared class's fields: no PublicUser has a password.
+        return {*(serialized or ()), *(name for name, inner in nested if inner.__subclasses__())}
+
+    def dump(model: Any, include: set[str] | None = None) -> Any:
+        screen = _Screen(wraps=True)
+        data = cls.__pydantic_serializer__.to_python(
+            model, mode="json", include=include, by_alias=False, fallback=screen.set_aside, warnings=False
+        )
+        if isinstance(data, dict) and not is_root:
+            return screen.record(data, cls, model)
+        return screen.part(data, model)
+
+    def read(model: Any) -> Fields:
+        extras, wanted = getattr(model, "__pydantic_extra__", None) or {}, to_dump()
+        if "__pydantic_extra__" in wanted:
+            wanted.update(extras)
+        stored = _read(model, shown_fields(cls)) | extras
+        if not wanted:
+            return _fields(cls, stored)
+        values = _fields(cls, {name: item for name, item in stored.items() if name not in wanted}).values
+        values |= dump(model, wanted & stored.keys()).values
+        return Fields(cls, {name: values[name] for name in stored if name in values})
+
+    if is_root and not is_shown(cls, "root"):
+        return "stand-in", _refuse
+    if serialized is None:
+        return "stand-in", dump
+    if is_root:
+        return "stand-in", lambda model: dump(model) if to_dump() else _adapted(cls, "root", model.root)
+    if serialized or nested or pydantic_config(cls).get("extra") == "allow":
+        return "fields", read
+    return None
+
+
+def _object_reader(cls: Any) -> Convert:
+    """For a class that declares no fields. What it holds may be anything, so it is shown only where that is safe."""
+    if issubclass(cls, BaseException) and not isfunction(cls.__str__):
+        return _from_exception
+    if cls.__str__ is not object.__str__ and getattr(cls.__str__, "__name__", "") != "__repr__":
+        return _from_str
+    if cls.__repr__ not in (object.__repr__, SimpleNamespace.__repr__):
+        return _from_repr if isfunction(cls.__repr__) else _refuse
+    # Methods and properties are the sign of a client or a connection, whose attributes may well be keys.
+    members = (getattr(cls, name, None) for name in dir(cls) if name == "__call__" or not name.startswith("_"))
+    if any(callable(each) or (hasattr(each, "__get__") and not ismemberdescriptor(each)) for each in members):
+        return _refuse
+    return _from_attributes
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    """What an instance stores, and the defaults that its class declares."""
+    names = []
+    for base in reversed(type(value).__mro__):
+        annotated = [name for name, hint in own_annotations(base).items() if not is_class_variable(hint)]
+        names += [name for name, each in vars(base).items() if name in annotated or ismemberdescriptor(each)]
+    found = {name: getattr(value, name) for name in names if not name.endswith("__") and hasattr(value, name)}
+    return found | getattr(value, "__dict__", {})
+
+
+def _is_flat(value: Any) -> bool:
+    """Whether a value holds no others, so that its `repr` can't give a hidden field away."""
+    if type(value) in (list, tuple, set, frozenset, dict):
+        return all(map(_is_flat, value.items() if type(value) is dict else value))
+    return kind_of(type(value))[0] in ("primitive", "token", "text", "bytes")
+
+
+def _from_exception(error: BaseException) -> Any:
+    return str(error) if _is_flat(error.args) else list(error.args)
+
+
+def _from_str(value: Any) -> str:
+    text = _own_text(value)
+    for name in _attributes(value):
+        # Such a __str__ lists what the object stores, as a repr would.
+        if not is_shown(type(value), name) and re.search(rf"\b{re.escape(name)}(=|':)", text):
+            _refuse(value)
+    return text
+
+
+def _from_repr(value: Any) -> str:
+    """A `repr` may leave a public attribute out on purpose, and may as well spell out a private one."""
+    if not all(is_shown(type(value), name) and _is_flat(item) for name, item in _attributes(value).items()):
+        _refuse(value)
+    return str.__str__(repr(value))
+
+
+def _from_attributes(value: Any) -> Fields:
+    public = {name: item for name, item in _attributes(value).items() if is_shown(type(value), name)}
+    if not public and not isinstance(value, SimpleNamespace):
+        _refuse(value)
+    return _fields(type(value), public)
+
+
+def _refuse(value: Any) -> NoReturn:
+    fix = "Give it __prompt__(), to_dict() or __str__(), or hide the field."
+    if isinstance(value, Awaitable | AsyncIterable):
+        fix = "Await it, or collect its items, first."
+    elif derives_from(type(value), "PIL.Image.Image"):
+        fix = "Save it as a PNG or a JPEG, and use File(path) or File(data)."
+    raise Unshowable(f"can't show a value of type {type(value).__qualname__}. {fix}")
+
+
+_WRITTEN_BY_STR = ("uuid.UUID", "pathlib.PurePath", "ipaddress._BaseNetwork")
+_OWN_KINDS: dict[type, tuple[Kind, Convert]] = {
+    Fields: ("fields", _same),
+    Typed: ("stand-in", _from_typed),
+    _Pairs: ("mapping", _same),
+}

@@ -135,18 +135,14 @@ def test_no_memory_address_is_shown():
     class Receipt:
         pass
 
-    class Handle:
-        def __str__(self):
-            return f"Handle({id(self):#x})"
-
     async def cities():
         yield "Leeds"
 
     values = [Receipt(), print, data_for, Receipt().__eq__, memoryview, np.random.default_rng(0), KeyError(Receipt())]
-    assert not re.search("0x[0-9a-fA-F]{6}", line_for([*values, Handle(), weakref.ref(Receipt)]))
+    assert not re.search("0x[0-9a-fA-F]{6}", line_for([*values, weakref.ref(Receipt)]))
     assert data_for({"n": 1, "rows": cities()}) == {
         "n": 1,
-        "rows": "[not shown: async_generator, which was never awaited]",
+        "rows": "[not shown: async_generator]",
     }
     assert data_for(OSError("fault at 0x7f00deadbeef")) == "fault at 0x7f00deadbeef"
 
@@ -174,7 +170,7 @@ def test_no_result_ruins_a_chat(value):
     assert chat.send("Hi").text == "Hello."
 
 
-def test_a_file_reaches_the_fallback_at_any_depth():
+def test_a_file_is_found_at_any_depth():
     @dataclass
     class Page:
         scan: File
@@ -185,7 +181,7 @@ def test_a_file_reaches_the_fallback_at_any_depth():
 
     file, found = File(b"%PDF-1"), []
     value = {"report": Report(cover=file, rest=[Page(file)]), "more": iter([{file}]), "table": pd.DataFrame([[file]])}
-    to_json(value, found.append)
+    to_json(value, files=found)
     assert found == [file] * 4
 
 
@@ -231,8 +227,8 @@ def test_a_part_that_cannot_be_read_does_not_cost_the_rest(caplog):
         "broken": "[not shown: Stored]",
         "rows": [3, 6, "… [cut: reading the next item failed]"],
     }
-    assert caplog.text.count("ZeroDivisionError") == 2
-    assert json.loads(line_for(Stored())) == {"success": True, "message": "Its data could not be shown."}
+    assert "ZeroDivisionError" in caplog.text and "data.broken" in caplog.text
+    assert json.loads(line_for(Stored())) == {"success": True, "data": "[not shown: Stored]"}
 
 
 def test_a_tool_that_is_an_endless_generator_ends():

@@ -46,7 +46,7 @@ class Page:
 class Report:
     code: str | None = None
     pages: list[Page] = []
-    unknown: NotImported = ""
+    unknown: range | str = ""
     cut: Annotated[str, Xml(max_length=3)] = ""
 
 @app.prompt

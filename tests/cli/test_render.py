@@ -8,10 +8,16 @@ from xmlprompt.cli import main
 from xmlprompt.prompts import estimate_tokens
 
 MODULE = """
+from dataclasses import dataclass
 from typing import Annotated
 from xmlprompt import File, Registry, Xml
 
 app = Registry()
+
+@dataclass
+class Page:
+    scan: File
+    score: Annotated[float, Xml(hidden=True)]
 
 @app.prompt
 class Ask:
@@ -20,6 +26,8 @@ class Ask:
     scan: Annotated[File | None, Xml(tag="page")] = None
     more: list[File] = []
     named: dict[str, File] = {}
+    key: Annotated[str, Xml(hidden=True)] = "s3cret"
+    pages: list[Page] = []
     captioned: tuple[str, File] | None = None
 """
 
@@ -51,6 +59,7 @@ def test_budget(run):
         (["--set", 'more=["a.pdf", "a.pdf"]'], 2),
         (["--json", '{"scan": "a.pdf", "more": ["a.pdf"], "named": {"x": "a.pdf"}}'], 3),
         (["--json", '{"captioned": ["a.pdf", "a.pdf"]}'], 1),
+        (["--json", '{"pages": [{"scan": "a.pdf", "score": 0.5}]}'], 1),
         (["--set", "question=a.pdf"], 0),
     ],
 )
@@ -58,18 +67,20 @@ def test_a_file_is_given_as_a_path(run, words, files):
     status, out, err = run(*words)
     assert (status, err) == (0, "")
     assert out.count("[file: a.pdf, application/pdf, 8 bytes]") == files
+    assert "score" not in out
 
 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         (["--budget", "5"], "over the budget of 5"),
+        (["--set", "key=mine"], "key: unknown argument"),
         (["--budget", "-5"], "0 or more"),
         (["--set", "scan=b.pdf"], "scan: could not use b.pdf: No such file"),
         (["--set", "scan=asking.py"], "unknown type"),
-        (["--set", "scan=a.pdf", "--set", "scan=b.pdf"], "expected the path of one file"),
-        (["--json", '{"captioned": ["a.pdf"]}'], "expected a list of 2 values"),
-        (["--json", '{"scan": 0}'], "expected the path of one file"),
+        (["--set", "scan=a.pdf", "--set", "scan=b.pdf"], "was given more than once"),
+        (["--json", '{"captioned": ["a.pdf"]}'], "expected 2 items"),
+        (["--json", '{"scan": true}'], "scan: expected a string"),
     ],
 )
 def test_mistake(run, words, message):

@@ -202,7 +202,7 @@ def test_annotations_output_schemas_and_files(command, mode, tmp_path):
             assert part.annotations.destructive_hint and show.annotations is None and show.output_schema is None
             assert picture.output_schema is None
             assert part.output_schema["properties"]["count"] == {"type": "integer", "description": "How many."}
-            assert stamp.output_schema["properties"] == {"at": {"type": "string"}}
+            assert stamp.output_schema is None  # its serializer decides the form
             assert (await client.call_tool("stamp")).structured_content == {"at": "3s"}
             for kind, structured in {
                 "right": {"count": 1, "parts": [{"count": 2, "parts": []}]},

@@ -164,3 +164,21 @@ def test_a_ready_made_transport_is_used_once(server):
     with connect(stdio_client(command, errlog=sys.__stderr__)) as remote:
         assert "may or may not" in run(remote, "crash").message
         assert run(remote, "about").message.startswith("Not run")
+
+
+@only("legacy http")
+def test_the_model_is_not_told_why_a_new_connection_failed(server, caplog):
+    tokens = iter(["first"])
+
+    def transport():
+        if next(tokens, None) is None:
+            raise ValueError("Illegal header value 'Bearer s3cret'")
+        return streamable_http_client(server.address)
+
+    with connect(transport) as remote:
+        server.stop()
+        server.start()
+        results = [run(remote, "about") for _ in range(2)]
+    assert not any(result.ok or "s3cret" in result.message for result in results)
+    assert "s3cret" in caplog.text
+    server.stop()

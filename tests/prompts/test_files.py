@@ -101,11 +101,10 @@ def test_bytes_that_are_text(kind):
 
 
 @pytest.mark.parametrize("data", [PNG, "café".encode("utf-16-le")[:6], b"\x08\x01\x12\x02hi", b"%PDF-1.4\n1 0 obj"])
-def test_other_bytes_are_a_note_and_a_warning(data):
-    with pytest.warns(UserWarning, match=r"Use File\(data\)"):
-        assert render(data) == f"<prompt>[binary data: {len(data)} bytes]</prompt>"
-    with pytest.raises(TypeError, match=r"^dict\.body: can't render bytes"):
-        render({"body": data}, strict=True)
+def test_other_bytes_are_refused(data):
+    with pytest.raises(TypeError, match=r"^dict\.body: .*Use File\(data\)"):
+        render({"body": data})
+    assert render(data, strict=False) == "<prompt>[not shown: bytes]</prompt>"
 
 
 @pytest.mark.parametrize("make", [io.BytesIO, tempfile.TemporaryFile, tempfile.NamedTemporaryFile])
@@ -113,10 +112,8 @@ def test_an_open_file_is_not_read(make):
     with make() as file:
         file.write(b"private")
         file.seek(0)
-        with pytest.warns(UserWarning, match="open file"):
-            assert render(file) == "<prompt>[an open file, not read]</prompt>"
         with pytest.raises(TypeError, match="open file"):
-            render(file, strict=True)
+            render(file)
         assert file.read() == b"private"
 
 
@@ -125,10 +122,7 @@ def test_an_upload_of_no_stated_type_is_told_by_its_bytes():
     assert File(b"\xef\xbb\xbf\r\n%PDF-1.4").media_type == "application/pdf"
 
 
-def test_a_pillow_image_is_a_note_and_a_warning_that_names_the_callers_line(monkeypatch):
+def test_a_pillow_image_is_refused_with_its_fix(monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL.Image", SimpleNamespace(Image=Picture))
-    with pytest.warns(UserWarning, match="Pillow image") as caught:
-        assert "<scan>[an image, not shown]</scan>" in render({"scan": Picture()})
-    assert caught[0].filename == __file__
-    with pytest.raises(TypeError, match=r"^dict\.scan: can't render a Pillow image"):
-        render({"scan": Picture()}, strict=True)
+    with pytest.raises(TypeError, match=r"^dict\.scan: .*Save it as a PNG"):
+        render({"scan": Picture()})

@@ -154,7 +154,7 @@ def test_a_data_frame_shows_an_index_that_says_something():
 
 
 def test_labels_that_repeat_lose_nothing_outside_a_table_either():
-    first, second = pd.DataFrame({"n": [1], "_note": ["x"]}), pd.DataFrame({"n": [2]})
+    first, second = pd.DataFrame({"n": [1]}), pd.DataFrame({"n": [2]})
     assert render(pd.concat([first, second]), indent=0).split("\n")[1:-1] == [
         "<n>",
         '<entry key="0">1</entry>',
@@ -194,7 +194,7 @@ def test_a_table_is_about_a_quarter_of_the_long_form():
         ([Pair(1, 2), (1, 2)], r"^Report\.rows\[1\]: a table's row is a record or a dict"),
         ([Report([Pair(1, 2)])], "in a cell of another"),
         ([{n: 1} for n in range(1001)], "1000 columns"),
-        ([Pair(1, object())], r"^Report\.rows\[0\]\.b: can't render"),
+        ([Pair(1, object())], r"^Report\.rows\[0\]\.b: can't show"),
     ],
 )
 def test_mistake(rows, message):
@@ -205,3 +205,22 @@ def test_mistake(rows, message):
 def test_a_table_has_no_item_tag():
     with pytest.raises(ValueError, match="remove item="):
         Xml(table=True, item="row")
+
+
+def test_a_first_row_that_is_too_long_is_cut_into():
+    assert lines([Pair(1, "a|" * 500)] * 2, budget=120, count=len)[1:] == [
+        r"| 1 | a\|a\|a\|a\|… [cut: 992 more characters] |",
+        "[cut: 1 more row]",
+    ]
+
+
+@pytest.mark.parametrize("budget", [10_000, 400])
+def test_a_budget_keeps_the_escapes_of_what_is_nested_in_a_cell(budget):
+    @dataclass
+    class Row:
+        details: Annotated[object, Xml(priority=1)]
+
+    nested = {"a|b\\": {"c|\u2028": "x|" * 20, "d|": [Prompted(1, "e|f")] * 9}}
+    for line in lines([Row(nested)], budget=budget, count=len):
+        assert len(re.findall(r"\\.|(\|)", line)) - len(re.findall(r"\\.", line)) == 2
+    assert lines([Row(nested)] * 2, budget=100_000) == lines([Row(nested)] * 2)

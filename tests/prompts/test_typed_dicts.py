@@ -76,9 +76,12 @@ def test_a_typed_dict_without_markers_is_a_dict():
     assert rendered(Plain | dict, {"b": 1, "a": 2}) == rendered(dict, {"b": 1, "a": 2})
 
 
-def test_a_type_that_does_not_tell_the_dicts_apart_is_refused():
-    with pytest.raises(TypeError, match=r"Profile\.user: .* Make that TypedDict a dataclass"):
+def test_in_a_union_the_keys_tell_the_dicts_apart():
+    assert "tk-4711" not in rendered(list[Plain] | list[User], [USER])
+    assert "<a>1</a>" in rendered(User | Plain, {"a": 1, "b": 2})
 
-        @prompt
-        class Profile:
-            user: User | Plain
+
+@pytest.mark.parametrize("hint", [User | dict, User | Admin])
+def test_a_type_that_does_not_tell_the_dicts_apart_is_refused(hint):
+    with pytest.raises(TypeError, match=r"Holder\.value: .* Make that TypedDict a dataclass"):
+        rendered(hint, USER)

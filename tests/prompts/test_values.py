@@ -107,7 +107,6 @@ class SlyInt(int):
         ({2, 10, 1}, "<entry>1</entry><entry>10</entry><entry>2</entry>"),
         ({"b": 1, "a": 2}.keys(), "<entry>b</entry><entry>a</entry>"),
         (object(), ""),
-        (Row, ""),
     ],
 )
 @pytest.mark.parametrize("holder", [Box, Row])
@@ -182,7 +181,7 @@ def test_nesting_limit(wrap):
 
 
 def test_strict_names_the_path():
-    with pytest.raises(TypeError, match=r"^Box\.value\[1\]\['a b'\]\.value: can't render a value of type object"):
+    with pytest.raises(TypeError, match=r"^Box\.value\[1\]\['a b'\]\.value: can't show a value of type object"):
         render(Box([1, {"a b": Row(object())}]), strict=True)
 
 

@@ -166,7 +166,7 @@ def test_a_value_that_another_needs_is_asked_for():
         ({"pattern": r"\u{110000}"}, "pattern"),
         ({"$ref": "#/type"}, "no schema"),
         ({"$ref": "#/type/x"}, "tool 'f'"),
-        ({"$dynamicRef": "#gone"}, "not in the schema"),
+        ({"$dynamicRef": "#gone"}, "copy it to"),
         ({"default": {1, 2}}, "not valid"),
         ({"dependencies": {"a": 1}}, "not valid"),
         ({"$ref": "#/properties/v/x", "x": {"enum": 0}}, "not valid"),

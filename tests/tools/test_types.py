@@ -157,7 +157,7 @@ CASES = [
     (DateBox, [({"items": ["2027-01-02"]}, DateBox([date(2027, 1, 2)]))], [{"items": [1]}]),
     (Span, [({"start": 1, "length": 2}, Span(1, 2))], [{"start": 1, "length": -1}, {"start": 1, "end": 2}]),
     (Point, [([1], Point(1)), ({"x": 1, "y": 2}, Point(1, 2))], [[], [1, 2, 3], {"y": 1}]),
-    (Stock, [({"count": 1, "tags": ["a"]}, Stock(1, ["a"]))], [{"count": -1}]),
+    (Stock, [({"count": 1}, Stock(1))], [{"count": -1}, {"count": 1, "tags": ["a"]}]),
     (User, [({"userName": "ab"}, User(userName="ab"))], [{"userName": "root"}, {"userName": "ab", "born": 0}]),
     (User, [], [{"userName": "a"}, {"userName": "ab", "x": 1}, {"userName": "ab", "site": "no"}]),
     (pydantic.RootModel[list[int]], [([1], pydantic.RootModel[list[int]]([1]))], [["1"]]),

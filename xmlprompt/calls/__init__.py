@@ -7,7 +7,7 @@ from ._grounding import Grounding
 from ._interview import Ask, GaveUp, Interview
 from ._options import Options, instructions
 from ._prepare import prepare, read_reply, refusing
-from ._results import log, report_of, result_part, with_report
+from ._results import log, report_of, result_part, returned_result, with_report
 from ._round import Decisions, Round, as_shown, read_only
 from ._sources import Conversation, Sources, app_sources, messages_of, sources_of
 from ._tool_search import Ranking

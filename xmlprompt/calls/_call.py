@@ -15,6 +15,7 @@ from threading import Lock
 from typing import Any, Literal
 
 from ..messages import CallOutcome, Origin, Report, ToolCall, ToolError, ToolResult
+from ..schema import message_text
 from ..steps import Work
 from ..tools import Context, Tool
 from ._coerce import Checked
@@ -85,7 +86,7 @@ class Call:
         assert self.tool is not None
         origin: Origin = "library" if isinstance(self.tool, SearchTool) else "tool"
         function = self.tool.binding.bound(self.values, context, self.written)
-        invoke = self.tool.work(function, partial(returned_result, name=self.written.name, origin=origin))
+        invoke = self.tool.work(function, partial(returned_result, tool=self.tool, origin=origin))
         run = partial(self._run, invoke.function, raises)
         return Work(run, run if invoke.on_loop else None)
 
@@ -125,7 +126,7 @@ class Call:
         try:
             yield
         except ToolError as error:
-            self.move("fail", self._failure("failed", str(error), error, "tool"))
+            self.move("fail", self._failure("failed", message_text(error), error, "tool"))
         except Exception as error:
             self.move("fail", self._failure("failed", "The tool failed.", error))
             if raises:
@@ -140,7 +141,7 @@ class Call:
     def _finish(self, returned: ToolResult, report: Report) -> None:
         ok = bool(returned.ok)
         outcome: CallOutcome = "succeeded" if ok else "failed"
-        result = replace(returned, call=self.written, message=str(returned.message), ok=ok, outcome=outcome)
+        result = replace(returned, call=self.written, ok=ok, outcome=outcome)
         report = report._replace(note=self.note, from_user=self.from_user)
         self.move("succeed" if ok else "fail", with_report(result, report))
 

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 from ..limits import Limits
 from ..reader import Names, Repeated, Tags, Text, Unfit, add_repeatable, number, put, whole_value
-from ..schema import ArgumentError, Fault, Path, Shape, as_text, clipped, dumps, json_type, unknown
-from ..tools import Tool
+from ..schema import ArgumentError, Fault, LongNumber, Path, Shape, as_text, clipped, dumps, json_type, unknown
+from ..tools import DECIMAL_PATTERN, Tool
 
 Shapes = list[Shape]
 
 ANYTHING = Shape(True).options
+_MAX_DATE_CHARS = 80
 _EXACT_FORMATS = {"date", "time", "date-time", "duration", "uuid"}
 
 
@@ -30,6 +31,8 @@ def coerce(value: Any, options: Shapes, limits: Limits, depth: int = 0) -> Any:
             if any(_takes_text_as_written(option) for option in admitting)
             else _repaired(value, options, limits)
         )
+    if isinstance(value, LongNumber):
+        return _unrounded(value, options)
     if isinstance(value, list):
         if len(value) > limits.items:
             return Unfit(None, f"may have at most {limits.items:,} items", fatal=True)
@@ -95,6 +98,26 @@ def _repaired(value: Any, options: Shapes, limits: Limits) -> Any:
     return [value] if types - {"null"} == {"array"} and _is_lone_item(value) else value
 
 
+def _unrounded(number: LongNumber, options: Shapes) -> Any:
+    """The number in a form that keeps its digits, unless a float is what is wanted."""
+    from decimal import Decimal
+
+    is_for_decimal = _is_for_decimal(options)
+    takes_any = any(option.type in ("number", None) and option.values is None for option in options)
+    if not is_for_decimal and (takes_any or not any(option.type == "integer" for option in options)):
+        return float(number) if takes_any else number
+    if re.search(r"[eE][-+]?\d{4}", number.text):
+        return Unfit(number.text, "has too large an exponent")
+    exact = Decimal(number.text)
+    if is_for_decimal:
+        return f"{exact:f}"
+    return int(exact) if exact == int(exact) else Unfit(number.text, "is no whole number")
+
+
+def _is_for_decimal(options: Shapes) -> bool:
+    return any(option.schema.get("pattern") == DECIMAL_PATTERN for option in options)
+
+
 def _takes_text_as_written(option: Shape) -> bool:
     """Whether text needs no tidying for this alternative. A date with a space before it does."""
     return option.values is not None or option.schema.get("format") not in _EXACT_FORMATS
@@ -109,8 +132,11 @@ def _coerce_object(value: dict[str, Any], options: Shapes, limits: Limits, depth
     result: dict[str, Any] = {}
     strays: dict[str, Any] = {}
     names = Names(known)
+    has_date_keys = any(each.schema.get("propertyNames") == {"type": "string", "format": "date"} for each in meant)
     for written, item in value.items():
         key = written if below(objects, written) else names.find(written) or written
+        if has_date_keys and isinstance(day := _from_date(key.strip(), {"date"}), str):
+            key = day
         if not (inner := below(meant, key) or below(objects, key)):
             reason = unknown((key,), known if len(result) < 100 else ()).message
             result[key] = Unfit(coerce(item, ANYTHING, limits, depth + 1), reason, fatal=True)
@@ -150,11 +176,15 @@ def _from_text(text: str, options: Shapes, limits: Limits) -> Any:
     textual = [option for option in options if option.type in ("string", None) and option.values is None]
     formats = {option.schema.get("format") for option in textual}
     is_free = bool(formats - _EXACT_FORMATS)
+    if _is_for_decimal(options) and isinstance(long := number(text.strip()), LongNumber):
+        return long
     if text in listed or (is_free and (not isinstance(text, Text) or all(o.type == "string" for o in options))):
         return str(text)
     trimmed = text.strip()
     if not is_free and (choice := Names(listed).find(trimmed)) is not None:
         return choice
+    if not is_free and formats & {"date", "date-time"} and (moment := _from_date(trimmed, formats)):
+        return moment
     types = {option.type for option in options}
     if not is_free and trimmed.startswith("<") and (elements := _from_elements(trimmed, options)) is not None:
         return elements
@@ -167,11 +197,27 @@ def _from_text(text: str, options: Shapes, limits: Limits) -> Any:
         return str(text) if is_free else _from_text(parsed, options, limits)
     is_wanted = any(option.distance(parsed) < float("inf") for option in options)
     if is_free:  # text would do too, so only an exact spelling of something else counts as that
-        is_exact = type(parsed) not in (int, float) or dumps(parsed) == trimmed
+        is_exact = type(parsed) not in (int, float, LongNumber) or dumps(parsed) == trimmed
         return parsed if is_wanted and is_exact and not plain(parsed)[1] else str(text)
     if isinstance(parsed, Unfit) or not (is_wanted or parsed is None or isinstance(parsed, dict | list)):
         return trimmed
     return parsed
+
+
+def _from_date(text: str, formats: set[Any]) -> str | Unfit | None:
+    """A date as people type it, with any time after it, in ISO 8601. None if the text is no date."""
+    if re.match(r"\d{4}-\d\d-\d\d(?!\d)", text, re.ASCII) or len(text) > _MAX_DATE_CHARS:
+        return None
+    from ._spellings import read_date
+
+    time = re.search(r"(?i)(?:,? +(?:at +)?|(?<=[\d日])T|(?<=日))(\d\d?)(:\d\d[\d:.+z-]*)$", text)
+    if ("date-time" if time else "date") not in formats:
+        return None
+    try:
+        day = read_date(text[: time.start()] if time else text)
+    except ValueError as error:
+        return Unfit(text, f"{error}; write the date as YYYY-MM-DD")
+    return f"{day}T{time[1]:0>2}{time[2]}" if day and time else day
 
 
 def _from_elements(text: str, options: Shapes) -> Any:

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from ..fields import Adapter
 from ..files import File
 from ..limits import Limits
 from ..messages import Origin, Report, ResultPart, Source, ToolResult
 from ..reader import escape_markup
-from ..schema import as_text, dumps, opaque_text, to_json
-from ..tools import NAME
+from ..schema import as_text, dumps, message_text, to_json
+from ..tools import NAME, Tool
 
 log = logging.getLogger("xmlprompt")
 
@@ -27,21 +28,32 @@ def with_report(result: ToolResult, report: Report) -> ToolResult:
 
 def report_of(result: ToolResult) -> Report:
     """The report that was made when the call ended or, for a result of the app's own making, a new one."""
-    return result.report or (Report() if result.error else _reported(result.data))
+    return result.report or (Report() if result.error else _reported(result.data)[0])
 
 
-def returned_result(value: Any, name: str, origin: Origin) -> tuple[ToolResult, Report]:
+def returned_result(value: Any, tool: Tool, origin: Origin = "tool") -> tuple[ToolResult, Report]:
     """What a tool returned, as it is now: the app may change it later, and a generator can be read only once."""
     result = value if isinstance(value, ToolResult) else ToolResult(data=value)
-    if isinstance(result.data, Iterator):
-        items, report = _drawn(result.data)
-        return replace(result, data=items), report
-    try:
-        return result, _reported(result.data, origin)
-    except Exception as error:
-        # The tool's work is done, so reporting a failure would invite a second run.
-        log.exception("The result of %s has no JSON form", name)
-        return replace(result, message=f"{result.message} Its data could not be shown.".strip(), error=error), Report()
+    result = replace(result, message=message_text(result.message))
+    items: list[Any] = []
+    failures: list[Exception] = []
+
+    def recorded(source: Iterator[Any]) -> Iterator[Any]:
+        try:
+            for item in source:
+                items.append(item)
+                yield item
+        except Exception as error:
+            failures.append(error)
+
+    data = result.data
+    if isinstance(data, Iterator):
+        data, result = recorded(data), replace(result, data=items)
+    report, error = _reported(data, tool.binding.adapt_result, origin)
+    if failures:  # the generator's body is the tool's
+        raise failures[0]
+    # The tool's work is done, so reporting a failure would invite a second run.
+    return replace(result, error=result.error or error), report
 
 
 def result_part(result: ToolResult, limits: Limits, *, states_origins: bool = False) -> ResultPart:
@@ -105,31 +117,14 @@ def _longest(text: str, room: int, *, from_end: bool = False) -> str:
     return piece(bisect_right(range(1, len(text) + 1), room, key=lambda length: len(_written(piece(length))) - 2))
 
 
-def _drawn(source: Iterator[Any]) -> tuple[list[Any], Report]:
-    """A generator's items, up to the limit on results, and their report. If it raises, the tool has failed."""
-    items: list[Any] = []
-    errors: list[Exception] = []
-
-    def recorded() -> Iterator[Any]:
-        try:
-            for item in source:
-                items.append(item)
-                yield item
-        except Exception as error:
-            errors.append(error)
-
-    report = _reported(recorded())
-    if errors:
-        raise errors[0]
-    return items, report
-
-
-def _reported(data: Any, origin: Origin = "tool") -> Report:
+def _reported(data: Any, adapt: Adapter | None = None, origin: Origin = "tool") -> tuple[Report, Exception | None]:
+    """The data as the model gets it, with a note for each part that can't be shown; and the first such part's error."""
     files: list[File] = []
-
-    def as_text(value: Any) -> str:
-        if isinstance(value, File):
-            files.append(value)
-        return opaque_text(value)
-
-    return Report(to_json(data, as_text), tuple(files), origin)
+    errors: list[Exception] = []
+    try:
+        data = to_json(adapt(data) if adapt else data, files=files, errors=errors)
+    except Exception as error:  # as when it contains itself
+        data, files, errors = f"[not shown: {type(data).__name__}]", [], [error]
+    if errors:
+        log.error("%d part(s) of a result could not be shown", len(errors), exc_info=errors[0])
+    return Report(data, tuple(files), origin), next(iter(errors), None)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from ..events import Listener
 from ..messages import ToolCall, ToolResult
-from ..schema import ArgumentError, Fault, dumps, to_json
+from ..schema import ArgumentError, Fault, dumps, to_data, to_json
 from ..steps import Steps, Work, awaited
 from ..tools import Context, Tool
 from ._call import STARTED, WAITING, Call, identity
@@ -204,7 +204,7 @@ def _checked_edit(call: Call, edits: Mapping[str, Any], options: Options) -> tup
         raise ValueError(f"The call {call.written.id!r} can't be edited here: there is no tool {call.written.name!r}.")
     # A form sends back the values that it showed. Those have been through the validators, and must not go again.
     shown = {name: identity(value) for name, value in call.effective.items()}
-    new = {name: value for name, value in to_json(edits).items() if identity(value) != shown.get(name)}
+    new = {name: value for name, value in to_data(edits).items() if identity(value) != shown.get(name)}
     if not new:
         return None
     checked = validate(tool, coerce(call.written.arguments | new, tool.binding.shape.options, options.limits))

@@ -2,8 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
 from decimal import Decimal
 from math import prod
+
+from ._units import folded
 
 # Numbers
 
@@ -160,23 +164,32 @@ def _total(parts: list[tuple[Decimal, int]]) -> Decimal:
 
 Day = tuple[int | None, int, int]  # the year if it is stated, the month and the day
 
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {name[:3]: number for number, name in enumerate(_MONTHS.split(), 1)}
-_NAME = rf"\b(?P<month>{'|'.join([*_MONTHS.split(), 'sept', *_MONTH_NUMBERS])})\b\.?"
+_MONTHS = """
+    january,jan,januar,janvier,enero,gennaio,janeiro february,feb,februar,fevrier,febrero,febbraio,fevereiro
+    march,mar,marz,maerz,mars,marzo,marco april,apr,avril,abril,aprile may,mai,mayo,maggio,maio
+    june,jun,juni,juin,junio,giugno,junho july,jul,juli,juillet,julio,luglio,julho august,aug,aout,agosto
+    september,sept,sep,septembre,septiembre,settembre,setembro october,oct,oktober,okt,octobre,octubre,ottobre,outubro
+    november,nov,novembre,noviembre,novembro december,dec,dezember,dez,decembre,diciembre,dicembre,dezembro
+"""
+_MONTH_NUMBERS = {name: number for number, names in enumerate(_MONTHS.split(), 1) for name in names.split(",")}
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_NAME = rf"\b(?P<month>{'|'.join(_MONTH_NUMBERS)})\b\.?"
 _NO_TIME = r"(?!\d| ?[ap]\.?m\b|:\d)"
-_DAY = rf"(?<!\d)(?<!\d:)(?P<day>\d\d?)(?:st|nd|rd|th)?{_NO_TIME}"
+_DAY = rf"(?<!\d)(?<!\d:)(?P<day>\d\d?)(?:st|nd|rd|th|er)?{_NO_TIME}"
 # Two digits are a year as in 03-Mar-27, but not where they begin another date or count something.
 _SHORT_YEAR = r"(?:(?<=\b[a-z]{3}[- ])|(?<='))\d\d(?!\d| ?[\w%]|[-.,:]\d)|(?<=-[a-z]{3}-)\d\d(?!\d)"
-_YEAR = rf"(?:[ ,.'-]{{1,3}}(?:of )?(?P<year>\d{{4}}(?!\d)|{_SHORT_YEAR}))?"
+_YEAR = rf"(?:[ ,.'-]{{1,3}}(?:of |de )?(?P<year>\d{{4}}(?!\d)|{_SHORT_YEAR}))?"
 _RANGE = rf"(?: ?(?:-|to|and|until) ?(?:the )?(?P<last>\d\d?)(?:st|nd|rd|th)?{_NO_TIME})?"
 _NUMERIC_YEAR = r"(?:[-/.](?P<year>\d{4}|\d\d))?(?![-/.]?\d)"
-_NAMED_FORMS = rf"{_DAY}{_RANGE}[ .-]{{0,2}}(?:of )?{_NAME}{_YEAR}", rf"{_NAME} ?(?:the )?{_DAY}{_RANGE}{_YEAR}"
+_NAMED_FORMS = rf"{_DAY}{_RANGE}[ .-]{{0,2}}(?:of |de )?{_NAME}{_YEAR}", rf"{_NAME} ?(?:the )?{_DAY}{_RANGE}{_YEAR}"
 _DATE_FORMS = [
     re.compile(form)
     for form in (
-        r"(?<!\d)(?P<year>\d{4})(?:[-/.]| ?年) ?(?P<month>\d\d?)(?:[-/.]| ?月) ?(?P<day>\d\d?)(?!\d)",
+        rf"(?<!\d)(?P<year>\d{{4}})(?:[-/.]| ?年|{folded('년')}) ?(?P<month>\d\d?)(?:[-/.]| ?月|{folded('월')}) ?"
+        r"(?P<day>\d\d?)(?!\d)",
         r"(?<![\d年])(?<!年 )(?P<month>\d\d?) ?月 ?(?P<day>\d\d?)",
         *_NAMED_FORMS,
+        rf"(?<!\d)(?P<year>\d{{4}})[-/]{_NAME}[-/]{_DAY}",
         rf"(?<![\d/.-])(?P<day>\d\d?)(?:/|[-.](?=\d\d?[-.]))(?P<month>\d\d?){_NUMERIC_YEAR}",
         rf"(?<![\d/.-])(?P<month>\d\d?)(?:/|-(?=\d\d?-))(?P<day>\d\d?){_NUMERIC_YEAR}",
     )
@@ -187,10 +200,39 @@ def days_in(text: str) -> Iterator[Day]:
     """Each reading of each date: "3/4" is in March and in April."""
     for form in _DATE_FORMS:
         for found in form.finditer(text):
-            parts = found.groupdict()
-            month = _MONTH_NUMBERS.get(parts["month"][:3]) or int(parts["month"])
-            for year in _years(parts.get("year")):
-                yield from ((year, month, int(day)) for day in (parts["day"], parts.get("last")) if day)
+            yield from _days_of(found)
+
+
+def read_date(text: str) -> str | None:
+    """The one date that the whole text is, in ISO 8601; None if it is no date. ValueError says why it is unclear."""
+    text = " ".join(folded(text).split())
+    weekday, _, rest = text.partition(" ")
+    if weekdays := [n for n, name in enumerate(_WEEKDAYS) if weekday[2:] and name.startswith(weekday.strip(".,"))]:
+        text = rest
+    # Points are no proof that the day comes first.
+    text = re.sub(r"(?<=\d)(?:\. ?| ?/ ?)(?=\d)", "/", text.removeprefix("the ").rstrip(folded(". 日号일")))
+    matches = [found for form in _DATE_FORMS if (found := form.fullmatch(text)) and not found.groupdict().get("last")]
+    if not matches:
+        return None
+    if len(matches[0].groupdict().get("year") or "") < 4:
+        raise ValueError("has no year of four digits")
+    real = set()
+    for year, month, day in (day for found in matches for day in _days_of(found)):
+        with suppress(ValueError):
+            real.add(date(year or 0, month, day))
+    days = sorted(str(day) for day in real if not weekdays or day.weekday() in weekdays)
+    if len(days) > 1:
+        raise ValueError(f"is ambiguous, as it could be {' or '.join(days)}")
+    if not days:
+        raise ValueError("does not fall on that weekday" if real else "is a day that does not exist")
+    return days[0]
+
+
+def _days_of(found: re.Match[str]) -> Iterator[Day]:
+    parts = found.groupdict()
+    month = _MONTH_NUMBERS.get(parts["month"]) or int(parts["month"])
+    for year in _years(parts.get("year")):
+        yield from ((year, month, int(day)) for day in (parts["day"], parts.get("last")) if day)
 
 
 def _years(written: str | None) -> list[int | None]:

@@ -16,7 +16,11 @@ from ..tools import Tool
 
 Ranking = Callable[[str, list[Tool]], Iterable[Tool | str]]
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[\u2e80-\u9fff\uac00-\ud7af]|[^\W\d_A-Za-z\u2e80-\u9fff]+")
+# Thai, Lao, Tibetan, Burmese and Khmer have letters and marks, but no spaces. Each two in a row count as a word.
+_UNSPACED = "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]"
+_WORD = re.compile(
+    rf"{_UNSPACED}+|[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[\u2e80-\u9fff\uac00-\ud7af]|[^\W\d_A-Za-z\u2e80-\u9fff]+"
+)
 _LATIN_WORD = re.compile("[A-Za-z]+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ies|ing|ed|es|e|y|(?<!s)s)$")
 _ACCENTS = re.compile("[\u0300-\u036f]")
@@ -119,13 +123,17 @@ def _best(query: str, tools: Mapping[str, Tool], rank: Ranking | None, count: in
 
 
 def _by_shared_words(query: str, tools: list[Tool]) -> list[Tool]:
-    """The tools that share a word with the query, the best first, by BM25."""
+    """The tools that the query names, and then those that share a word with it, the best first, by BM25."""
     if len(query) > _MAX_QUERY_CHARS:  # a question stands before or after the documents that it is about
         query = f"{query[: _MAX_QUERY_CHARS // 2]} {query[-_MAX_QUERY_CHARS // 2 :]}"
     index, scores = _index(tuple(tools)), defaultdict[int, float](float)
     for word in dict.fromkeys([*_terms(query), *_unsplit_words(query)]):
         for place, weight in index.get(word, ()):
             scores[place] += weight
+    # A name such as "send" is a common word too, so it counts as a name only where it is the whole query.
+    names = [name.strip("./:-") for name in re.findall(r"[\w./:-]+", query)]
+    exact = {name.casefold() for name in names if len(names) == 1 or len(_WORD.findall(name)) > 1}
+    scores |= {place: math.inf for place, tool in enumerate(tools) if tool.name.casefold() in exact}
     return [tools[place] for place in sorted(scores, key=scores.__getitem__, reverse=True)]
 
 
@@ -169,6 +177,8 @@ def _terms(text: str) -> list[str]:
     """
     if not text.isascii():
         text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
+        text = re.sub(f"({_UNSPACED})(?=({_UNSPACED}))", r" \1\2 ", text)
+        text = re.sub(f"(?<= ){_UNSPACED}(?!{_UNSPACED})", " ", text)  # a run's last letter is in its last pair
     words = map(str.casefold, _WORD.findall(text))
     stems = [_ENDING.sub("", word) for word in words if not _FUNCTION_WORD.fullmatch(word)]
     return [*stems, *(stem[:_PREFIX_LETTERS] + "*" for stem in stems), *map(" ".join, pairwise(stems))]

@@ -64,7 +64,9 @@ class Chat:
         on_event: Callable[[Event], object] | None = None,
     ) -> None:
         if not isinstance(bridge, Bridge | None):
-            raise TypeError(f"Chat takes a Bridge, not {bridge!r}. Give functions or a registry as tools=...")
+            raise TypeError(
+                f"Chat takes a Bridge, not a {type(bridge).__name__}. Give functions or a registry as tools=..."
+            )
         if bridge and tools is not None:
             raise TypeError("Give a bridge or tools=, not both. A bridge's tools are those of its registry.")
         if any(n is not None and n < 1 for n in (max_rounds, max_messages, max_history_tokens, max_total_tokens)):

@@ -8,12 +8,13 @@ from inspect import isawaitable, isroutine
 from numbers import Real
 from typing import Any
 
+from ..fields import is_named_tuple
 from ..files import File
 from ..messages import Message, Part
-from ..prompts import render_parts, replay
+from ..prompts import render_parts
+from ..replay import replay
 from ..steps import Steps, Work
 from ..tools import Context
-from ..values import is_named_tuple
 from ._formats import Count
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function", "model", "human", "ai")
@@ -46,9 +47,9 @@ def parts_of(value: object, count: Count) -> tuple[Part, ...]:
     if isinstance(value, str | File):
         return (value,)
     if isroutine(value) or isinstance(value, partial) or isawaitable(value):  # it would be an empty prompt
-        raise TypeError(f"Pass text or a prompt, not {value!r}. Call or await it first.")
+        raise TypeError(f"Pass text or a prompt, not a {type(value).__name__}. Call or await it first.")
     if isinstance(value, Iterator) and type(value).__module__ in ("builtins", "itertools"):
-        value = replay(value)
+        value = list(replay(value))
     items = _items_of(value)
     for fields in filter(None, (_provider_fields(inner) for item in items for inner in _items_of(item))):
         if _is_role_dict(fields):

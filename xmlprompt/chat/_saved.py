@@ -88,7 +88,7 @@ def _dump_turn(now: Snapshot) -> dict[str, Any]:
         "rounds_at_resume": now.rounds_at_resume,
         "typed": now.is_typed,
         "send_failed": now.send_failed,
-        "value": to_json(now.value),
+        "value": to_json(now.value, errors=[]),
         "faults": [fault._asdict() for fault in now.faults],
         "dropped": [{**vars(result.call), "message": result.message} for result in now.dropped],
         "usage": asdict(now.usage),

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import TypeVar
 
-from .. import prompts
 from ..bridge import Bridge
+from ..calls import returned_result, with_report
 from ..chat import Chat, Turn
 from ..frontends import renderer, result_text
 from ..messages import ToolCall, ToolError, ToolResult
@@ -23,14 +23,13 @@ from ..schema import clipped, dumps, one_line, suggestion
 from ..tools import Context, Tool, needs_conversation
 from ._inputs import (
     Mistake,
-    file_fields,
     is_offered,
     load_arguments,
     load_context,
     load_registry,
+    open_file,
     prints_diverted,
     require_context,
-    with_files,
 )
 
 T = TypeVar("T")
@@ -58,12 +57,11 @@ def tools(options: Namespace) -> None:
 
 def render(options: Namespace) -> None:
     cls = _look_up("prompt", options.name, load_registry(options.target).prompts)
-    tool, files = renderer(cls), file_fields(cls)
+    tool = renderer(cls, open_file=open_file, budget=options.budget)
     with prints_diverted():
-        values = load_arguments(tool, options.json, options.set, repeatable=files).values
-        filled = cls(**with_files(values, files))
+        values = load_arguments(tool, options.json, options.set).values
         try:
-            text = prompts.render(filled, budget=options.budget)
+            text = tool.function(**values)
         except ValueError as error:  # as when the budget is too small
             raise Mistake(str(error)) from error
     print(text)
@@ -79,8 +77,10 @@ def call(options: Namespace) -> None:
         if tool.approval and not options.approve:
             raise Mistake(f"The tool {tool.name} needs approval. To run it, add --approve.")
         value = tool.work(tool.binding.bound(checked.values, context, ToolCall(tool.name, checked.arguments))).run()
-        result = value if isinstance(value, ToolResult) else ToolResult(data=value)
-        text = result_text(result)
+        result = with_report(*returned_result(value, tool))
+    if result.ok and result.error:
+        raise Mistake(f"The tool ran, but its result can't be shown. {result.error}")
+    text = result_text(result)
     if not result.ok:
         raise Mistake(text or "The tool failed.")
     if text:

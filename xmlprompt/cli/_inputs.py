@@ -5,19 +5,19 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType, NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from types import ModuleType
+from typing import Any
 
 from ..calls import Checked
 from ..files import File
 from ..frontends import fitted
-from ..hints import Scope, own_annotations
 from ..reader import Names, Repeated, Text
 from ..registry import Registry, default_registry
+from ..schema import read_float
 from ..steps import settled
 from ..tools import Context, Tool
 
@@ -49,8 +49,7 @@ def load_context(source: str | None) -> Context:
     return context
 
 
-def load_arguments(tool: Tool, sources: list[str], settings: list[str], repeatable: Container[str] = ()) -> Checked:
-    """`repeatable` names the values that may be set several times although their schema is no list's."""
+def load_arguments(tool: Tool, sources: list[str], settings: list[str]) -> Checked:
     given: dict[str, Repeated] = {}
     for setting in settings:
         name, equals, value = setting.partition("=")
@@ -63,8 +62,6 @@ def load_arguments(tool: Tool, sources: list[str], settings: list[str], repeatab
         is_list = field and {option.type for option in field.options} - {"null"} == {"array"}
         is_item = is_list and not re.fullmatch(r"(?s)\s*\[.*\]\s*|null", texts[0])
         values[name] = texts if is_item or len(texts) > 1 else texts[0]
-        if name in repeatable and len(texts) > 1:
-            values[name] = list(texts)
     checked = fitted(tool, values)
     names = Names(checked.arguments)
     if dropped := [name for name in given if not names.find(name)]:  # as when a shell variable is not set
@@ -127,11 +124,10 @@ def _json_object(source: str | None) -> dict[str, Any]:
     if source is None:
         return {}
     try:
-        if source.lstrip().startswith("{"):
-            value = json.loads(source, object_pairs_hook=_without_repeats)
-        else:  # from bytes, json itself reads a BOM and UTF-16
+        data: str | bytes = source
+        if not source.lstrip().startswith("{"):  # from bytes, json itself reads a BOM and UTF-16
             data = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
-            value = json.loads(data, object_pairs_hook=_without_repeats)
+        value = json.loads(data, object_pairs_hook=_without_repeats, parse_float=read_float)
     except (OSError, ValueError) as error:
         raise Mistake(f"Could not read JSON from {source}: {getattr(error, 'strerror', error)}") from error
     if not isinstance(value, dict):
@@ -139,44 +135,9 @@ def _json_object(source: str | None) -> dict[str, Any]:
     return value
 
 
-def file_fields(cls: type) -> dict[str, Any]:
-    """The types of the fields that hold files. Only the command line opens paths: a remote client must not."""
-    hints = {}
-    for owner in reversed(cls.__mro__):
-        for name, annotation in own_annotations(owner).items():
-            with suppress(NameError, TypeError):
-                hints[name] = Scope(owner).resolve(annotation)
-    return {name: hint for name, hint in hints.items() if _names_file(hint)}
-
-
-def with_files(values: dict[str, Any], hints: dict[str, Any]) -> dict[str, Any]:
-    """The values, with a File for each path that is given where the field's type says File."""
-    return {name: _opened(name, hints.get(name), value) for name, value in values.items()}
-
-
-def _opened(name: str, hint: Any, value: Any) -> Any:
-    origin, arguments = get_origin(hint), [each for each in get_args(hint) if each not in (NoneType, ...)]
-    if value is None or not _names_file(hint):
-        return value
-    if hint is File:
-        if not isinstance(value, str):
-            raise Mistake(f"{name}: expected the path of one file, got {value!r}.")
-        try:
-            return File(value)
-        except (OSError, ValueError) as error:
-            raise Mistake(f"{name}: could not use {value}: {getattr(error, 'strerror', error)}") from error
-    if origin is Annotated or (origin in (Union, UnionType) and len(arguments) == 1):
-        return _opened(name, arguments[0], value)
-    if origin in (Union, UnionType):  # as `str | File`, where a path can't be told from text
-        return value
-    if isinstance(value, Mapping):
-        return {key: _opened(name, arguments[-1], item) for key, item in value.items()}
-    if origin is tuple and len(arguments) > 1:
-        if not isinstance(value, list) or len(value) != len(get_args(hint)):
-            raise Mistake(f"{name}: expected a list of {len(get_args(hint))} values, got {value!r}.")
-        return tuple(_opened(name, each, item) for each, item in zip(get_args(hint), value, strict=True))
-    return [_opened(name, arguments[0], item) for item in (value if isinstance(value, list) else [value])]
-
-
-def _names_file(hint: Any) -> bool:
-    return hint is File or any(map(_names_file, get_args(hint)))
+def open_file(path: str) -> File:
+    """Only the command line opens paths: a remote client must not name our files."""
+    try:
+        return File(path)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"could not use {path}: {getattr(error, 'strerror', error)}") from error

@@ -20,6 +20,7 @@ from ._session import Session, Source, source_of
 log = logging.getLogger("xmlprompt")
 
 _CLOSED = "The connection to the tool's server is closed."
+_UNREACHED = "Not run: the tool's server can't be reached."  # the cause may quote a token, so the model never gets it
 _UNCERTAIN = "The call may or may not have taken effect."
 _REFUSAL_CODES = (-32600, -32601, -32602)  # JSON-RPC's for an invalid request, method and parameters
 
@@ -138,7 +139,8 @@ class _Connection:
         errors = import_extra("mcp.shared.exceptions", extra="mcp")
         for _ in range(2):
             if (session := await self._session()).is_over:
-                raise ToolError(f"Not run: the tool's server can't be reached ({session.failure or 'it hung up'}).")
+                log.warning("An MCP server can't be reached: %s", session.failure or "it hung up")
+                raise ToolError(_UNREACHED)
             self._catalog.check_call(name, needs_approval)
             try:
                 result = await session.call(name, arguments)
@@ -165,7 +167,7 @@ def _describe_loss(error: Exception) -> str:
     cause = error.__cause__
     # A GET that fails to connect was to resume the answer of a call that had been sent.
     if isinstance(cause, import_extra("httpx2", extra="mcp").ConnectError) and cause.request.method == "POST":
-        return f"Not run: the tool's server can't be reached ({error})."
+        return _UNREACHED
     return f"The connection to the tool's server was lost. {_UNCERTAIN}"
 
 

@@ -18,9 +18,8 @@ from ..hints import Scope
 from ..imports import import_extra
 from ..messages import ToolCall, ToolResult
 from ..registry import Registry
-from ..schema import Schema
-from ..tools import Compiler, Context, Tool, definition_of, signature_of
-from ..values import is_pydantic_model
+from ..schema import Schema, portable
+from ..tools import Audience, Compiler, Context, Tool
 from ._content import UNFIT_RESULT
 
 _CHECK_SECONDS = 1  # a `when` condition may depend on anything, such as the time
@@ -91,7 +90,7 @@ class Server:
         return self._types.Tool(
             name=tool.name,
             description=tool.description,
-            input_schema={**tool.schema, "type": "object"},
+            input_schema={**portable(tool.schema), "type": "object"},
             output_schema=self._output_schema(tool),
             annotations={"read_only_hint": False, "destructive_hint": True} if tool.approval else None,
         )
@@ -143,19 +142,16 @@ def _arguments_of(prompt: Tool) -> list[dict[str, Any]]:
 
 def _output_schema(tool: Tool) -> Schema | None:
     """The fields of the record that the tool is annotated to return, if it is."""
-    scope, compiler = Scope(definition_of(tool.function)[0]), Compiler()
+    scope, compiler = Scope(tool.binding.definition), Compiler(Audience(reads=True))
     try:
-        hint = scope.resolve(signature_of(tool.function).return_annotation)
-        if isinstance(hint, type) and is_pydantic_model(hint):
-            schema = hint.model_json_schema(mode="serialization")  # type: ignore[attr-defined]
-        else:
-            schema = {**compiler.compile(hint, scope).schema, "$defs": compiler.definitions}
+        hint = scope.resolve(tool.binding.returns)
+        schema = {**compiler.compile(hint, scope).schema, "$defs": compiler.definitions}
     except Exception:  # nothing else reads a return annotation, so it may be anything
         return None
     if "$ref" in schema:
         schema = {**schema["$defs"][schema["$ref"].rpartition("/")[2]], "$defs": schema["$defs"]}
     is_record = hint is not ToolResult and schema.get("type") == "object" and schema.get("properties")
-    return _names_and_types(schema) if is_record else None
+    return portable(_names_and_types(schema)) if is_record else None
 
 
 def _names_and_types(schema: Any) -> Any:
@@ -166,9 +162,9 @@ def _names_and_types(schema: Any) -> Any:
     for key in ("properties", "$defs"):
         if schema.get(key):
             kept[key] = {name: _names_and_types(part) for name, part in schema[key].items()}
-    if "items" in schema and "prefixItems" not in schema:
+    if "items" in schema:
         kept["items"] = _names_and_types(schema["items"])
-    if options := schema.get("anyOf") or schema.get("oneOf"):
+    if options := schema.get("anyOf"):
         kept["anyOf"] = [_names_and_types(option) for option in options]
     return kept
 

@@ -3,9 +3,8 @@
 from typing import TYPE_CHECKING
 
 from ..imports import on_first_use
-from ..values import replay
 from ._define import make_prompt
-from ._style import Cut, PromptOptions, Xml, class_options
+from ._style import Cut, PromptOptions, class_options
 from ._write import render, render_parts
 
 if TYPE_CHECKING:

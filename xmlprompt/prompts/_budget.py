@@ -11,25 +11,30 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from math import inf
 from numbers import Real
+from string import ascii_letters
 
-from ._style import Cut, Fault, Walk, key_step
+from ..schema import step_text
+from ._style import Cut, Fault, Walk
 
-# Each byte's class: a small letter, a capital, a space, or something else.
-_CLASSES = bytes(
-    ord("a" if char.islower() else "A" if char.isupper() else " " if char == b" " else ".")
-    for char in (bytes([byte]) for byte in range(256))
-)
+# Each byte's class: a small vowel, a common small consonant, another letter, a space, or something else.
+_CLASS_OF = {
+    **dict.fromkeys(ascii_letters, "A"),
+    **dict.fromkeys("aeiou", "v"),
+    **dict.fromkeys("cdhlmnrst", "c"),
+    " ": " ",
+}
+_CLASSES = "".join(_CLASS_OF.get(chr(byte), ".") for byte in range(256)).encode()
 
 
 def estimate_tokens(text: str) -> int:
     """A cautious estimate of the tokens in a text, which errs on the high side.
 
-    Each byte of UTF-8 counts as a token, which no tokenizer of bytes exceeds. Only words count less: up to three small
-    letters in a row are one token, and a space before a letter is free.
+    Each byte of UTF-8 counts as a token, which no tokenizer of bytes exceeds. Only what every tokenizer joins counts
+    less: a small vowel and the common consonants beside it are one token, and a space before a letter is free.
     """
     classes = text.encode(errors="surrogatepass").translate(_CLASSES)
-    spaces = classes.count(b" a") + classes.count(b" A")
-    return len(classes.replace(b"aaa", b".").replace(b"aa", b".")) - spaces
+    spaces = classes.count(b" v") + classes.count(b" c") + classes.count(b" A")
+    return len(classes.replace(b"cvc", b".").replace(b"cv", b".").replace(b"vc", b".")) - spaces
 
 
 _WELL_FILLED = 0.8
@@ -69,7 +74,8 @@ class _Text(Cuttable):
 class _Items(Cuttable):
     def __init__(self, items: list[str], unit: str, pad: str, walk: Walk) -> None:
         super().__init__(unit, len(items), walk)
-        self.items, self.pad = items, pad
+        # A table's cell sees only what stands for the items, so it can't escape them later.
+        self.items, self.pad = list(map(walk.call.get("escape_tags", str), items)), pad
 
     def xml(self) -> str:
         return "".join(self.items[: self.kept]) + (self.pad + self.mark(self.kept) if self.kept < self.total else "")
@@ -85,7 +91,7 @@ def cuttable_text(text: str, walk: Walk) -> str:
 def cuttable_items(items: list[str], keys: Iterable[object], pad: str, walk: Walk, unit: str = "items") -> list[str]:
     """What stands for the items of a list, a mapping or a table, in a prompt that has a budget."""
     if walk.pieces:
-        add_steps(items, map(key_step, keys), walk)
+        add_steps(items, map(step_text, keys), walk)
     if walk.priority is None:
         return items
     piece = _Items(items, unit, pad, walk)
@@ -112,7 +118,6 @@ def fit(xml: str, budget: int, walk: Walk) -> None:
     if size() <= budget:
         return
     ranks = _rank_units(xml, walk)
-    whole = {piece: piece.kept for piece in ranks}
 
     def keep(units: int) -> None:
         for piece, own in ranks.items():
@@ -136,25 +141,13 @@ def fit(xml: str, budget: int, walk: Walk) -> None:
         index = _last_that_fits(0, len(ends), lambda index: fits(ends[index]))
         return ends[index] if index + 1 == len(ends) else _last_that_fits(ends[index], ends[index + 1], fits)
 
-    def fill() -> bool:
-        units = 0
-        for _ in range(_MAX_SEARCHES):
-            keep(units := most_that_fit(units))
-            if size() >= _WELL_FILLED * budget:
-                return True
-            # The next item is too large. Its list stays as it is, and the room goes to what is less wanted.
-            blocked = next((piece for piece, own in ranks.items() if units in own[piece.kept : piece.kept + 1]), None)
-            if blocked is None:
-                break
-            del ranks[blocked]
-        return False
-
-    if not fill() and any(_holds_more_wanted(piece, walk) for piece in whole):
-        # What outranks its list was dropped whole with its item. A part of it is better than none.
-        for piece, kept in whole.items():
-            piece.kept = kept
-        ranks = _rank_units(xml, walk, as_their_lists=True)
-        fill()
+    units = 0
+    for _ in range(_MAX_SEARCHES):
+        keep(units := most_that_fit(units))
+        blocked = next((piece for piece, own in ranks.items() if units in own[piece.kept : piece.kept + 1]), None)
+        if blocked is None or size() >= _WELL_FILLED * budget:
+            break
+        del ranks[blocked]  # its next item is too large, so the room goes to what is less wanted
 
 
 def report_cuts(xml: str, walk: Walk, path: str = "") -> None:
@@ -170,15 +163,10 @@ def _pieces_in(xml: str, walk: Walk) -> Iterator[Cuttable]:
     return (part for part in walk.split(xml) if isinstance(part, Cuttable)) if "\0" in xml else iter(())
 
 
-def _holds_more_wanted(piece: Cuttable, walk: Walk) -> bool:
-    inside = _pieces_in("".join(piece.items), walk) if isinstance(piece, _Items) else ()
-    return any(each.priority > piece.priority for each in inside)
-
-
-def _rank_units(xml: str, walk: Walk, *, as_their_lists: bool = False) -> dict[Cuttable, Sequence[int]]:
+def _rank_units(xml: str, walk: Walk) -> dict[Cuttable, Sequence[int]]:
     """The rank of each piece's characters or items: by priority, highest first, and then by place in the XML.
 
-    With `as_their_lists`, no piece has a higher priority than a list that holds it, so its item may stay in part.
+    Nothing in a list's first item outranks the list, so that item is shortened before it goes.
     """
     sizes: Counter[int] = Counter()
     places: dict[Cuttable, range | list[int]] = {}
@@ -192,7 +180,7 @@ def _rank_units(xml: str, walk: Walk, *, as_their_lists: bool = False) -> dict[C
                 for item in piece.items[: piece.kept]:
                     own.append(sizes[level])
                     sizes[level] += 1
-                    visit(item, level if as_their_lists else inf)
+                    visit(item, level if len(own) == 1 else inf)
             else:
                 places[piece] = range(sizes[level], sizes[level] + piece.kept)
                 sizes[level] += piece.kept

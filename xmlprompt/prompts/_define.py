@@ -10,11 +10,11 @@ from enum import Enum
 from functools import wraps
 from typing import Any, TypeVar, Unpack
 
-from ..hints import own_annotations
-from ..values import is_pydantic_model
-from ._layout import check_attributes, is_class_variable, lay_out, read_marker, resolve, typed_dicts_in
-from ._style import PromptOptions, check_options, class_options
-from ._write import forget_classes, render
+from ..fields import forget_classes, is_pydantic_model
+from ..hints import Scope, is_class_variable, own_annotations
+from ..values import shown_fields
+from ._style import PromptOptions, check_attributes, check_options, class_options, layout_of
+from ._write import render
 
 T = TypeVar("T")
 
@@ -94,16 +94,15 @@ def _field_for(cls: type, name: str, inherited: Field[Any] | None) -> Field[Any]
 
 
 def _read_markers(cls: Any) -> None:
-    """Read the markers while the enclosing function's names can be seen. What is not defined yet waits for `render`."""
-    markers, types = {}, {}
-    for name, annotation in own_annotations(cls).items():
-        with suppress(NameError):
-            markers[name] = read_marker(cls, name, annotation)
-            if isinstance(annotation, str) and any(typed_dicts_in(cls, annotation)):
-                types[name] = resolve(cls, annotation)
-    cls.__prompt_markers__, cls.__prompt_types__ = markers, types
+    """Resolve the hints while the enclosing function's names can be seen. The undefined ones wait for `render`."""
+    hints, scope = own_annotations(cls), Scope(cls)
+    for name, annotation in hints.items():
+        with suppress(NameError, AttributeError, SyntaxError, TypeError):
+            hints[name] = scope.resolve(annotation)
+    cls.__prompt_hints__ = hints
+    forget_classes()
     with suppress(NameError):
-        lay_out(cls)  # so that its errors come at definition
+        layout_of(cls, shown_fields(cls))  # so that its errors come at definition
 
 
 def is_mutable(value: object) -> bool:

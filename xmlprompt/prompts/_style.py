@@ -1,30 +1,15 @@
-"""How XML is written: its syntax, the options of a field, a class and a call, and the walk that carries them."""
+"""How XML is written: its syntax, the place of each field, the options, and the walk that carries them."""
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 
+from ..fields import Xml, check_name, field_of, is_count, is_name, per_class
 from ..files import File
+from ..hints import is_class_variable, own_annotations
 
+_UNMARKED = Xml()
 _FORBIDDEN = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
-# No colons, which would name an undeclared namespace.
-_ASCII_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_.-]*")
-
-
-def is_name(text: str) -> bool:
-    if text.isascii():
-        return _ASCII_NAME.fullmatch(text) is not None
-    if not text.isprintable() or not is_name("".join(char if char.isascii() else "a" for char in text)):
-        return False
-    # Parsers know fewer letters than Unicode does, so ask one.
-    from xml.parsers import expat
-
-    try:
-        expat.ParserCreate().Parse(f"<{text}/>", True)
-    except expat.ExpatError:
-        return False
-    return True
 
 
 def escape_full(text: str) -> str:
@@ -110,44 +95,6 @@ class PromptOptions(TypedDict, total=False):
     on_cut: Callable[[Cut], object]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Xml:
-    """How one field renders: `rules: Annotated[list[str], Xml(item="rule")]`.
-
-    Args:
-        tag: The name to use in place of the field's.
-        item: The tag of each item, in place of `entry`.
-        attribute: Write the field as an attribute of its owner's element.
-        hidden: Leave the field out.
-        max_length: Cut each text in the field after this many characters, and mark the cut.
-        priority: Let a budget cut the field. The field with the lowest number is cut first.
-        table: Write a list of records or dicts, or a pandas DataFrame, as a table with a line for each row.
-    """
-
-    tag: str | None = None
-    item: str | None = None
-    attribute: bool = False
-    hidden: bool = False
-    max_length: int | None = None
-    priority: int | None = None
-    table: bool = False
-
-    def __post_init__(self) -> None:
-        for option, name in (("tag", self.tag), ("item", self.item)):
-            if name is not None:
-                _check_name(option, name)
-        if self.max_length is not None and not _is_count(self.max_length):
-            raise ValueError(f"max_length={self.max_length!r}: give a number of characters, 0 or more.")
-        if self.attribute and self.item:
-            raise ValueError("An attribute has no items: remove item= or attribute=True.")
-        if self.priority is not None and type(self.priority) is not int:
-            raise ValueError(f"priority={self.priority!r}: give a whole number. The lowest is cut first.")
-        if self.attribute and (self.table or self.priority is not None):
-            raise ValueError("Only an element can be a table or have a priority: remove attribute=True.")
-        if self.table and self.item:
-            raise ValueError("A table's rows have no tags: remove item= or table=True.")
-
-
 def class_options(cls: type) -> Mapping[str, Any] | None:
     """The options of a prompt class, with those that it inherits; None for other classes."""
     return getattr(cls, "__prompt_options__", None)
@@ -158,24 +105,98 @@ def check_options(options: Mapping[str, Any]) -> None:
         if option not in PromptOptions.__annotations__:
             raise TypeError(f"Unknown option {option!r}: use one of {', '.join(PromptOptions.__annotations__)}.")
         if option == "root":
-            _check_name(option, value)
-        if option == "indent" and not (_is_count(value) or (isinstance(value, str) and not value.strip(" \t"))):
+            check_name(option, value)
+        if option == "indent" and not (is_count(value) or (isinstance(value, str) and not value.strip(" \t"))):
             raise ValueError(f"indent={value!r}: give a number of spaces, or a string of spaces and tabs.")
         if option == "escape" and value not in tuple(ESCAPES):
             raise ValueError(f"escape={value!r}: use one of {', '.join(map(repr, ESCAPES))}.")
-        if option == "budget" and not _is_count(value):
+        if option == "budget" and not is_count(value):
             raise ValueError(f"budget={value!r}: give a whole number of tokens, 0 or more.")
         if option in ("count", "on_cut") and not callable(value):
             raise TypeError(f"{option}={value!r}: give a function.")
 
 
-def _check_name(option: str, name: object) -> None:
-    if type(name) is not str or not is_name(name):
-        raise ValueError(f"{option}={name!r} is no XML name: use letters, digits, '_', '-' and '.', a letter first.")
+class Slot:
+    """A field's place in the XML or, if it has members, a section that groups fields."""
+
+    __slots__ = ("is_special", "label", "max_length", "members", "name", "priority", "table", "tag")
+
+    def __init__(self, name: str, label: str = "", marker: Xml = _UNMARKED) -> None:
+        self.name = name
+        self.label = marker.tag or label or name
+        self.tag = tag_for(self.label, marker.item or "entry")
+        self.max_length, self.priority, self.table = marker.max_length, marker.priority, marker.table
+        self.is_special = self.table or self.max_length is not None or self.priority is not None
+        self.members: list[Slot] = []
 
 
-def _is_count(value: object) -> bool:
-    return type(value) is int and value >= 0
+class Layout(NamedTuple):
+    attributes: dict[str, Slot]  # by their names in the XML
+    elements: list[Slot]
+    columns: list[Slot]  # for a table, which has no attributes and no sections
+
+
+@per_class
+def layout_of(cls: type, names: tuple[str, ...]) -> Layout:
+    """Where these fields of a class go."""
+    layout = Layout({}, [], [])
+    paths: dict[str, str] = getattr(cls, "__prompt_paths__", {})
+    for name in names:
+        marker = field_of(cls, name).marker
+        *sections, label = paths[name].split("/") if name in paths else [name]
+        layout.columns.append(slot := Slot(name, label, marker))
+        if not marker.attribute:
+            _section(layout.elements, sections).append(slot)
+        elif slot.label in layout.attributes or slot.label == "xmlns" or not is_name(slot.label):
+            raise TypeError(
+                f"{cls.__qualname__}.{name}: the attribute name {slot.label!r} is taken or not allowed. "
+                "Choose another with Xml(attribute=True, tag=...)."
+            )
+        else:
+            layout.attributes[slot.label] = slot
+    return layout
+
+
+def _section(slots: list[Slot], path: list[str]) -> list[Slot]:
+    for name in path:
+        section = next((slot for slot in slots if slot.members and slot.name == name), None)
+        if section is None:
+            slots.append(section := Slot(name))
+        slots = section.members
+    return slots
+
+
+def check_attributes(cls: type, *, decorating: bool = False) -> None:
+    """Refuse the public class attributes that a dataclass would ignore, and so leave out of the prompt unnoticed."""
+    problems = []
+    declared: set[str] = set()
+    constants = {
+        name for owner in cls.__mro__ for name, hint in own_annotations(owner).items() if is_class_variable(hint)
+    }
+    for owner in cls.__mro__:
+        annotations = own_annotations(owner)
+        if "__dataclass_fields__" in vars(owner) or (decorating and owner is cls):
+            declared |= annotations.keys()
+        for name, value in vars(owner).items():
+            where = f"{owner.__qualname__}.{name}"
+            if isinstance(value, Xml):
+                problems.append(f"{where} has Xml(...) as its default: write `{name}: Annotated[..., Xml(...)]`.")
+            elif name.startswith("_") or name in declared or name in constants or _is_code(value):
+                continue
+            elif name in annotations:
+                problems.append(f"{where} is no field, as its class is no dataclass: decorate it with @prompt.")
+            else:
+                problems.append(
+                    f"{where} has no annotation, so it is no field: write `{name}: {type(value).__name__} = ...` "
+                    "in a @prompt class, or annotate it as a ClassVar to leave it out."
+                )
+    if problems:
+        raise TypeError("\n".join(problems))
+
+
+def _is_code(value: object) -> bool:
+    """Whether a class attribute is a method, a property or a nested class, rather than data."""
+    return isinstance(value, type) or hasattr(type(value), "__get__")
 
 
 class Shortenable(Protocol):
@@ -222,7 +243,7 @@ class Walk:
         indent = options.get("indent", 2)
         self.indent: str = indent if isinstance(indent, str) else " " * indent
         self.omit_empty: bool = options.get("omit_empty", False)
-        self.strict: bool = options.get("strict", False)
+        self.strict: bool = options.get("strict", True)
         style = options.get("escape", "full")  # a table gives a function of its own
         escape: Callable[[str], str] = style if callable(style) else ESCAPES[style]
         self.escape = escape
@@ -245,7 +266,7 @@ class Walk:
         return self._insides[key]
 
     def in_item(self) -> "Walk":
-        """The walk inside a list's items, which don't take its priority: they stay whole or go."""
+        """The walk inside a list's items after the first, which don't take its priority: they stay whole or go."""
         return self if self.priority is None else Walk(self.call, self.options, self, self.max_length)
 
     def leaf(self, tag: Tag, pad: str, text: str) -> str:
@@ -293,8 +314,3 @@ class Fault(Exception):
 
 def cut(text: str, max_length: int | None) -> str:
     return text if max_length is None or len(text) <= max_length else text[:max_length] + "…[truncated]"
-
-
-def key_step(key: object) -> str:
-    """A mapping's key as a step of a path."""
-    return f".{key}" if isinstance(key, str) and key.isidentifier() else f"[{key!r}]"

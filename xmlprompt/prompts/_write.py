@@ -4,29 +4,37 @@ Each class gets one writer, made on first use. A writer returns a value's whole 
 `pad` is the newline and indent that go before the element.
 """
 
-import sys
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Set
+import re
+from collections.abc import Callable, Iterable, Iterator, MappingView, Set
 from functools import lru_cache, partial
 from typing import Any
 
+from ..fields import per_class
 from ..files import File
-from ..values import replay
-from ._kinds import MAX_DEPTH, entries_of, flat_text, key_text, kind_of, prompt_reader, public_dict
-from ._layout import Fields, Slot, layout_of
+from ..replay import replay
+from ..schema import key_text, step_text
+from ..values import MAX_DEPTH, Convert, Fields, Unshowable, behind_stand_ins, kind_of, shown_fields
 from ._style import (
     Cut,
     Escape,
     Fault,
     PlacedFile,
+    Slot,
     Tag,
     Walk,
+    check_attributes,
     check_options,
     class_options,
+    cut,
     escape_attribute,
-    key_step,
+    layout_of,
     tag_for,
 )
+
+Writer = Callable[[Any, Tag, str, Walk], str]
+
+# Control characters that not even a terminal's output has.
+_BINARY = re.compile(r"[\0-\x06\x0e-\x19\x1c-\x1f]")
 
 
 def render(
@@ -50,13 +58,14 @@ def render(
         omit_empty: Leave out elements that hold nothing.
         escape: `"full"`, the default, escapes `< & > " '`; `"minimal"` only what XML needs; `"cdata"` puts text
             that has `<` or `&` in a CDATA section.
-        strict: Refuse a value that has no rendering, instead of writing an empty element or a note.
+        strict: With False, a value that can't be shown becomes a note instead of an error.
         budget: The most tokens that the XML may have. Fields that have an `Xml(priority=...)` are cut to fit.
         count: Gives the number of tokens in a text. By default, a cautious estimate.
         on_cut: Is called with a `Cut` for each value that the budget shortened.
 
     Raises:
-        TypeError: For a table whose rows are no records and, with `strict`, for a value that has no rendering.
+        TypeError: For a value that can't be shown, or a table whose rows are no records.
+        NameError: For a field whose annotation can't be evaluated, and so might hide it.
         ValueError: For a bad option, values nested more than 100 levels deep, or a prompt that is over its budget
             even with everything cut that may be.
     """
@@ -103,9 +112,6 @@ def _finish(xml: str, walk: Walk) -> None:
         report_cuts(xml, walk)
 
 
-Writer = Callable[[Any, Tag, str, Walk], str]
-
-
 class RootTag(Tag):
     """The outermost tag, which a prompt replaces with its own."""
 
@@ -117,50 +123,42 @@ class _Item(Tag):
     """An item's tag, which a list replaces with `<list>`."""
 
 
-@lru_cache(maxsize=1024)
-def _make_writer(cls: Any) -> Writer:
+@per_class
+def writer_for(cls: type) -> Writer:
     kind, convert = kind_of(cls)
     match kind:
-        case "scalar":
+        case "primitive":
+            return lambda value, tag, pad, walk: walk.leaf(tag, pad, _primitive_text(convert(value)))
+        case "token":
             return lambda value, tag, pad, walk: walk.leaf(tag, pad, walk.escape(convert(value)))
         case "text":
             return _text_writer(convert)
         case "bytes":
-            return lambda value, tag, pad, walk: _write_bytes(value, convert(value), tag, pad, walk)
-        case "open file":
-            return _write_open_file
-        case "picture":
-            return _write_picture
+            return _write_bytes
         case "file":
             return _write_file
+        case "open file":
+            return partial(_write_unshowable, "can't show an open file. Pass what read() returns, or File(path).")
         case "stand-in":
             return _guarded(_within_budget(cls, _stand_in_writer(cls, convert)))
-        case "prompt":
-            return _guarded(_within_budget(cls, _prompt_writer(cls)))
-        case "to_dict":
-            return _guarded(_write_to_dict)
-        case "fields":
-            return _guarded(_write_fields)
         case "record":
-            return _record_writer(cls)
+            return _record_writer(cls, convert)
+        case "fields" if class_options(cls) is not None:
+            return _guarded(_within_budget(cls, _prompt_writer(cls, convert)))
+        case "fields":
+            return _guarded(lambda value, tag, pad, walk: _write_record(convert(value), tag, pad, walk))
         case "mapping":
-            return _guarded(_write_mapping)
-        case "array":
-            return _guarded(_write_array)
+            return _guarded(lambda value, tag, pad, walk: _write_mapping(convert(value), tag, pad, walk))
+        case "frame":  # a mapping of its columns
+            return _guarded(lambda frame, tag, pad, walk: _write_mapping(frame.items(), tag, pad, walk))
         case "items":
-            return _guarded(_write_items)
-        case "opaque":
-            return _write_opaque
+            return _guarded(lambda value, tag, pad, walk: _write_items(convert(value), tag, pad, walk))
 
 
-writer_for: Callable[[type], Writer] = _make_writer  # the cache hides the signature
-
-
-def forget_classes() -> None:
-    """Drop what was worked out for each class, because one of them has become a prompt."""
-    kind_of.cache_clear()
-    layout_of.cache_clear()
-    _make_writer.cache_clear()
+def _primitive_text(value: bool | float | None) -> str:
+    if value is None:
+        return ""
+    return repr(value).lower()
 
 
 def _guarded(write: Writer) -> Writer:
@@ -207,36 +205,43 @@ def _text_writer(convert: Callable[[Any], str]) -> Writer:
     return write
 
 
-def _stand_in_writer(cls: type, convert: Callable[[Any], Any]) -> Writer:
+def _stand_in_writer(cls: type, convert: Convert) -> Writer:
     options = class_options(cls)
 
     def write(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
-        stand_in = convert(value)
+        try:
+            stand_in = convert(value)
+        except Unshowable as error:
+            if cls is object and "strict" not in walk.options:  # it has no content to lose
+                return walk.leaf(tag, pad, "")
+            return _write_unshowable(str(error), value, tag, pad, walk)
+        if type(stand_in) is dict and not hasattr(cls, "__prompt__"):  # a value and its own dict are one level
+            return _write_mapping(stand_in.items(), tag, pad, walk)
         return writer_for(type(stand_in))(stand_in, tag, pad, walk.styled(options))
 
     return write
 
 
-def _prompt_writer(cls: type) -> Writer:
+def _prompt_writer(cls: type, read: Convert) -> Writer:
     options = class_options(cls) or {}
     own_tag = Tag(options.get("root", "prompt"))
-    read = prompt_reader(cls)
+    if "__prompt_options__" not in vars(cls):  # a subclass that was not decorated
+        check_attributes(cls)
 
     def write(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
         inside = walk.styled(options)
-        value, attributes, slots = read(value)
         if not isinstance(tag, RootTag):
-            xml = _write_record(value, attributes, slots, own_tag, pad + walk.indent, inside)
+            xml = _write_record(read(value), own_tag, pad + walk.indent, inside)
             return walk.parent(tag, pad, xml)
         tag = tag if "root" in walk.call else own_tag
-        return _write_record(value, attributes, slots, tag, pad, inside) or pad + tag.start + tag.end
+        return _write_record(read(value), tag, pad, inside) or pad + tag.start + tag.end
 
     return write
 
 
-def _record_writer(cls: type) -> Writer:
-    attributes, elements = layout_of(cls)
-    write = _guarded(lambda value, tag, pad, walk: _write_record(value, attributes, elements, tag, pad, walk))
+def _record_writer(cls: type, read: Convert) -> Writer:
+    attributes, elements, _ = layout_of(cls, shown_fields(cls))
+    write = _guarded(lambda value, tag, pad, walk: _write_record(read(value), tag, pad, walk))
     if attributes or not elements or any(slot.is_special for slot in elements):
         return write
     columns = [(slot.name, slot.tag, slot.tag.start, slot.tag.end) for slot in elements]
@@ -269,36 +274,46 @@ def _record_writer(cls: type) -> Writer:
     return write_row
 
 
-def _write_fields(fields: Fields, tag: Tag, pad: str, walk: Walk) -> str:
-    return _write_record(fields.values, *fields.lay_out(), tag, pad, walk)
-
-
-def _write_record(
-    record: Any, attributes: dict[str, Slot], elements: list[Slot], tag: Tag, pad: str, walk: Walk
-) -> str:
-    """`record` is an object, or the dict of a `Fields`."""
+def _write_record(fields: Fields, tag: Tag, pad: str, walk: Walk) -> str:
+    attributes, elements, _ = layout_of(fields.cls, tuple(fields.values))
     written = ""
     misfits = []
     for name, slot in attributes.items():
-        value = record[slot.name] if type(record) is dict else getattr(record, slot.name, None)
-        text = flat_text(value, walk.inside(slot.max_length).max_length)
+        value = fields.values[slot.name]
+        text = _attribute_text(value, walk.inside(slot.max_length).max_length)
         if text is None or (name == "key" and tag.has_key):  # no attribute can hold it, so an element does
             misfits.append(slot)
         elif text or not (value is None or walk.omit_empty):
             written += f' {name}="{escape_attribute(text)}"'
-    children = _children(record, misfits + elements, pad + walk.indent, walk)
+    children = _children(fields.values, misfits + elements, pad + walk.indent, walk)
     if not written:
         return walk.parent(tag, pad, children)
     return f"{pad}{tag.start[:-1]}{written}>{children and children + pad}{tag.end}"
 
 
-def _children(record: Any, slots: list[Slot], pad: str, walk: Walk) -> str:
+def _attribute_text(value: Any, max_length: int | None) -> str | None:
+    """None for a value that needs an element."""
+    try:
+        value = behind_stand_ins(value)
+    except Unshowable:
+        return None
+    kind, convert = kind_of(type(value))
+    if kind == "primitive":
+        return _primitive_text(convert(value))
+    if kind == "bytes" and (text := _decoded(value)) is not None:
+        return cut(text, max_length)
+    if kind == "text" or kind == "token":
+        return cut(convert(value), max_length if kind == "text" else None)
+    return None
+
+
+def _children(record: dict[str, Any], slots: list[Slot], pad: str, walk: Walk) -> str:
     parts = []
     for slot in slots:
         if slot.members:
             parts.append(walk.parent(slot.tag, pad, _children(record, slot.members, pad + walk.indent, walk)))
             continue
-        value = record[slot.name] if type(record) is dict else getattr(record, slot.name, None)
+        value = record[slot.name]
         try:
             if slot.is_special:
                 parts.append(_write_field(value, slot, pad, walk))
@@ -310,15 +325,13 @@ def _children(record: Any, slots: list[Slot], pad: str, walk: Walk) -> str:
     if walk.budgeted:
         from ._budget import add_steps
 
-        add_steps(parts, ["" if slot.members else key_step(slot.name) for slot in slots], walk)
+        add_steps(parts, ["" if slot.members else step_text(slot.name) for slot in slots], walk)
     return "".join(parts)
 
 
 def _write_field(value: Any, slot: Slot, pad: str, walk: Walk) -> str:
-    """Write a field's value as its marker and its type say."""
+    """Write a field's value as its marker says."""
     walk = walk.inside(slot.max_length, slot.priority)
-    if slot.adapt:
-        value = slot.adapt(value)
     if slot.table and value is not None:
         from ._table import write_table
 
@@ -326,25 +339,22 @@ def _write_field(value: Any, slot: Slot, pad: str, walk: Walk) -> str:
     return writer_for(type(value))(value, slot.tag, pad, walk)
 
 
-def _write_to_dict(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
-    fields = public_dict(value)
-    return (_write_mapping if type(fields) is dict else writer_for(type(fields)))(fields, tag, pad, walk)
-
-
-def _write_mapping(mapping: Mapping[Any, Any], tag: Tag, pad: str, walk: Walk) -> str:
+def _write_mapping(entries: Iterable[tuple[Any, Any]], tag: Tag, pad: str, walk: Walk) -> str:
     inner = pad + walk.indent
-    parts = []
-    for key, value in entries_of(mapping):
-        name = key if type(key) is str else key_text(key)
+    keys, parts = [], []
+    for key, value in entries:
+        keys.append(key)
         try:
-            parts.append(writer_for(type(value))(value, _key_tag(name, tag.item), inner, walk))
+            parts.append(writer_for(type(value))(value, _key_tag(key_text(key), tag.item), inner, walk))
+        except Unshowable as error:
+            raise Fault(TypeError, f"in a key, {error}") from None
         except Fault as fault:
-            fault.steps.append(key_step(key))
+            fault.steps.append(step_text(key))
             raise
     if walk.budgeted:
         from ._budget import cuttable_items
 
-        parts = cuttable_items(parts, mapping.keys(), inner, walk)
+        parts = cuttable_items(parts, keys, inner, walk)
     return walk.parent(tag, pad, "".join(parts))
 
 
@@ -353,27 +363,21 @@ def _key_tag(name: str, fallback: str) -> Tag:
     return tag_for(name, fallback=fallback)
 
 
-def _write_array(array: Any, tag: Tag, pad: str, walk: Walk) -> str:
-    if array.ndim:
-        return _write_items(array, tag, pad, walk)
-    return writer_for(type(value := array.item()))(value, tag, pad, walk)
-
-
 def _write_items(items: Iterable[Any], tag: Tag, pad: str, walk: Walk) -> str:
     inner, in_item = pad + walk.indent, walk.in_item()
     item_tag = _Item(tag.item, tag.item)
     parts: list[str] = []
     last_class = None
     try:
+        if isinstance(items, Set) and not isinstance(items, MappingView):
+            items = sorted(items, key=lambda item: _sort_key(item, walk))
         for item in replay(items) if isinstance(items, Iterator) else items:
             if type(item) is not last_class:
                 write = writer_for(last_class := type(item))
-            parts.append(write(item, item_tag, inner, in_item))
+            parts.append(write(item, item_tag, inner, in_item if parts else walk))
     except Fault as fault:
         fault.steps.append(f"[{len(parts)}]")
         raise
-    if isinstance(items, Set) and not isinstance(items, MappingView):
-        parts.sort(key=lambda xml: _content_first(walk.expand(xml)))
     if walk.budgeted:
         from ._budget import cuttable_items
 
@@ -381,7 +385,8 @@ def _write_items(items: Iterable[Any], tag: Tag, pad: str, walk: Walk) -> str:
     return walk.parent(Tag("list") if isinstance(tag, _Item) else tag, pad, "".join(parts))
 
 
-def _content_first(xml: str) -> tuple[str, str]:
+def _sort_key(item: Any, walk: Walk) -> tuple[str, str]:
+    xml = walk.expand(writer_for(type(item))(item, _Item("entry"), "", walk.in_item()))
     return xml[xml.find(">") + 1 : xml.rfind("<")], xml
 
 
@@ -389,36 +394,23 @@ def _write_file(file: File, tag: Tag, pad: str, walk: Walk) -> str:
     return walk.leaf(tag, pad, walk.set_aside(PlacedFile(file, walk.escape(str(file)))))
 
 
-def _write_bytes(data: bytes, text: str | None, tag: Tag, pad: str, walk: Walk) -> str:
-    if text is not None:
+def _write_bytes(data: bytes, tag: Tag, pad: str, walk: Walk) -> str:
+    if (text := _decoded(data)) is not None:
         return writer_for(str)(text, tag, pad, walk)
-    _report("can't render bytes that are no UTF-8 text. Use File(data) for an image or a PDF, or decode them.", walk)
-    return walk.leaf(tag, pad, f"[binary data: {memoryview(data).nbytes:,} bytes]")
+    problem = "can't show bytes that are no UTF-8 text. Use File(data) for an image or a PDF, or decode them."
+    return _write_unshowable(problem, data, tag, pad, walk)
 
 
-def _write_open_file(file: object, tag: Tag, pad: str, walk: Walk) -> str:
-    _report("can't render an open file. Pass what read() returns, or File(path) for an image or a PDF.", walk)
-    return walk.leaf(tag, pad, "[an open file, not read]")
+def _decoded(data: bytes) -> str | None:
+    """The text that the bytes hold, or None if they are no UTF-8 text."""
+    try:
+        text = bytes(data).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return None
+    return None if _BINARY.search(text) or text.startswith("%PDF-") else text  # a PDF may be all ASCII
 
 
-def _write_picture(picture: object, tag: Tag, pad: str, walk: Walk) -> str:
-    _report("can't render a Pillow image. Save it as a PNG or a JPEG, and use File(path) or File(data).", walk)
-    return walk.leaf(tag, pad, "[an image, not shown]")
-
-
-def _report(problem: str, walk: Walk) -> None:
-    """Tell the programmer of a value that was likely meant for the model, which gets only a note."""
+def _write_unshowable(problem: str, value: object, tag: Tag, pad: str, walk: Walk) -> str:
     if walk.strict:
         raise Fault(TypeError, problem)
-    # Python shows a warning once for each line that it names, so name the caller's line rather than one of ours.
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "xmlprompt":
-        frame, level = frame.f_back, level + 1
-    warnings.warn(f"xmlprompt {problem}", stacklevel=level)
-
-
-def _write_opaque(value: object, tag: Tag, pad: str, walk: Walk) -> str:
-    if walk.strict:
-        problem = f"can't render a value of type {type(value).__qualname__}"
-        raise Fault(TypeError, f"{problem}. Give it __prompt__(), to_dict() or __str__(), or hide the field.")
-    return walk.leaf(tag, pad, "")
+    return walk.leaf(tag, pad, walk.escape(f"[not shown: {type(value).__name__}]"))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..schema import same_json
+from ..schema import read_float, same_json
 from ._dialects import DIALECTS, FURTHER_CALLS
 
 
@@ -230,7 +230,7 @@ def number(text: str) -> int | float | None:
     if re.fullmatch(r"[-+]?[0-9]{1,1000}", text):
         return int(text)
     if len(text) < 1000 and re.fullmatch(r"[-+]?([0-9]++\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", text):
-        return value if math.isfinite(value := float(text)) else None
+        return value if math.isfinite(value := read_float(text)) else None
     return None
 
 

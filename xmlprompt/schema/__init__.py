@@ -1,7 +1,7 @@
 """JSON Schema as plain alternatives, values as JSON, and both in words."""
 
 from ._describe import heading, kind, one_line, outline, unwrapped
-from ._drafts import Schema, rewritten, subschemas, tidied, upgraded, with_null, with_upgraded_references
+from ._drafts import Schema, normalised, rewritten, subschemas
 from ._faults import (
     ArgumentError,
     Fault,
@@ -17,7 +17,18 @@ from ._faults import (
     unknown,
     within,
 )
-from ._json import as_text, dumps, encoders, opaque_text, to_json
+from ._json import (
+    LongNumber,
+    aliases_of,
+    as_text,
+    dumps,
+    key_text,
+    message_text,
+    read_float,
+    step_text,
+    to_data,
+    to_json,
+)
 from ._patterns import compiled_pattern
 from ._portable import ANTHROPIC, OPENAI, Provider, Strict, object_root, portable
-from ._shape import Shape, json_type, same_json
+from ._shape import IGNORES_OTHERS, References, Shape, json_type, same_json

@@ -49,9 +49,26 @@ def rewritten(schema: Any, rewrite: Callable[[Schema], Schema]) -> Any:
     return result
 
 
-def upgraded(schema: Schema) -> Schema:
-    """The schema's own keywords in today's spelling. It is the same object if they already are."""
-    new = dict(schema)
+def normalised(document: Any) -> Any:
+    """A copy of a hand-written schema in today's spelling, which is the only one that the other code knows."""
+    is_old_draft = isinstance(document, dict) and "/draft-0" in str(document.get("$schema"))
+    return rewritten(document, lambda schema: _with_null(_upgraded(_tidied(schema), is_old_draft)))
+
+
+def _upgraded(new: Schema, is_old_draft: bool) -> Schema:
+    if isinstance(new.get("$schema"), str) and "2020-12" not in new["$schema"]:
+        del new["$schema"]
+    if is_old_draft and isinstance(new.get("id"), str):
+        new["$id"] = new.pop("id")
+    if is_old_draft and "$ref" in new:  # there an id beside a reference was ignored
+        new.pop("$id", None)
+    if isinstance(name := new.get("$id"), str) and re.match("#.", name):
+        del new["$id"]
+        if not name.startswith("#/"):
+            new["$anchor"] = name[1:]
+    new.pop("$recursiveAnchor", None)
+    if isinstance(reference := new.pop("$recursiveRef", new.get("$ref")), str):
+        new["$ref"] = re.sub(r"/items(?=/\d+(/|$))", "/prefixItems", reference)
     if isinstance(new.get("items"), list):
         if fixed := new.pop("items"):
             new["prefixItems"] = fixed
@@ -70,10 +87,10 @@ def upgraded(schema: Schema) -> Schema:
         marked = [name for name, each in fields.items() if isinstance(each, dict) and each.get("required") is True]
         if marked and isinstance(listed := new.get("required", []), list):
             new["required"] = [*listed, *(name for name in marked if name not in listed)]
-    return with_null(schema if new == schema else new)
+    return new
 
 
-def tidied(schema: Schema) -> Schema:
+def _tidied(schema: Schema) -> Schema:
     """Mends what a server's serializer does to a schema, where no draft allows it and only one thing can be meant."""
     new = {key: value for key, value in schema.items() if value is not None or key not in _NEVER_NULL}
     for key in new.keys() & _HOLD_NAMED_SCHEMAS:
@@ -87,19 +104,7 @@ def tidied(schema: Schema) -> Schema:
     return new
 
 
-def with_upgraded_references(schema: Schema) -> Schema:
-    """For a document in which every schema is upgraded, so that what a reference points to may have moved."""
-    new = dict(schema)
-    if isinstance(reference := new.get("$ref"), str):
-        new["$ref"] = re.sub(r"/items(?=/\d+(/|$))", "/prefixItems", reference)
-    if isinstance(name := new.get("$id"), str) and re.match("#.", name):
-        del new["$id"]
-        if not name.startswith("#/"):
-            new["$anchor"] = name[1:]
-    return new
-
-
-def with_null(schema: Schema) -> Schema:
+def _with_null(schema: Schema) -> Schema:
     """OpenAPI's `nullable: true` as a type."""
     if schema.get("nullable") is not True:
         return schema

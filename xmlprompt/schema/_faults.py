@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple
 
 from ..messages import ToolError
+from ._json import message_text
 
 Path = tuple[str | int, ...]
 
@@ -52,7 +53,7 @@ def shown(value: Any) -> str:
         return "an object" if isinstance(value, dict) else "an array"
     if isinstance(value, int) and value.bit_length() > 256:
         return "a huge number"
-    return clipped(json.dumps(value, ensure_ascii=False, default=str))
+    return clipped(json.dumps(value, ensure_ascii=False, default=lambda each: f"a {type(each).__name__}"))
 
 
 def invalid(message: str) -> ArgumentError:
@@ -96,7 +97,7 @@ def guarded(convert: Callable[[Any], Any], value: Any) -> Any:
     except (ValueError, TypeError, AssertionError, ToolError) as error:
         if type(error).__module__.startswith("pydantic") and hasattr(error, "errors"):
             raise ArgumentError([*map(_from_pydantic, error.errors())]) from error
-        raise invalid(str(error.args[0]) if error.args else "was refused by its type") from error
+        raise invalid(message_text(error.args[0]) if error.args else "was refused by its type") from error
     except Exception as error:
         import logging
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-from ._drafts import Schema, rewritten, upgraded, with_upgraded_references
+from ._drafts import Schema, rewritten
 from ._faults import path_text
 from ._json import dumps
 from ._shape import Shape, json_type
@@ -50,13 +50,13 @@ def _in_any_form(shape: Shape, name: str) -> Schema:
 
 
 def portable(schema: Schema) -> Schema:
-    """A copy in the spelling that both providers take: draft 2020-12, with `items` on every array."""
+    """A copy as every provider takes it: with no `$schema`, and with `items` on every array."""
     copy: Schema = rewritten(schema, _portable_keywords)
     return copy
 
 
 def _portable_keywords(schema: Schema) -> Schema:
-    copy = {key: value for key, value in with_upgraded_references(upgraded(schema)).items() if key != "$schema"}
+    copy = {key: value for key, value in schema.items() if key != "$schema"}
     types = copy.get("type")
     if "array" in (types if isinstance(types, list) else [types]) and not isinstance(copy.get("items"), dict):
         if copy.get("items") is False:

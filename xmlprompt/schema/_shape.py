@@ -9,15 +9,16 @@ from functools import cached_property
 from itertools import islice, product
 from typing import Any
 
-from ._drafts import Schema, subschemas, upgraded
+from ._drafts import Schema, subschemas
 from ._patterns import compiled_pattern
 
 
 class References:
+    """What each `$ref` of a document points to. `referencing` could tell, but is slow to import for a typed tool."""
+
     def __init__(self, root: Schema) -> None:
         self._targets: dict[str, Schema] = {"": root}
         self._bases: dict[int, str] = {}
-        self._is_old_draft = "/draft-0" in str(root.get("$schema"))  # which ignores an id beside a $ref
         self._index(root, "")
 
     def follow(self, holder: Schema, reference: str) -> Schema | bool | None:
@@ -37,9 +38,7 @@ class References:
         return target if isinstance(target, dict | bool) else None
 
     def _index(self, schema: Schema, base: str) -> None:
-        if isinstance(name := schema.get("$id", schema.get("id")), str) and not (
-            self._is_old_draft and "$ref" in schema
-        ):
+        if isinstance(name := schema.get("$id"), str):
             address = _joined(base, name).removesuffix("#")
             self._targets.setdefault(address, schema)
             base = address.partition("#")[0]
@@ -94,10 +93,9 @@ class Document:
             self._known.setdefault(id(schema), (schema, self._multiplied(schema, (*entered, id(schema)))))
         return self._known[id(schema)][1]
 
-    def _multiplied(self, written: Schema, entered: tuple[int, ...]) -> list[Schema]:
-        if written.get("not") in ({}, True):  # as Zod writes "undefined"
+    def _multiplied(self, schema: Schema, entered: tuple[int, ...]) -> list[Schema]:
+        if schema.get("not") in ({}, True):  # as Zod writes "undefined"
             return []
-        schema = upgraded(written)
         types = schema.get("type")
         combining = schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}
         if not combining and not isinstance(types, list):
@@ -105,7 +103,7 @@ class Document:
         own = {key: value for key, value in schema.items() if key not in combining}
         groups = [self.alternatives(part, entered) for part in schema.get("allOf", ())]
         if "$ref" in schema:
-            target = self._references.follow(written, schema["$ref"])
+            target = self._references.follow(schema, schema["$ref"])
             groups.insert(0, [_UNKNOWN] if target is None else self.alternatives(target, entered))
         for keyword in sorted(combining & {"anyOf", "oneOf"}):
             groups.append([option for part in schema[keyword] for option in self.alternatives(part, entered)])
@@ -187,6 +185,8 @@ _TYPE_NAMES = {
     dict: "object",
 }
 _WRONG_TAG = 1000
+# Our own keyword, for an object that takes unlisted keys and drops them. Strict mode can close such an object.
+IGNORES_OTHERS = "x-ignores-others"
 
 
 def json_type(value: Any) -> str | None:
@@ -264,7 +264,7 @@ class Shape:
     def _is_free_form(self) -> bool:
         # Authors list an object's properties and mean just those, though JSON Schema would allow more.
         if (
-            self.schema.keys() & {"if", "dependentSchemas", "propertyNames", "$dynamicRef", "$recursiveRef"}
+            self.schema.keys() & {"if", "dependentSchemas", "propertyNames", "$dynamicRef", IGNORES_OTHERS}
             or self.schema.get("unevaluatedProperties", False) is not False
         ):
             return True

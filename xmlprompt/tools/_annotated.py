@@ -1,17 +1,75 @@
-"""Descriptions and constraints in `Annotated`. Objects of other libraries are known by their attributes."""
+"""Descriptions, constraints and marks in `Annotated`. Objects of other libraries are known by their attributes."""
 
 import operator
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-from ..schema import ArgumentError, Fault, Schema, Shape, as_text, compiled_pattern, dumps, guarded, to_json
+from ..fields import Xml
+from ..schema import (
+    IGNORES_OTHERS,
+    ArgumentError,
+    Fault,
+    Schema,
+    Shape,
+    as_text,
+    compiled_pattern,
+    dumps,
+    guarded,
+    to_json,
+)
 from ._codecs import Codec
-from ._grounded import grounded_keyword
 
 Check = Callable[[Any, Any], bool]  # of the JSON value and the decoded one
+
+
+# Carries a `Grounded` mark in a tool's schema. The bridge does the checking.
+GROUNDED_KEYWORD = "x-grounded"
+
+
+class Grounded:
+    """Marks a value that must come from the user, the system prompt or a tool's result: `Annotated[str, Grounded]`.
+
+    Args:
+        checked: False exempts a value that the model has to write or work out, such as a message's body, from
+            `Bridge(grounded=True)` and from a mark on the object that holds it.
+    """
+
+    def __init__(self, checked: bool = True) -> None:
+        if not isinstance(checked, bool):
+            raise TypeError(f"Grounded() takes True or False, not {checked!r}. Write Annotated[str, Grounded].")
+        self.checked = checked
+
+    def __repr__(self) -> str:
+        return f"Grounded({self.checked})"
+
+
+def grounded_keyword(metadata: Iterable[Any]) -> dict[str, bool]:
+    """The schema keyword for the last marker in an `Annotated`, if it has one."""
+    items = (Grounded() if item is Grounded else item for item in metadata)
+    marks = [item.checked for item in items if isinstance(item, Grounded)]
+    return {GROUNDED_KEYWORD: marks[-1]} if marks else {}
+
+
+def without_marks(schema: Any, marks: tuple[str, ...] = (GROUNDED_KEYWORD, IGNORES_OTHERS)) -> Any:
+    """A copy of the schema to publish. The keywords are ours, and some providers refuse one that they don't know."""
+    if isinstance(schema, dict):
+        kept = (key for key in schema if key not in marks or not isinstance(schema[key], bool))
+        return {key: without_marks(schema[key], marks) for key in kept}
+    return [without_marks(item, marks) for item in schema] if isinstance(schema, list) else schema
+
+
+def has_marks(schema: Any) -> bool:
+    return bool(without_marks(schema, (GROUNDED_KEYWORD,)) != schema)
+
+
+def needs_conversation(schema: Any) -> bool:
+    """Whether any mark asks for a check. One that only exempts a value does not."""
+    if isinstance(schema, dict):
+        return schema.get(GROUNDED_KEYWORD) is True or any(map(needs_conversation, schema.values()))
+    return isinstance(schema, list) and any(map(needs_conversation, schema))
 
 
 def _exact(number: Any) -> Any:
@@ -42,19 +100,24 @@ def is_pydantic_field(value: Any) -> bool:
 
 
 def described(codec: Codec, description: str | None) -> Codec:
-    return Codec({**codec.schema, "description": description}, codec.decode) if description else codec
+    return codec._replace(schema={**codec.schema, "description": description}) if description else codec
 
 
-def annotate(codec: Codec, hint: Any, metadata: Iterable[Any], document: Schema, *, in_model: bool) -> Codec:
+def annotate(codec: Codec, metadata: Iterable[Any], document: Schema, *, in_model: bool) -> Codec:
     """The codec with the metadata's description and constraints. A pydantic model enforces those of its fields."""
-    schema, items = {**codec.schema, **grounded_keyword(metadata)}, list(_unpacked(metadata))
+    items = list(unpacked(metadata))
+    schema = {**codec.schema, **grounded_keyword(items)}
     types = {option.type for option in Shape(codec.schema, document).options}
     checks: list[tuple[Check, str]] = []
     notes: list[str] = []
+    by_pydantic = needs_pydantic(metadata)
     for item in items:
         if text := item if isinstance(item, str) else _attribute(item, "documentation", "description"):
             schema["description"] = text
-        checks += _constraints(item, schema, types, notes)
+        if examples := examples_of(item) or examples_of(getattr(item, "json_schema_extra", None)):
+            schema["examples"] = examples
+        if not (by_pydantic and hasattr(item, "func")):  # pydantic runs a predicate, and once is enough
+            checks += _constraints(item, schema, types, notes)
     if patterns := [pattern for pattern in map(_pattern, items) if pattern]:
         schema["pattern"] = patterns[-1]
     if notes:
@@ -74,22 +137,36 @@ def annotate(codec: Codec, hint: Any, metadata: Iterable[Any], document: Schema,
                 raise ArgumentError([Fault((), rule) for rule in failed])
         return decoded
 
-    result = Codec(schema, decode if checks else codec.decode)
-    if any(map(_needs_pydantic, items)):
-        return validated_by(result, pydantic_adapter(Annotated[hint, *metadata]).validate_json)
-    return result
+    return Codec(schema, decode if checks else codec.decode)
+
+
+def examples_of(source: Any) -> list[Any]:
+    """The examples of a pydantic `Field` or `Examples`, or in a dict of further keywords."""
+    examples = source.get("examples") if isinstance(source, dict) else getattr(source, "examples", None)
+    return list(to_json(examples)) if isinstance(examples, list | tuple) else []
+
+
+def is_skipped(hint: Any) -> bool:
+    return any(type(item).__name__ == "SkipJsonSchema" for item in unpacked(getattr(hint, "__metadata__", ())))
+
+
+def needs_pydantic(metadata: Iterable[Any]) -> bool:
+    return any(map(_needs_pydantic, unpacked(metadata)))
 
 
 def pydantic_adapter(hint: Any) -> Any:
     return sys.modules["pydantic"].TypeAdapter(hint)
 
 
-def validated_by(codec: Codec, validate_json: Callable[[str], Any]) -> Codec:
-    """We judge the JSON strictly; then pydantic builds the value from it, with its own validation."""
+def validated_by(codec: Codec, adapter: Any, *, from_json: bool) -> Codec:
+    """We judge the JSON strictly; then pydantic builds the value, and so runs each validator once.
+
+    It builds from the JSON itself, unless that holds a type that only `register_type` taught us.
+    """
 
     def decode(value: Any) -> Any:
-        codec.decode(value)
-        return guarded(validate_json, dumps(value))
+        judged = codec.decode(value)
+        return guarded(adapter.validate_json, dumps(value)) if from_json else guarded(adapter.validate_python, judged)
 
     return Codec(codec.schema, decode)
 
@@ -152,14 +229,14 @@ def _attribute(item: Any, *names: str) -> Any:
     return next((value for value in values if value is not None and not callable(value)), None)
 
 
-def _unpacked(metadata: Iterable[Any]) -> Iterator[Any]:
+def unpacked(metadata: Iterable[Any]) -> Iterator[Any]:
     for item in metadata:
         if getattr(item, "__is_annotated_types_grouped_metadata__", False):
-            yield from _unpacked(item)
-        elif item is not None and not type(item).__module__.startswith("xmlprompt."):  # Xml is for rendering
+            yield from unpacked(item)
+        elif item is not None and not isinstance(item, Xml):  # whose max_length is for rendering
             yield item
             if is_pydantic_field(item):
-                yield from _unpacked(item.metadata)
+                yield from unpacked(item.metadata)
 
 
 def _needs_pydantic(item: Any) -> bool:
@@ -167,5 +244,7 @@ def _needs_pydantic(item: Any) -> bool:
     if hasattr(item, "__get_pydantic_core_schema__"):
         return "pydantic" in sys.modules
     if not type(item).__module__.startswith("pydantic") or is_pydantic_field(item):
+        return False
+    if type(item).__name__ in ("Examples", "SkipJsonSchema"):
         return False
     return any(value is not None for name, value in getattr(item, "__dict__", {}).items() if name not in _UNDERSTOOD)

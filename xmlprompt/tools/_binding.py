@@ -5,18 +5,21 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NoReturn
+from typing import Any
 
+from ..fields import Adapter, adapter_for, names_marked_dict
+from ..hints import Scope, opened
+from ..libraries import derives_from
 from ..messages import ToolCall, ToolError
-from ..schema import Shape, dumps, invalid, same_json, to_json
+from ..schema import Shape, aliases_of, dumps, invalid, key_text, read_float, same_json, to_data
 from ..steps import Work, settled
-from ..values import derives_from, shown_fields
+from ..values import Unshowable, kind_of
+from ._annotated import has_marks
 from ._codecs import Codec
-from ._grounded import has_marks
 
 Context = Mapping[str, Any]
 
-_parse_json = json.JSONDecoder().decode
+_DECODER: Any = json.JSONDecoder(parse_float=read_float)
 _NOT_WRITTEN: Any = object()
 
 
@@ -28,7 +31,19 @@ class Binding:
     invoke: Callable[..., Any]  # takes the decoded and the injected values, by keyword
     injected: Mapping[str, bool]  # whether each is required
     call_parameters: tuple[str, ...]
-    defaults: Mapping[str, Any]
+    defaults: Mapping[str, Any]  # those that the model is told of
+    definition: Any
+    returns: Any  # the return annotation, which may name what is defined further down
+
+    @cached_property
+    def adapt_result(self) -> Adapter | None:
+        """Only the return annotation can tell that a dict is a TypedDict with hidden keys."""
+        if type(self.returns) is type:
+            return None
+        scope = Scope(self.definition)
+        if not names_marked_dict(opened(self.returns, scope).types, scope):
+            return None
+        return adapter_for(self.returns, scope, f"What {self.definition.__qualname__} returns")
 
     @cached_property
     def shape(self) -> Shape:
@@ -42,10 +57,7 @@ class Binding:
         """The values for the function. This runs the app's validators, and raises ArgumentError."""
         try:
             if isinstance(arguments, str):
-                try:
-                    arguments = _parse_json(arguments)
-                except ValueError as error:
-                    raise invalid(f"not valid JSON: {error}") from None
+                arguments = _parse_json(arguments)
             elif type(arguments) is not dict and isinstance(arguments, Mapping):
                 arguments = dict(arguments)
             return self.codec.decode(arguments)  # type: ignore[no-any-return]
@@ -55,7 +67,8 @@ class Binding:
     def effective_arguments(self, values: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
         """What the function will get, as JSON: the decoded values, and then the defaults."""
         defaults = {name: default for name, default in self.defaults.items() if name not in values}
-        return _as_object(values | defaults, written)
+        visible = {name: value for name, value in values.items() if name in written or name in self.shape.fields}
+        return _as_object(visible | defaults, written)
 
     def missing_from(self, context: Context) -> list[str]:
         """The injected values that the function needs and the context lacks."""
@@ -68,6 +81,20 @@ class Binding:
             raise TypeError(f"Tool {call.name!r} needs {' and '.join(absent)} from you: pass context={{{example}}}.")
         injected = {name: context[name] for name in self.injected if name in context}
         return partial(self.invoke, **values, **injected, **dict.fromkeys(self.call_parameters, call))
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        # `decode` would spend a third of the time looking for spaces around the value.
+        value, end = _DECODER.scan_once(text, 0)
+        if end == len(text):
+            return value
+    except (StopIteration, ValueError):
+        pass
+    try:
+        return _DECODER.decode(text)
+    except ValueError as error:
+        raise invalid(f"not valid JSON: {error}") from None
 
 
 def _as_object(members: Mapping[str, Any], written: Any) -> dict[str, Any]:
@@ -83,42 +110,30 @@ def _as_json(value: Any, written: Any) -> Any:
         return value
     if derives_from(cls, "decimal.Decimal") and value.is_finite():
         return int(value) if value == value.to_integral_value() else float(value)
-    if hasattr(cls, "model_fields") and getattr(cls, "__pydantic_root_model__", False):
+    if getattr(cls, "__pydantic_root_model__", False):
         return _as_json(value.root, written)
+    kind, read = kind_of(cls, True)
     if isinstance(written, dict) or written is _NOT_WRITTEN:
-        if (names := shown_fields(cls)) is not None:
-            return _as_object({_key_of(cls, name): getattr(value, name, _NOT_WRITTEN) for name in names}, written)
-        if isinstance(value, Mapping):
-            members = {_as_key(key): item for key, item in value.items()}
+        if kind == "record" or kind == "fields":
+            keys = aliases_of(cls, True)
+            return _as_object({keys.get(name, name): item for name, item in read(value).values.items()}, written)
+        if kind == "mapping":
+            members = {key_text(key): item for key, item in read(value)}
             return _as_object(members, {key: written[key] for key in members if _has(written, key)})
-    if isinstance(written, list) and isinstance(value, Collection) and not isinstance(value, str | bytes | Mapping):
+    if isinstance(written, list) and isinstance(value, Collection) and kind in ("items", "record"):
         is_set = isinstance(value, set | frozenset)
         places = written if len(written) == len(value) and not is_set else [_NOT_WRITTEN] * len(value)
         items = list(map(_as_json, value, places))
         if not any(item is _NOT_WRITTEN for item in items):
             return sorted(items, key=dumps) if is_set else items
-    with suppress(ValueError):
-        converted = to_json(value, _refuse)
+    with suppress(Unshowable):
+        converted = to_data(value)
         return written if cls is float and same_json(converted, written) else converted
     return written
 
 
 def _has(written: Any, key: str) -> bool:
     return isinstance(written, dict) and key in written
-
-
-def _as_key(key: Any) -> str:
-    return text if isinstance(text := to_json(key), str) else dumps(text)
-
-
-def _key_of(cls: Any, name: str) -> str:
-    """The key under which a model writes a field."""
-    alias = getattr(getattr(cls, "model_fields", {}).get(name), "validation_alias", None)
-    return alias if isinstance(alias, str) else name
-
-
-def _refuse(_: Any) -> NoReturn:
-    raise ValueError
 
 
 def timed(invoke: Callable[[], Any], seconds: float, *, is_async: bool) -> Work:

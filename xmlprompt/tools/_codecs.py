@@ -10,9 +10,11 @@ from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple
 
+from ..libraries import derives_from
 from ..schema import (
     ArgumentError,
     Fault,
+    LongNumber,
     Schema,
     Shape,
     as_text,
@@ -22,16 +24,16 @@ from ..schema import (
     invalid,
     json_type,
     missing,
-    to_json,
+    to_data,
     unknown,
     within,
 )
-from ..values import derives_from
 
 
 class Codec(NamedTuple):
     schema: Schema
     decode: Callable[[Any], Any]  # JSON value to Python value, or ArgumentError
+    as_is: type | None = None  # a value of just this class needs no decoding, which saves most calls
 
 
 def _exactly(cls: type, what: str) -> Callable[[Any], Any]:
@@ -46,6 +48,8 @@ def _exactly(cls: type, what: str) -> Callable[[Any], Any]:
 def _integer(value: Any) -> int:
     if type(value) is int:
         return value
+    if isinstance(value, LongNumber) or (type(value) is float and abs(value) >= 2**53):
+        raise invalid("expected an integer, with all of its digits and no point or exponent")
     if type(value) is float and value.is_integer():  # JSON Schema counts 3.0 as an integer
         return int(value)
     raise expected("an integer", value)
@@ -54,17 +58,19 @@ def _integer(value: Any) -> int:
 def _number(value: Any) -> float:
     if type(value) is float and math.isfinite(value):
         return value
-    if type(value) is int and value.bit_length() < 1024:
+    if (type(value) is int and value.bit_length() < 1024) or (type(value) is LongNumber and math.isfinite(value)):
         return float(value)
     raise expected("a finite number", value)
 
 
 def _decimal(cls: Any, value: Any) -> Any:
-    if type(value) is int or (type(value) is float and math.isfinite(value)):
-        if type(value) is float and float(f"{value:.15g}") != value:
+    if isinstance(value, float) and math.isfinite(value):
+        if isinstance(value, LongNumber) or float(f"{value:.15g}") != value or abs(value) >= 2**53:
             raise invalid("has more digits than a JSON number keeps; write it in quotes")
-        return cls(value if type(value) is int else repr(value))
-    if isinstance(value, str) and re.fullmatch(_DECIMAL, value):
+        return cls(repr(float(value)))
+    if type(value) is int:
+        return cls(value)
+    if isinstance(value, str) and re.fullmatch(DECIMAL_PATTERN, value):
         return cls(value)
     raise expected("a decimal number", value)
 
@@ -78,7 +84,7 @@ def any_json(value: Any) -> Any:
         return {key: any_json(item) for key, item in value.items()}
     if kind in (None, "object") or (kind == "number" and not math.isfinite(value)):
         raise expected("a JSON value", value)
-    return value
+    return float(value) if kind == "number" else value
 
 
 def text_codec(format_name: str, pattern: str, parse: Callable[[str], Any], what: str) -> Codec:
@@ -103,7 +109,7 @@ def _duration(text: str) -> timedelta:
 
 def choice_codec(choices: Iterable[Any]) -> Codec:
     """For the values of a Literal or the members of an Enum."""
-    pairs = [(to_json(choice), choice) for choice in choices]
+    pairs = [(to_data(choice), choice) for choice in choices]
     values = [value for value, _ in pairs]
     table = {choice_key(value): choice for value, choice in pairs}
     types = {json_type(value) for value in values}
@@ -119,18 +125,18 @@ def choice_codec(choices: Iterable[Any]) -> Codec:
 
 
 def choice_key(value: Any) -> Any:
-    """Keeps true apart from 1, which Python holds equal."""
+    """Keeps true and 1.00000000000000000001 apart from 1, which Python holds equal."""
     if isinstance(value, list):
         return (list, *map(choice_key, value))
     if isinstance(value, dict):
         return frozenset((key, choice_key(item)) for key, item in value.items())
-    return (bool, value) if isinstance(value, bool) else value
+    return (type(value), value) if isinstance(value, bool | LongNumber) else value
 
 
 def library_codec(cls: type) -> Codec | None:
     """For the scalars whose modules are slow to import."""
     if derives_from(cls, "decimal.Decimal"):
-        return Codec({"type": ["number", "string"], "pattern": f"^{_DECIMAL}$"}, partial(_decimal, cls))
+        return Codec({"type": ["number", "string"], "pattern": DECIMAL_PATTERN}, partial(_decimal, cls))
     if derives_from(cls, "uuid.UUID"):
         return text_codec("uuid", r"[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", cls, "a UUID, with its hyphens")
     if cls is os.PathLike:
@@ -151,7 +157,7 @@ def _path_codec(cls: Callable[[str], Any]) -> Codec:
     return Codec({"type": "string", "format": "path", "minLength": 1}, decode)
 
 
-_DECIMAL = r"-?[0-9]+(\.[0-9]+)?"
+DECIMAL_PATTERN = r"^-?[0-9]+(\.[0-9]+)?$"
 _DATE = r"\d{4}-\d\d-\d\d"
 _TIME = r"([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?[0-5]\d)?"
 _AMOUNT = r"\d+(\.\d+)?"
@@ -162,10 +168,10 @@ SCALARS: dict[Any, Codec] = {
     Any: ANY,
     object: ANY,
     type(None): Codec({"type": "null"}, _exactly(type(None), "null")),
-    bool: Codec({"type": "boolean"}, _exactly(bool, "true or false")),
-    int: Codec({"type": "integer"}, _integer),
+    bool: Codec({"type": "boolean"}, _exactly(bool, "true or false"), bool),
+    int: Codec({"type": "integer"}, _integer, int),
     float: Codec({"type": "number"}, _number),
-    str: Codec({"type": "string"}, _exactly(str, "a string")),
+    str: Codec({"type": "string"}, _exactly(str, "a string"), str),
     date: text_codec("date", _DATE, date.fromisoformat, "a real date, as YYYY-MM-DD"),
     time: text_codec("time", _TIME, lambda text: time.fromisoformat(text.upper()), "a time, as HH:MM:SS"),
     datetime: text_codec(
@@ -202,8 +208,14 @@ def _decode_items(decoders: Iterator[Callable[[Any], Any]], value: Any) -> list[
 
 def array_codec(item: Codec, build: Callable[[list[Any]], Any]) -> Codec:
     schema = {"type": "array", "items": item.schema}
-    decoders = repeat(item.decode)
-    return Codec(schema, lambda value: build(_decode_items(decoders, value)))
+    decoders, as_is = repeat(item.decode), {item.as_is}
+
+    def decode(value: Any) -> Any:
+        if type(value) is list and as_is.issuperset(map(type, value)):
+            return build(value)
+        return build(_decode_items(decoders, value))
+
+    return Codec(schema, decode)
 
 
 def set_codec(item: Codec, cls: type) -> Codec:
@@ -245,8 +257,15 @@ def row_codec(record: Codec) -> Codec:
     return Codec(row.schema, decode)
 
 
-def object_codec(properties: dict[str, Codec], required: list[str], others: Codec | None = None) -> Codec:
+def object_codec(
+    properties: dict[str, Codec],
+    required: list[str],
+    others: Codec | None = None,
+    is_free: Callable[[str], bool] = lambda name: True,
+) -> Codec:
+    """`others` takes the value of any key that is not listed, and that `is_free`."""
     decoders = {name: codec.decode for name, codec in properties.items()}
+    as_is = {name: codec.as_is for name, codec in properties.items()}.get
     decode_other = others and others.decode
     needed = frozenset(required)
 
@@ -255,12 +274,16 @@ def object_codec(properties: dict[str, Codec], required: list[str], others: Code
             raise expected("an object", value)
         result, faults = {}, []
         for name, item in value.items():
-            decode_item = decoders.get(name, decode_other)
-            if decode_item is None or not isinstance(name, str):
-                faults.append(unknown((str(name),), decoders))
+            if type(item) is as_is(name):
+                result[name] = item
                 continue
             try:
-                result[name] = decode_item(item)
+                if name in decoders:
+                    result[name] = decoders[name](item)
+                elif decode_other and isinstance(name, str) and is_free(name):
+                    result[name] = decode_other(item)
+                else:
+                    faults.append(unknown((str(name),), decoders))
             except ArgumentError as error:
                 faults += within(name, error)
         if faults or not needed.issubset(result):
@@ -309,7 +332,7 @@ def optional_codec(codec: Codec) -> Codec:
         schema = {**schema, "type": [schema["type"], "null"]}
     elif schema:
         schema = {"anyOf": [*(schema["anyOf"] if schema.keys() == {"anyOf"} else [schema]), {"type": "null"}]}
-    return Codec(schema, lambda value: None if value is None else inner(value))
+    return Codec(schema, lambda value: None if value is None else inner(value), codec.as_is)
 
 
 def union_codec(members: list[Codec], document: Schema) -> Codec:

@@ -3,20 +3,40 @@
 import collections
 import sys
 from collections import abc
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from enum import Enum
 from functools import partial
 from types import UnionType
-from typing import Annotated, Any, ForwardRef, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, ForwardRef, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
-from ..hints import Scope
-from ..schema import Schema, Shape, encoders, to_json
-from ..values import is_named_tuple
+from ..fields import (
+    adapter_for,
+    declared_fields,
+    forget_classes,
+    is_named_tuple,
+    is_pydantic_class,
+    marks_hidden,
+    pydantic_config,
+)
+from ..hints import QUALIFIERS, Scope, alias_value, declarations, is_alias, is_typed_dict, special_form
+from ..libraries import serialized_fields
+from ..schema import IGNORES_OTHERS, Schema, Shape, aliases_of, to_data, to_json
+from ..values import encoders, kind_of
 from . import _codecs as codecs
-from ._annotated import annotate, described, is_pydantic_field, pydantic_adapter, validated_by
+from ._annotated import (
+    annotate,
+    described,
+    examples_of,
+    is_pydantic_field,
+    is_skipped,
+    needs_pydantic,
+    pydantic_adapter,
+    unpacked,
+    validated_by,
+)
 from ._codecs import ANY, SCALARS, Codec, choice_codec, library_codec
-from ._fields import EMPTY, Field, class_summary, is_pydantic_class, is_record, is_typed_dict, record_fields, substitute
+from ._fields import EMPTY, Field, class_summary, record_fields, reserved_keys
 
 T = TypeVar("T")
 
@@ -25,11 +45,10 @@ INJECTED = type("Injected", (), {"__repr__": lambda _: "Injected"})()
 _SEQUENCES = {list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable}
 _SETS = {set: set, frozenset: frozenset, abc.Set: frozenset, abc.MutableSet: set}
 _MAPPINGS = {dict, abc.Mapping, abc.MutableMapping}
-_QUALIFIERS = {"Required", "NotRequired", "ReadOnly", "Final"}
 _MAX_CACHED = 1024
 
 _taught: dict[type, Codec] = {}
-_records: dict[type, Codec] = {}
+_records: dict[tuple[type, bool], Codec] = {}
 
 
 def register_type(
@@ -45,14 +64,16 @@ def register_type(
         cls: The class.
         source: The supported type that the model writes. `Annotated` adds a description or constraints.
         decode: Makes an instance from a `source` value, or raises ValueError. By default, the class itself.
-        encode: Turns an instance back into a `source` value.
+        encode: Turns an instance back into a `source` value, for results and prompts.
     """
     compiler = Compiler()
     codec = compiler.compile(source, Scope(cls))
     if compiler.definitions:
         raise TypeError(f"The source of {cls.__name__} is recursive; use a type that does not refer to itself.")
     _taught[cls] = codecs.converted(codec, decode or cls)
-    encoders[cls] = encode
+    if encode is not str or cls.__str__ is not object.__str__:  # a repr could spell out a hidden field
+        encoders[cls] = encode
+    forget_classes()
     _records.clear()
 
 
@@ -66,10 +87,39 @@ def _empty_maker(hint: Any) -> Callable[[], Any] | None:
     return cls if cls in (list, set, dict, str, int, float, bool, collections.Counter, collections.deque) else None
 
 
+def _with_pydantic_default(field: Field) -> tuple[Field, Any]:
+    """Outside a model, a pydantic `Field` may hold the default. Gives that `Field` too, since we must apply it."""
+    given, filler = field, None
+    if is_pydantic_field(field.default):
+        field = field._replace(hint=Annotated[field.hint, field.default], default=EMPTY, required=True)
+    for info in filter(is_pydantic_field, getattr(field.hint, "__metadata__", ())):
+        if not info.is_required() and (info is given.default or given.required):
+            field, filler = field._replace(default=info.default, required=False), info
+        if (info.exclude or not info.repr) and field.visibility == "shown":
+            field = field._replace(visibility="unlisted")
+    return field, filler
+
+
+def _is_shown_as_written(cls: type) -> bool:
+    """Whether a record in a result has the form in which a model would write it."""
+    has_serializers = is_pydantic_class(cls) and serialized_fields(cls)[0] != set()
+    if has_serializers or aliases_of(cls, True) != aliases_of(cls, False):
+        return False
+    return is_typed_dict(cls) or kind_of(cls)[0] != "stand-in"
+
+
+class Audience(NamedTuple):
+    """Whom a schema is for, if not for a model that writes arguments. It goes to a `Compiler`, or in an `Annotated`."""
+
+    reads: bool = False  # the schema describes results; otherwise a person writes the values
+    from_text: Mapping[type, Callable[[str], Any]] = {}  # further types that they may write
+
+
 class Compiler:
     """Makes the codecs of one schema document. Raises TypeError for an unsupported type."""
 
-    def __init__(self) -> None:
+    def __init__(self, audience: Audience | None = None) -> None:
+        self._audience = audience
         self.definitions: Schema = {}
         self._document = {"$defs": self.definitions}
         self._finished: dict[str, Codec] = {}
@@ -77,7 +127,7 @@ class Compiler:
         self._recursive: list[tuple[Any, str]] = []
         self._references = self._taught_uses = 0
         self._record_hint: Any = None  # the record whose fields are being compiled
-        self._in_model = False
+        self._in_model = False  # pydantic will build the value, so the codec only judges the JSON
 
     def compile(self, hint: Any, scope: Scope) -> Codec:
         hint = type(None) if hint is None else hint
@@ -85,30 +135,34 @@ class Compiler:
         if isinstance(origin, type) and (known := _taught.get(origin) or SCALARS.get(origin)):
             self._taught_uses += origin in _taught
             return known
+        if self._audience and isinstance(origin, type) and origin in self._audience.from_text:
+            self._taught_uses += 1
+            return codecs.converted(SCALARS[str], self._audience.from_text[origin])
         if isinstance(hint, str | ForwardRef):
             name = hint if isinstance(hint, str) else hint.__forward_arg__
             return self._named(name, name, lambda: self.compile(scope.resolve(hint), scope))
         if origin is Annotated:
             return self._annotated(hint, scope)
         if origin is Union or origin is UnionType:
+            arguments = tuple(each for each in arguments if not is_skipped(each)) or arguments
             members = [self.compile(member, scope) for member in arguments if member is not type(None)]
             codec = members[0] if len(members) == 1 else codecs.union_codec(members, self._document)
             return codecs.optional_codec(codec) if len(members) < len(arguments) else codec
-        special = None if isinstance(origin, type) else getattr(origin, "_name", None)
+        special = special_form(origin)
         if origin is Literal or special == "Literal":
             return choice_codec(arguments)
         if special == "Self" and self._record_hint:
             return self.compile(self._record_hint, scope)
-        if special in _QUALIFIERS or special == "LiteralString":
+        if special in QUALIFIERS or special == "LiteralString":
             return self.compile(arguments[0] if arguments else str, scope)
         if isinstance(hint, TypeVar):
             return self.compile(Union[hint.__constraints__ or hint.__bound__ or Any], scope)  # noqa: UP007
         if hasattr(hint, "__supertype__"):
             return self.compile(hint.__supertype__, scope)
-        if type(origin).__name__ == "TypeAliasType":
+        if is_alias(origin):
             if origin.__name__ == "JsonValue" and origin.__module__.startswith("pydantic"):
                 return ANY
-            value = substitute(origin.__value__, dict(zip(origin.__type_params__, arguments, strict=False)))
+            value = alias_value(origin, arguments)
             return self._named(hint, origin.__name__, lambda: self.compile(value, Scope(origin, scope)))
         if isinstance(origin, type) and (found := self._class(hint, origin, arguments, scope)):
             return found
@@ -117,26 +171,32 @@ class Compiler:
             "dataclass, teach it with register_type(), or mark the parameter Injected[...] if the app supplies it"
         )
 
-    def fields(self, fields: list[Field], others: Codec | None = None) -> Codec:
-        """A codec from an object to a dict of these fields. Every field's problem is reported at once."""
-        properties, required, problems, fillers = {}, [], [], {}
+    def fields(
+        self, fields: list[Field], others: Codec | None = None, is_reserved: Callable[[str], bool] = lambda name: False
+    ) -> Codec:
+        """A codec from an object to a dict of these fields. Every field's problem is reported at once.
+
+        `others` takes any further key, except the reserved ones and those of fields that the model may not see.
+        """
+        properties, required, problems = {}, [], []
+        fillers: dict[str, Any] = {}
         for field in fields:
-            hint = Annotated[field.hint, field.default] if is_pydantic_field(field.default) else field.hint
-            default, is_required = field.default, field.required
-            for info in filter(is_pydantic_field, getattr(hint, "__metadata__", ())):
-                if info is field.default:
-                    default, is_required = EMPTY, True
-                if not info.is_required() and (info is field.default or field.required):
-                    default, is_required, fillers[field.name] = info.default, False, info
+            if not self._in_model:
+                field, info = _with_pydantic_default(field)
+                if info:
+                    fillers[field.name] = info
             try:
-                properties[field.name] = self.field(field._replace(hint=hint, default=default))
+                if not self._is_offered(field):
+                    continue
+                properties[field.name] = self.field(field)
             except TypeError as error:
                 problems.append(str(error))
-            if is_required:
+            if field.required:
                 required.append(field.name)
         if problems:
             raise TypeError("; ".join(problems))
-        codec = codecs.object_codec(properties, required, others)
+        names = {field.name for field in fields}
+        codec = codecs.object_codec(properties, required, others, lambda key: key not in names and not is_reserved(key))
 
         def fill(given: dict[str, Any]) -> dict[str, Any]:
             absent = {name: info for name, info in fillers.items() if name not in given}
@@ -144,31 +204,61 @@ class Compiler:
 
         return codecs.converted(codec, fill) if fillers else codec
 
+    def _is_offered(self, field: Field) -> bool:
+        """A field that may not be seen keeps its default. One that has none must be written, but not by a model."""
+        is_hidden = field.visibility == "hidden" or is_skipped(field.hint)
+        if not is_hidden and field.visibility == "shown" and not marks_hidden(field.hint, field.scope):
+            return True
+        if self._audience:
+            return field.required and not self._audience.reads
+        if is_hidden and field.required:
+            raise TypeError(f"{field.name} is hidden, so the model can't write it; give it a default")
+        return field.required
+
     def field(self, field: Field) -> Codec:
         try:
-            return self._with_default(self._annotated(field.hint, field.scope, field.description), field.default)
+            return self._with_default(self._annotated(field.hint, field.scope, field.description), field)
         except (TypeError, NameError) as error:
             raise (TypeError if isinstance(error, TypeError) else NameError)(f"{field.name}: {error}") from None
 
     def _annotated(self, hint: Any, scope: Scope, description: str = "") -> Codec:
         """A description in Annotated beats the docstring's, which beats the type's own."""
         base, *metadata = get_args(hint) if get_origin(hint) is Annotated else [hint]
-        if any(item is INJECTED for item in metadata):
+        if any(item is INJECTED for item in unpacked(metadata)):
             raise TypeError("Injected must be the outermost part of a tool parameter's type")
-        codec = described(self.compile(base, scope), description)
-        return annotate(codec, base, metadata, self._document, in_model=self._in_model) if metadata else codec
+        if not metadata:
+            return described(self.compile(base, scope), description)
+        self._audience = next((item for item in metadata if isinstance(item, Audience)), self._audience)
+        in_model, taught_uses = self._in_model, self._taught_uses
+        by_pydantic = not in_model and needs_pydantic(metadata)
+        with self._building(in_model=in_model or by_pydantic):
+            codec = described(self.compile(base, scope), description)
+        codec = annotate(codec, metadata, self._document, in_model=in_model)
+        if by_pydantic:
+            return validated_by(codec, pydantic_adapter(hint), from_json=taught_uses == self._taught_uses)
+        return codec
 
-    def _with_default(self, codec: Codec, default: Any) -> Codec:
-        """Publish a default that is a value of the type, and not a sentinel."""
+    @contextmanager
+    def _building(self, *, in_model: bool, record: Any = None) -> Iterator[None]:
+        outer = self._in_model, self._record_hint
+        self._in_model, self._record_hint = in_model, record or self._record_hint
+        try:
+            yield
+        finally:
+            self._in_model, self._record_hint = outer
 
-        def refuse(value: Any) -> None:
-            raise ValueError
-
-        if default is not EMPTY and default is not None and not type(default).__module__.startswith("attr."):
-            with suppress(ValueError):
-                value = to_json(default, refuse)
-                if type(default) in SCALARS or Shape(codec.schema, self._document).distance(value) == 0:
-                    return Codec({**codec.schema, "default": value}, codec.decode)
+    def _with_default(self, codec: Codec, field: Field) -> Codec:
+        """Publish a default that is a value of the type, is no sentinel, and hides nothing."""
+        default = field.default
+        if default is EMPTY or default is None or type(default).__module__.startswith("attr."):
+            return codec
+        with suppress(TypeError, NameError, ValueError):
+            if type(default) not in SCALARS and default and adapter_for(field.hint, field.scope, field.name):
+                return codec
+            value = to_data(default)
+            fits = type(default) in SCALARS or Shape(codec.schema, self._document).distance(value) == 0
+            if fits and (isinstance(default, Enum) or value == to_json(default)):  # __prompt__ may keep some back
+                return codec._replace(schema={**codec.schema, "default": value})
         return codec
 
     def _class(self, hint: Any, cls: Any, arguments: tuple[Any, ...], scope: Scope) -> Codec | None:
@@ -184,7 +274,7 @@ class Compiler:
         if cls in _SETS:
             if arguments and getattr(get_origin(arguments[0]) or arguments[0], "__hash__", True) is None:
                 raise TypeError("a set's items must be hashable; use a list, or a frozen dataclass")
-            return codecs.set_codec(argument(0), _SETS[cls])
+            return codecs.set_codec(argument(0), list if self._in_model else _SETS[cls])
         if cls is tuple:
             if arguments[1:] == (...,) or not hasattr(hint, "__args__"):
                 return codecs.array_codec(argument(0), tuple)
@@ -197,7 +287,12 @@ class Compiler:
         if cls is collections.defaultdict:
             build: Any = partial(cls, _empty_maker(arguments[1]) if arguments else None)
             return codecs.converted(codecs.mapping_codec(argument(0), argument(1)), build)
-        if is_record(cls):
+        if is_pydantic_class(cls) and not self._in_model:
+            taught_uses = self._taught_uses
+            with self._building(in_model=True):
+                codec = self._cached_record(hint, cls, arguments, scope)
+            return validated_by(codec, pydantic_adapter(cls), from_json=taught_uses == self._taught_uses)
+        if declared_fields(cls) is not None:
             return self._cached_record(hint, cls, arguments, scope)
         if self._in_model or (hasattr(cls, "__get_pydantic_core_schema__") and "pydantic" in sys.modules):
             return self._by_pydantic(hint)  # such as HttpUrl
@@ -215,39 +310,54 @@ class Compiler:
             schema = {key: value for key, value in adapter.json_schema().items() if key != "title"}
         except Exception:  # its errors for a type with no JSON form have no common base
             return None
-        return validated_by(ANY if "$defs" in schema else handwritten_codec(schema), adapter.validate_json)
+        codec = ANY if "$defs" in schema else handwritten_codec(schema)
+        return codec if self._in_model else validated_by(codec, adapter, from_json=True)
 
     def _cached_record(self, hint: Any, cls: type, arguments: tuple[Any, ...], scope: Scope) -> Codec:
-        if not arguments and (known := _records.get(cls)):
+        is_cached = not arguments and not self._audience
+        if is_cached and (known := _records.get((cls, self._in_model))):
             return known
-        uses, outer = (self._references, self._taught_uses), (self._record_hint, self._in_model)
-        self._record_hint, self._in_model = hint, is_pydantic_class(cls)
-        try:
+        uses = (self._references, self._taught_uses)
+        with self._building(in_model=self._in_model, record=hint):
             codec = self._named(hint, cls.__name__, lambda: self._record(cls, arguments, scope))
-        finally:
-            self._record_hint, self._in_model = outer
-        if not arguments and uses == (self._references, self._taught_uses):  # a cached one would hide those
+        if is_cached and uses == (self._references, self._taught_uses):  # a cached one would hide those
             if len(_records) >= _MAX_CACHED:
                 _records.clear()
-            _records[cls] = codec
+            _records[cls, self._in_model] = codec
         return codec
 
     def _record(self, cls: Any, arguments: tuple[Any, ...], scope: Scope) -> Codec:
-        fields, taught_uses = record_fields(cls, arguments, scope), self._taught_uses
-        is_root_model = getattr(cls, "__pydantic_root_model__", False)
-        codec = self.field(fields[0]) if is_root_model else self.fields(fields)
-        if is_pydantic_class(cls) and taught_uses == self._taught_uses:
-            codec = validated_by(codec, pydantic_adapter(cls).validate_json)
-        elif is_pydantic_class(cls):  # pydantic can't build our taught types from JSON
-            codec = codecs.converted(codec, pydantic_adapter(cls).validate_python)
-        elif not is_typed_dict(cls):
+        fields, config = record_fields(cls, arguments, scope), pydantic_config(cls)
+        if self._audience and self._audience.reads and not _is_shown_as_written(cls):
+            return ANY
+        if getattr(cls, "__pydantic_root_model__", False):
+            codec = self.field(fields[0])
+        elif config.get("extra") == "allow":
+            codec = self.fields(fields, self._extras(cls, scope), reserved_keys(cls))
+        elif config.get("extra") == "ignore":
+            codec = self.fields(fields, ANY, reserved_keys(cls))
+            schema = {key: value for key, value in codec.schema.items() if key != "additionalProperties"}
+            codec = Codec({**schema, IGNORES_OTHERS: True}, codec.decode)
+        else:
+            codec = self.fields(fields)
+        if not (self._in_model or is_typed_dict(cls)):
             codec = codecs.converted(codec, lambda values: cls(**values))
         if is_named_tuple(cls):
             codec = codecs.union_codec([codec, codecs.row_codec(codec)], self._document)
+        if examples := examples_of(config.get("json_schema_extra")):
+            codec = Codec({**codec.schema, "examples": examples}, codec.decode)
         return described(codec, class_summary(cls)[0])
+
+    def _extras(self, cls: type, scope: Scope) -> Codec:
+        """A model says what its further keys hold with `__pydantic_extra__: dict[str, T]`."""
+        own = declarations(cls, "__pydantic_extra__", outer=scope)[:-1]  # the last is BaseModel's
+        if not own:
+            return ANY
+        return self.compile(get_args(own[0].scope.resolve(own[0].annotation))[-1], own[0].scope)
 
     def _named(self, key: Any, name: str, build: Callable[[], Codec]) -> Codec:
         """Build a type that may contain itself. It is written in place unless it does."""
+        key = (key, self._in_model)
 
         def definition() -> str | None:
             return next((known_name for known, known_name in self._recursive if known == key), None)

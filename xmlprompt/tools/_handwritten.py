@@ -9,12 +9,11 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
 from referencing import Registry
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012, specification_with
 
 from ..schema import (
     ArgumentError,
     Fault,
+    References,
     Schema,
     Shape,
     clipped,
@@ -23,19 +22,18 @@ from ..schema import (
     expected,
     guarded,
     missing,
+    normalised,
     outline,
     path_text,
     rewritten,
     shown,
     subschemas,
-    tidied,
     unknown,
-    upgraded,
-    with_null,
-    with_upgraded_references,
 )
 from ._annotated import is_multiple
 from ._codecs import SCALARS, Codec, any_json, choice_key, forms
+
+_NO_FORMATS = FormatChecker(())  # its check of a pattern knows only Python's
 
 
 def handwritten_codec(source: Schema | str) -> Codec:
@@ -44,8 +42,6 @@ def handwritten_codec(source: Schema | str) -> Codec:
         return _codec(json.loads(source if isinstance(source, str) else json.dumps(source)))
     except SchemaError as error:
         raise ValueError(f"not valid JSON Schema at {error.json_path}: {clipped(error.message, 400)}") from error
-    except Unresolvable as error:
-        raise ValueError(f"$ref {error.ref!r} is not in the schema; nothing is fetched, so copy it to $defs") from error
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     except (TypeError, AttributeError) as error:  # what a draft's own schema lets through, or no JSON at all
@@ -53,18 +49,15 @@ def handwritten_codec(source: Schema | str) -> Codec:
 
 
 def _codec(written: Any) -> Codec:
-    written = {} if written is True else written
-    draft, schema = _in_its_draft(rewritten(written, tidied))
-    draft.check_schema(schema, format_checker=None)  # its check of patterns knows only Python's
+    schema = normalised({} if written is True else written)
+    Draft202012Validator.check_schema(schema, format_checker=_NO_FORMATS)
     judged = rewritten(schema, _for_jsonschema)
     if isinstance(judged, dict):
-        specification = specification_with(draft.ID_OF(draft.META_SCHEMA), DRAFT202012)
-        resolver = Registry().resolver_with_root(specification.create_resource(judged))
-        targets = dict(_reference_targets(judged, resolver, specification))
+        targets = dict(_reference_targets(judged, References(judged)))
         for target in {id(each): each for each in targets.values()}.values():  # the check above may not have reached it
-            draft.check_schema(target, format_checker=None)
+            Draft202012Validator.check_schema(target, format_checker=_NO_FORMATS)
         _check_loops(targets)
-    find_faults = fault_finder(judged, draft)
+    find_faults = fault_finder(judged)
 
     def decode(value: Any) -> Any:
         value = any_json(value)
@@ -73,27 +66,7 @@ def _codec(written: Any) -> Codec:
         return value
 
     outline(Shape(schema).options)  # so that a schema that can't be described fails now, and not in every listing
-    # Providers refuse the spellings that the draft does not allow, so those are published upgraded.
-    is_valid_as_written = schema == written or (
-        schema.get("$schema") == written.get("$schema") and draft(draft.META_SCHEMA).is_valid(written)
-    )
-    return Codec(written if is_valid_as_written else schema, decode)
-
-
-def _in_its_draft(written: Any) -> tuple[Any, Any]:
-    """The draft that judges a schema, and the schema in that draft's spelling."""
-    draft: Any = validators.validator_for(written if isinstance(written, dict) else {}, Draft202012Validator)
-    if draft is not Draft202012Validator:
-        schema = rewritten(written, with_null)
-        if draft(draft.META_SCHEMA).is_valid(schema) and not _has_prefix_items(schema):
-            return draft, schema
-        # Servers put one `$schema` on all their tools, whichever draft's spelling these have.
-        written = {key: value for key, value in written.items() if key != "$schema"}
-    return Draft202012Validator, rewritten(written, lambda part: with_upgraded_references(upgraded(part)))
-
-
-def _has_prefix_items(schema: Schema) -> bool:
-    return "prefixItems" in schema or any(map(_has_prefix_items, subschemas(schema)))
+    return Codec(schema, decode)
 
 
 def _for_jsonschema(schema: Schema) -> Schema:
@@ -106,14 +79,16 @@ def _for_jsonschema(schema: Schema) -> Schema:
     return result
 
 
-def _reference_targets(schema: Schema, resolver: Any, specification: Any) -> Iterator[tuple[int, Schema | bool]]:
+def _reference_targets(schema: Schema, references: References) -> Iterator[tuple[int, Any]]:
     """For each schema that holds a reference, its id and the target. Raises for a reference that leads to none."""
     if reference := schema.get("$ref", schema.get("$dynamicRef")):
-        if not isinstance(target := resolver.lookup(reference).contents, dict | bool):
-            raise ValueError(f"$ref {reference!r} points to something that is no schema")
+        if (target := references.follow(schema, reference)) is None:
+            raise ValueError(
+                f"$ref {reference!r} leads to no schema in this one; nothing is fetched, so copy it to $defs"
+            )
         yield id(schema), target
     for part in subschemas(schema):
-        yield from _reference_targets(part, resolver.in_subresource(specification.create_resource(part)), specification)
+        yield from _reference_targets(part, references)
 
 
 def _check_loops(targets: dict[int, Schema | bool]) -> None:
@@ -156,10 +131,10 @@ for _name in ("time", "date-time", "duration"):
 _this_call: ContextVar[tuple[Shape, dict[tuple[int, ...], list[Fault]]]] = ContextVar("this_call")
 
 
-def fault_finder(schema: Schema, draft: Any) -> Callable[[Any], list[Fault]]:
+def fault_finder(schema: Schema) -> Callable[[Any], list[Fault]]:
     # With several dynamic anchors, what a reference means depends on the way to it, so nothing can be remembered.
-    is_static = len(re.findall(r'"\$(?:dynamic|recursive)Anchor"', dumps(schema))) < 2
-    validator = _adjusted(draft, is_static)(schema, format_checker=_FORMATS, registry=Registry())
+    is_static = dumps(schema).count('"$dynamicAnchor"') < 2
+    validator = _adjusted(is_static)(schema, format_checker=_FORMATS, registry=Registry())
     shape = Shape(schema)
 
     def find_faults(value: Any) -> list[Fault]:
@@ -173,11 +148,11 @@ def fault_finder(schema: Schema, draft: Any) -> Callable[[Any], list[Fault]]:
 
 
 @cache
-def _adjusted(draft: Any, is_static: bool) -> Any:
+def _adjusted(is_static: bool) -> Any:
     keywords: dict[str, Any] = {"uniqueItems": _unique_items, "multipleOf": _multiple_of, "pattern": _pattern}
-    for name in draft.VALIDATORS.keys() & {"$ref", "$dynamicRef", "$recursiveRef"} if is_static else ():
-        keywords[name] = partial(_reference, draft.VALIDATORS[name])
-    return validators.extend(draft, keywords)  # type: ignore[no-untyped-call]
+    for name in ("$ref", "$dynamicRef") if is_static else ():
+        keywords[name] = partial(_reference, Draft202012Validator.VALIDATORS[name])
+    return validators.extend(Draft202012Validator, keywords)  # type: ignore[no-untyped-call]
 
 
 def _unique_items(_validator: Any, demanded: bool, value: Any, _schema: Any) -> Iterator[ValidationError]:
@@ -217,12 +192,10 @@ def _faults(error: Any, root: Shape) -> list[Fault]:
     keyword, demand, value = error.validator, error.validator_value, error.instance
     if keyword != "format" and isinstance(error.cause, ArgumentError):
         return error.cause.faults
-    if keyword == "required" and isinstance(demand, list):
+    if keyword == "required":
         return [missing((name,)) for name in demand if name not in value]
-    if keyword in ("dependentRequired", "dependencies"):
-        lists = (names for given, names in demand.items() if given in value and isinstance(names, list))
-        if absent := [missing((name,)) for names in lists for name in names if name not in value]:
-            return absent
+    if keyword == "dependentRequired":
+        return [missing((name,)) for given in demand if given in value for name in demand[given] if name not in value]
     if keyword == "additionalProperties":
         known, patterns = error.schema.get("properties", {}), error.schema.get("patternProperties", {})
         strangers = (name for name in value if name not in known and not any(re.search(p, name) for p in patterns))

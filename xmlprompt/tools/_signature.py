@@ -3,16 +3,17 @@
 import inspect
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from inspect import Parameter
-from types import FunctionType, GenericAlias, MethodType, UnionType
-from typing import Annotated, Any, TypeAlias, TypeVar, Union, get_args, get_origin
+from types import FunctionType, GenericAlias, MethodType
+from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin
 
-from ..hints import Scope
+from ..fields import is_private_key, is_shown
+from ..hints import Scope, opened
 from ..messages import ToolCall
-from ..schema import ArgumentError, unknown
 from ._binding import Binding
-from ._codecs import Codec, converted
+from ._codecs import Codec
 from ._compiler import INJECTED, Compiler
 from ._fields import EMPTY, Field, class_summary, read_docstring, record_fields, signature_of
 
@@ -64,8 +65,9 @@ def documentation(function: Any) -> tuple[str, dict[str, str]]:
 
 def bind(function: Callable[..., Any], scope: Scope, notes: dict[str, str]) -> Binding:
     """Raises NameError while an annotation uses a name that is not defined yet, and TypeError for a bad one."""
-    _, hidden = definition_of(function)
-    parameters = [each for each in signature_of(function).parameters.values() if each.name not in hidden]
+    definition, hidden = definition_of(function)
+    signature = signature_of(function)
+    parameters = [each for each in signature.parameters.values() if each.name not in hidden]
     if [each.kind for each in parameters if each.annotation is EMPTY] == _BARE_WRAPPER and len(parameters) == 2:
         raise TypeError("(*args, **kwargs) says nothing of its parameters; put @functools.wraps on the wrapper")
     compiler, others = Compiler(), None
@@ -74,16 +76,21 @@ def bind(function: Callable[..., Any], scope: Scope, notes: dict[str, str]) -> B
     call_parameters: list[str] = []
     for each in parameters:
         hint = _hint(each, scope)
-        if any(member is ToolCall for member in _members(hint)):
+        types, metadata, _ = opened(hint, scope)
+        if ToolCall in types:
             call_parameters.append(each.name)
-        elif any(member is INJECTED for member in _members(hint)):
+        elif any(item is INJECTED for item in metadata):
             injected[each.name] = each.default is EMPTY
         elif each.kind is each.VAR_POSITIONAL:
             fields.append(Field(each.name, GenericAlias(list, hint), scope, False, EMPTY, notes.get(each.name, "")))
         elif each.kind is not each.VAR_KEYWORD:
             if each.default is None and type(hint) is type:  # `n: int = None`, as older code has it
                 hint = hint | None
-            fields.append(Field(each.name, hint, scope, each.default is EMPTY, each.default, notes.get(each.name, "")))
+            field = Field(each.name, hint, scope, each.default is EMPTY, each.default, notes.get(each.name, ""))
+            is_class = inspect.isclass(function)
+            if is_private_key(each.name) or (is_class and not is_shown(definition, each.name)):
+                field = field._replace(visibility="unlisted")
+            fields.append(field)
         elif getattr(get_origin(hint), "_name", None) == "Unpack":
             packed = get_args(hint)[0]
             for field in record_fields(get_origin(packed) or packed, get_args(packed), scope):
@@ -91,13 +98,21 @@ def bind(function: Callable[..., Any], scope: Scope, notes: dict[str, str]) -> B
                     fields.append(field._replace(description=notes.get(field.name, field.description)))
         else:
             others = compiler.field(Field(each.name, hint, scope, False))
-    codec = compiler.fields(fields, others)
-    if others:
-        codec = converted(codec, partial(_refuse, {*hidden, *injected, *call_parameters}))
+    # Or a model could reach the bound and the injected parameters through **kwargs.
+    codec = compiler.fields(fields, others, {*hidden, *injected, *call_parameters}.__contains__)
+    offered = codec.schema["properties"]
     if compiler.definitions:
         codec = Codec({**codec.schema, "$defs": compiler.definitions}, codec.decode)
-    defaults = {field.name: field.default for field in fields if field.default is not EMPTY}
-    return Binding(codec, _by_keyword(function, parameters), injected, tuple(call_parameters), defaults)
+    defaults = {
+        field.name: field.default
+        for field in fields
+        if field.name in offered and (field.default is None or "default" in offered[field.name])
+    }
+    returns = signature.return_annotation
+    with suppress(NameError, AttributeError, SyntaxError, TypeError):
+        returns = scope.resolve(returns)
+    invoke = _by_keyword(function, parameters)
+    return Binding(codec, invoke, injected, tuple(call_parameters), defaults, definition, returns)
 
 
 _BARE_WRAPPER = [Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD]
@@ -111,20 +126,6 @@ def _hint(parameter: Parameter, scope: Scope) -> Any:
         if re.search(r"\bInjected\b", repr(parameter.annotation)):
             return Annotated[Any, INJECTED]
         raise NameError(f"{parameter.name}: {error}") from error
-
-
-def _members(hint: Any) -> list[Any]:
-    """The parts of a hint, looking through Annotated and unions."""
-    if get_origin(hint) in (Annotated, Union, UnionType):
-        return [member for argument in get_args(hint) for member in _members(argument)]
-    return [hint]
-
-
-def _refuse(reserved: set[str], values: dict[str, Any]) -> dict[str, Any]:
-    """Keeps a model from reaching bound and injected parameters through **kwargs."""
-    if taken := sorted(reserved & values.keys()):
-        raise ArgumentError([unknown((name,), ()) for name in taken])
-    return values
 
 
 def _by_keyword(function: Callable[..., Any], parameters: list[Parameter]) -> Callable[..., Any]:

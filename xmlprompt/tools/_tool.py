@@ -14,9 +14,9 @@ from ..hints import Scope
 from ..messages import ToolCall
 from ..schema import Schema, Shape
 from ..steps import Work, is_async, settled
+from ._annotated import without_marks
 from ._binding import Binding, Context, timed
 from ._codecs import Codec
-from ._grounded import without_marks
 from ._signature import bind, definition_of, documentation, scope_of
 
 NAME = r"\w[\w.:/-]{0,199}"

@@ -1,0 +1,121 @@
+"""What must be known of the insides of pandas, numpy and pydantic to show their values. None of them is imported."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+Schema = dict[str, Any]
+
+
+def derives_from(cls: type, name: str) -> bool:
+    """`issubclass` without an import: a class can derive only from one whose module is loaded."""
+    module, _, base = name.rpartition(".")
+    return issubclass(cls, getattr(sys.modules.get(module), base, ()))
+
+
+def frame_columns(frame: Any) -> tuple[list[Any], list[list[Any]]]:
+    """By column, since a row would turn whole numbers into floats. An index that only counts the rows is left out."""
+    index = frame.index
+    levels = [] if index.name is None and index.equals(frame.reset_index(drop=True).index) else range(index.nlevels)
+    labels = ["index" if index.names[level] is None else index.names[level] for level in levels]
+    columns = [*map(index.get_level_values, levels), *(column for _, column in frame.items())]
+    return [*labels, *frame.columns], list(map(pandas_cells, columns))
+
+
+def pandas_cells(column: Any) -> list[Any]:
+    """A missing value is None."""
+    if derives_from(type(column), "pandas.MultiIndex"):
+        return list(
+            zip(*(pandas_cells(column.get_level_values(level)) for level in range(column.nlevels)), strict=True)
+        )
+    if str(column.dtype).lower() in ("float16", "float32"):
+        cells = from_numpy(column.to_numpy(str(column.dtype).lower(), na_value=float("nan")))
+    else:
+        cells = column.tolist()
+    return [None if is_missing else cell for cell, is_missing in zip(cells, column.isna().tolist(), strict=True)]
+
+
+def from_numpy(value: Any) -> Any:
+    dtype = value.dtype
+    if value is getattr(sys.modules.get("numpy.ma"), "masked", None):
+        return None
+    is_short_float = dtype.kind == "f" and dtype.itemsize < 8  # widened as it is, 0.1 would be 0.10000000149
+    if dtype.kind not in "mM" and not dtype.names and not is_short_float:
+        plain = value.tolist()
+        return str(value) if type(plain) is type(value) else plain  # a long double has no Python type
+    if is_short_float:
+        return value.astype(str).astype(float).tolist() if value.ndim else float(str(value))
+    if value.ndim:
+        return list(value)
+    if dtype.names:
+        return {name: value[name] for name in dtype.names}
+    if (text := str(value)) == "NaT":
+        return None
+    if dtype.kind == "M":
+        return text.rstrip("0").rstrip(".") if "." in text else text
+    return _duration(value[()])
+
+
+def _duration(value: Any) -> Any:
+    """A timedelta where one can hold it. `tolist` gives a bare count for years, months, nanoseconds and aeons."""
+    from decimal import Decimal
+
+    unit, step = sys.modules["numpy"].datetime_data(value.dtype)
+    count = int(value.astype("int64")) * step
+    sign = "-" * (count < 0)
+    if unit in ("Y", "M"):
+        return f"{sign}P{abs(count)}{unit}"
+    if not (digits := {"ns": 9, "ps": 12, "fs": 15, "as": 18}.get(unit)):
+        return str(value) if isinstance(item := value.item(), int) and unit != "generic" else item
+    if count % 10 ** (digits - 6):
+        return f"{sign}PT{Decimal(abs(count)).scaleb(-digits).normalize():f}S"
+    return value.astype("timedelta64[us]").item()
+
+
+def serialized_fields(cls: Any) -> tuple[set[str] | None, list[tuple[str, type]]]:
+    """A class's fields that have a serializer, or None if the whole has one; and the records that each field nests."""
+    schema = {**cls.__pydantic_core_schema__}  # a class that is built on first use has a stand-in here
+    definitions = {each["ref"]: each for each in schema.get("definitions", ())}
+    # From the outside in, past the validators, to the class's list of fields.
+    while schema["type"] not in ("model-fields", "dataclass-args") and not schema.get("root_model"):
+        if _has_serializer(schema) or not (inner := definitions.get(schema.get("schema_ref")) or schema.get("schema")):
+            break
+        schema = inner
+    if _has_serializer(schema):
+        return None, []
+    fields = schema.get("fields", {"root": schema.get("schema")})
+    fields = fields if isinstance(fields, dict) else {each["name"]: each for each in fields}
+    fields = {**fields, **{each["property_name"]: each for each in schema.get("computed_fields", ())}}
+    fields["__pydantic_extra__"] = schema.get("extras_schema")
+    nodes = [(name, node) for name, field in fields.items() for node in _nodes(field, definitions, set())]
+    nested = [(name, node["cls"]) for name, node in nodes if node["type"] in ("model", "dataclass")]
+    return {name for name, node in nodes if _has_serializer(node) and not _is_its_own(node)}, nested
+
+
+def _nodes(node: Any, definitions: dict[str, Schema], seen: set[int]) -> Iterator[Schema]:
+    """The parts of a core schema, without the insides of pydantic classes, which see to their own serializers."""
+    if not isinstance(node, dict | list | tuple) or id(node) in seen:
+        return
+    seen.add(id(node))
+    if isinstance(node, dict) and isinstance(node.get("type"), str):
+        yield node
+        if hasattr(node.get("cls"), "__pydantic_decorators__"):
+            return
+        skipped = ("metadata", "default", "serialization")
+        node = [definitions.get(node.get("schema_ref", "")), *(v for k, v in node.items() if k not in skipped)]
+    for part in node.values() if isinstance(node, dict) else node:
+        yield from _nodes(part, definitions, seen)
+
+
+def _is_its_own(node: Schema) -> bool:
+    """Whether a nested class's serializer comes from the class, rather than from the field that holds it."""
+    own = getattr(getattr(node.get("cls"), "__pydantic_decorators__", None), "model_serializers", {})
+    return any(decorator.func is node.get("serialization", {}).get("function") for decorator in own.values())
+
+
+def _has_serializer(node: Schema) -> bool:
+    """Pydantic's own serializers, as for a path or a deque, only make JSON of what renders well as it is."""
+    function = node.get("serialization", {}).get("function")
+    is_users = function is not None and (getattr(function, "__module__", None) or "").split(".")[0] != "pydantic"
+    is_format = node.get("serialization", {}).get("type") in ("to-string", "format")
+    return is_users or is_format or node.get("serialization_exclude_if") is not None
