@@ -293,6 +293,10 @@ def _write_record(fields: Fields, tag: Tag, pad: str, walk: Walk) -> str:
 
 def _attribute_text(value: Any, max_length: int | None) -> str | None:
     """None for a value that needs an element."""
+    if type(value) is str:
+        return cut(value, max_length)
+    if type(value) is int:
+        return repr(value)
     try:
         value = behind_stand_ins(value)
     except Unshowable:
