@@ -59,7 +59,7 @@ def texts(rng):
 
 def main():
     rng = random.Random(0)
-    tokenizers = [Tokenizer.from_pretrained(name).compile() for name in TOKENIZERS.values()]
+    tokenizers = [Tokenizer.from_pretrained(name) for name in TOKENIZERS.values()]
     print("The estimate divided by the true count: the median, and in brackets the lowest.\n")
     print(f"| Text | {' | '.join(TOKENIZERS)} |\n|---|{'---|' * len(TOKENIZERS)}")
     for kind, text in texts(rng).items():

@@ -109,6 +109,8 @@ class Anthropic(Service):
 
     def check(self, body):
         self.check_tools([(tool["name"], tool["input_schema"]) for tool in body.get("tools", ())])
+        keys = [key for each in subschemas(body.get("tools")) for key in each.get("properties", ())]
+        demand(all(re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", key) for key in keys), "illegal property key")
         demand(json.dumps(body).count('"cache_control"') <= 4, "too many cache marks")
         steps = []
         for place, message in enumerate(body["messages"]):

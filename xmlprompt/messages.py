@@ -286,11 +286,12 @@ class ModelError(Exception):
 
     Attributes:
         rejected: The request itself is at fault, as when it is too long, so that sending it again can't help.
+        retryable: The fault may pass, as an outage or a rate limit does, so that the same request may work later.
     """
 
-    def __init__(self, *arguments: object, rejected: bool = False) -> None:
+    def __init__(self, *arguments: object, rejected: bool = False, retryable: bool = False) -> None:
         super().__init__(*arguments)
-        self.rejected = rejected
+        self.rejected, self.retryable = rejected, retryable
 
 
 def without_surrogates(text: str) -> str:

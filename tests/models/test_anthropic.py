@@ -90,6 +90,7 @@ def test_a_limit_that_the_sdk_only_streams(server, ask):
     assert server.bodies[0]["max_tokens"] == 64_000
 
 
-def test_no_key(server, ask):
+def test_no_key(server, ask, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
     with pytest.raises(ModelError, match="Set ANTHROPIC_API_KEY"):
-        ask(AnthropicModel("m", base_url=server.url))
+        ask(AnthropicModel("m"))

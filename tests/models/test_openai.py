@@ -41,14 +41,6 @@ def test_options_reach_the_request(server, ask):
     assert sent == {**options, "min_p": 1}
 
 
-def test_the_key_comes_from_the_argument_or_the_environment(server, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "from-env")
-    for key in (None, "given"):
-        answer(server, {"content": "Hello"})
-        OpenAIModel("m", base_url=server.url, api_key=key)([])
-    assert [headers["Authorization"] for headers in server.headers] == ["Bearer from-env", "Bearer given"]
-
-
 def test_no_key_for_openai_itself(server, ask, monkeypatch):
     # The SDK refuses before it connects; if it ever did connect, it would reach only the loopback proxy.
     monkeypatch.setenv("https_proxy", server.url)

@@ -1,14 +1,18 @@
 """Anthropic's Messages API."""
 
 import json
-from collections import defaultdict
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
-from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, Usage
-from ..schema import ANTHROPIC
-from ._remote import Json, Quirks, RemoteModel, Stream, arguments_text, no_reply, strict_answer, unchecked_call
+from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, ToolCall, Usage
+from ..schema import ANTHROPIC, Schema, rewritten, subschemas
+from ._model import Piece, Reasoning
+from ._remote import RemoteModel, arguments_text, no_reply, once_each, strict_answer, unchecked_call
+from ._services import Remedy
+from ._streams import CallAssembler, CallPart, Json, Stream, as_piece, canonical, joined_text
 from ._turns import (
     alternating,
     as_blocks,
@@ -33,43 +37,66 @@ _CACHE_MARK = {"cache_control": {"type": "ephemeral"}}
 
 
 class _AnthropicStream(Stream):
-    def __init__(self) -> None:
-        self._blocks: dict[int, Json] = {}
-        self._pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
+    def __init__(self, sent: Json) -> None:
+        super().__init__(sent)
+        self._blocks: list[tuple[Json, dict[str, list[str]]]] = []  # each with the pieces of its fields
+        self._latest: dict[int, tuple[Json, dict[str, list[str]]]] = {}
         self._usage: Json = {}
         self._stop_reason = None
 
-    def add(self, event: Json) -> str:
-        # Counts are running totals, and a later event may leave some out.
-        usage = event.get("message", event).get("usage") or {}
-        self._usage |= {name: count for name, count in usage.items() if count}
+    def add(self, event: Json) -> Iterator[Piece]:
+        self._count(event.get("message", event).get("usage") or {})
+        added: Json = {}
         match event["type"]:
             case "content_block_start":
-                self._blocks[event["index"]] = event["content_block"]
-                return str(event["content_block"].get("text") or "")
+                self._start(event["index"], added := event["content_block"])
             case "content_block_delta":
-                block, delta = self._blocks.setdefault(event["index"], {"type": "text"}), event["delta"]
-                for key in delta.keys() & {"text", "thinking", "partial_json"}:
-                    self._pieces[event["index"], key].append(delta[key])
-                if "signature" in delta:
-                    self._pieces[event["index"], "signature"].append(delta["signature"])
-                    block["signature"] = ""
-                if "citation" in delta:
-                    block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
-                return str(delta.get("text") or "")
-            case "message_delta":
+                if event["index"] not in self._latest:
+                    self._start(event["index"], {"type": "text"})
+                block, pieces = self._latest[event["index"]]
+                added = event["delta"]
+                for key in added.keys() & {"text", "thinking", "signature", "partial_json"}:
+                    pieces.setdefault(key, []).append(added[key] or "")
+                if "citation" in added:
+                    block["citations"] = [*(block.get("citations") or ()), added["citation"]]
+            case "message_delta" if self._stop_reason is None or _FINISHES.get(self._stop_reason) == "stop":
                 self._stop_reason = event["delta"].get("stop_reason") or self._stop_reason
-        return ""
+        yield Reasoning(added.get("thinking") or "")
+        yield added.get("text") or ""
+
+    def _start(self, index: int, block: Json) -> None:
+        self._latest[index] = block, {}
+        self._blocks.append(self._latest[index])
+
+    def _count(self, usage: Json) -> None:
+        """Counts are running totals. A later event may leave some out, or give zeros for all of the input."""
+        has_input = any(map(usage.get, _INPUT_COUNTS))
+        for name, count in usage.items():
+            if count or (count == 0 and has_input and name in _INPUT_COUNTS):
+                self._usage[name] = count
 
     def response(self) -> Json | None:
-        for (index, key), pieces in self._pieces.items():
-            block = self._blocks[index]
-            if key == "partial_json":
-                block["input"] = "".join(pieces) or block.get("input")
-            else:
-                block[key] = (block.get(key) or "") + "".join(pieces)
-        response = {"content": list(self._blocks.values()), "stop_reason": self._stop_reason, "usage": self._usage}
-        return response if self._stop_reason else None
+        if not self._stop_reason:
+            return None
+        assembler = CallAssembler()
+        for place, (block, pieces) in enumerate(self._blocks):
+            arguments = pieces.pop("partial_json", [])
+            for key, texts in pieces.items():
+                if key != "signature":  # its deltas replace the one that the block began with
+                    texts = [block.get(key) or "", *texts]
+                block[key] = joined_text(texts)
+            if "input" in block or block["type"] == "tool_use":
+                if not any(arguments) and block.get("input"):
+                    arguments = [as_piece(block["input"])]
+                assembler.add(CallPart(place, block.get("id") or "", block.get("name") or "", arguments, {"at": place}))
+        inputs = {call.fields["at"]: call.arguments for call in assembler.calls()}
+        content = []
+        for place, (block, _) in enumerate(self._blocks):
+            if place in inputs:
+                content.append({**block, "input": inputs[place] or block.get("input")})
+            elif block["type"] != "tool_use":
+                content.append(block)
+        return {"content": content, "stop_reason": self._stop_reason, "usage": self._usage}
 
 
 class AnthropicModel(RemoteModel):
@@ -78,7 +105,7 @@ class AnthropicModel(RemoteModel):
     Args:
         model: The model's name.
         base_url: Another server than Anthropic's.
-        api_key: By default, ANTHROPIC_API_KEY or whatever else the SDK finds.
+        api_key: By default, ANTHROPIC_API_KEY or whatever else the SDK finds; for another server, none.
         max_retries: How often the SDK retries a failed request.
         client: Your own `Anthropic` or `AsyncAnthropic`, in place of the three above. An async one serves only
             async calls.
@@ -86,19 +113,22 @@ class AnthropicModel(RemoteModel):
         native: False writes tools and calls as text.
         takes_files: False for a model that takes only text, so that a `File` is refused before any request.
         cache: True asks Anthropic to cache the tools, the system prompt and the history.
-        **options: Sent with each request. `max_tokens`, which the API requires, is 8192 unless set.
+        **options: Sent with each request. `max_tokens`, which the API requires, is by default 8192
+            more than any budget for thinking.
     """
 
     provider = "anthropic"
 
     _client_class = "Anthropic"
+    _resource_class = ("anthropic.resources", "Messages")
     _endpoint = "messages.create"
-    _key_variable = "ANTHROPIC_API_KEY"
+    _key_header = ("x-api-key", "")
     _stream_class = _AnthropicStream
 
     def __init__(self, model: str, *, cache: bool = False, **options: Any) -> None:
         super().__init__(model, **options)
-        self._cache, self._max_tokens = cache, options.get("max_tokens") or _MAX_TOKENS
+        budget = (options.get("thinking") or {}).get("budget_tokens") or 0  # it is a share of max_tokens
+        self._cache, self._max_tokens = cache, options.get("max_tokens") or budget + _MAX_TOKENS
 
     def _must_stream(self) -> bool:
         return self._max_tokens > _MAX_TOKENS
@@ -106,13 +136,16 @@ class AnthropicModel(RemoteModel):
     def _client_for(self, request: Request, client: Any) -> Any:
         return client.with_options(open_telemetry=False) if request.is_traced else client
 
-    def _write(self, request: Request, quirks: Quirks, *, stream: bool) -> Json:
-        tools = [{"name": t.name, "description": t.description, "input_schema": t.schema} for t in request.tools]
+    def _write(self, request: Request, remedies: set[Remedy], *, stream: bool) -> Json:
+        tools = [
+            {"name": tool.name, "description": tool.description, "input_schema": rewritten(tool.schema, _with_aliases)}
+            for tool in request.tools
+        ]
         body = {**self._with_tools(tools, request, no_calls={"type": "none"}), "max_tokens": self._max_tokens}
         messages = [self._turn(each) for each in for_provider(request.messages, self._label, keeps_id=is_legal_id)]
         turns = [message for message in messages if message["role"] != "system"]
         system = [message["content"] for message in messages if message["role"] == "system" and message["content"]]
-        if turns and system and quirks.system_role:  # the API needs a turn to answer
+        if turns and system and "no system role" not in remedies:  # the API needs a turn to answer
             is_text = all(isinstance(each, str) for each in system)
             body["system"] = "\n\n".join(system) if is_text else [b for each in system for b in as_blocks(each)]
             messages = turns
@@ -143,30 +176,89 @@ class AnthropicModel(RemoteModel):
             return []
         return [{"output_config": {**given, "format": {"type": "json_schema", "schema": schema}}}]
 
-    def _read(self, response: Json, sent: Json) -> Reply:
-        reply = read_message(response)
-        blocks = [
-            {**block, "input": json.loads(arguments_text(block["input"]))} if "input" in block else block
-            for block in response.get("content") or ()
-            if block["type"] != "text" or block["text"].strip()  # the API writes blank blocks, but refuses them
-        ]
+    def _paused_turn(self, responses: list[Json]) -> Json | None:
+        if not responses or responses[-1].get("stop_reason") != "pause_turn" or not responses[-1].get("content"):
+            return None
+        return {"role": "assistant", "content": _to_send_back(responses)}
+
+    def _read(self, responses: list[Json], request: Request, sent: Json) -> Reply:
+        *paused, last = responses
+        earlier = [block for response in paused for block in response.get("content") or ()]
+        reply = read_message({**last, "content": [*earlier, *(last.get("content") or ())]})
+        if paused:
+            reply = replace(reply, usage=sum((_usage(each.get("usage") or {}) for each in responses), Usage()))
+        schemas = {tool.name: tool.schema for tool in request.tools}
+        calls = tuple(_without_aliases(call, schemas.get(call.name, {})) for call in reply.calls)
+        blocks = _to_send_back(responses)
         data = {"content": blocks, "bound_to": _digests(sent)[-1] if _has_thinking(blocks) else None}
-        return replace(reply, provider_data=ProviderData(self._label, data, tuple(call.id for call in reply.calls)))
+        return replace(reply, calls=calls, provider_data=ProviderData(self._label, data, tuple(c.id for c in calls)))
 
 
 def read_message(response: Json) -> Reply:
-    reason, blocks = response.get("stop_reason"), response.get("content") or []
+    reason, blocks = response.get("stop_reason"), once_each(response.get("content") or [], _call_in)
     if not reason and not blocks:
         raise no_reply(response)
     if reason == "schema_enforcement_failed":  # the API says to discard such output
         blocks = []
-    uses = [block for block in blocks if block["type"] == "tool_use"]
+    calls = [unchecked_call(name, given, call_id) for call_id, name, given in filter(None, map(_call_in, blocks))]
     return Reply(
         "".join(block["text"] for block in blocks if block["type"] == "text"),
-        _FINISHES.get(reason, "length"),
+        "length" if reason == "tool_use" and not calls else _FINISHES.get(reason, "length"),
         _usage(response["usage"]) if response.get("usage") else None,
-        calls=tuple(unchecked_call(use["name"], use.get("input"), use.get("id")) for use in uses),
+        calls=tuple(calls),
     )
+
+
+def _call_in(block: Json) -> tuple[Any, Any, Any] | None:
+    if block["type"] != "tool_use":
+        return None
+    return block.get("id"), block.get("name"), block.get("input")
+
+
+def _to_send_back(responses: list[Json]) -> list[Json]:
+    blocks = []
+    for block in once_each([block for response in responses for block in response.get("content") or ()], _call_in):
+        if "input" in block:
+            blocks.append({**block, "input": json.loads(arguments_text(block["input"]))})
+        elif block["type"] != "text" or block["text"].strip():  # the API writes blank blocks, but refuses them
+            blocks.append(block)
+    return blocks
+
+
+def _alias(key: str) -> str:
+    """One key of another form, in any tool, makes the API refuse every request."""
+    if re.fullmatch(r"[a-zA-Z0-9_.-]{1,64}", key):
+        return key
+    return f"{legal_name(key)[:57]}_{sha256(key.encode(errors='replace')).hexdigest()[:6]}"
+
+
+def _with_aliases(schema: Schema) -> Schema:
+    if not isinstance(schema.get("properties"), dict):
+        return schema
+    properties = {}
+    for key, inner in schema["properties"].items():
+        if _alias(key) != key and isinstance(inner, dict):
+            inner = {"title": key, **inner}
+        properties[_alias(key)] = inner
+    if isinstance(schema.get("required"), list):
+        schema = {**schema, "required": list(map(_alias, schema["required"]))}
+    return {**schema, "properties": properties}
+
+
+def _keys(schema: Schema) -> Iterator[str]:
+    yield from schema.get("properties") or ()
+    for inner in subschemas(schema):
+        yield from _keys(inner)
+
+
+def _without_aliases(call: ToolCall, schema: Schema) -> ToolCall:
+    real = {_alias(key): key for key in _keys(schema) if _alias(key) != key}
+    if not real or not canonical(call.arguments):
+        return call
+    arguments = json.loads(
+        as_piece(call.arguments), object_pairs_hook=lambda pairs: {real.get(key, key): value for key, value in pairs}
+    )
+    return replace(call, arguments=arguments)
 
 
 def _usage(usage: Json) -> Usage:

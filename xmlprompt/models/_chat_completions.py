@@ -1,98 +1,94 @@
 """OpenAI's Chat Completions API, which Ollama, llama.cpp and vLLM also speak."""
 
 import json
-import os
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, ToolCall, Usage
 from ..schema import OPENAI
-from ._failures import BrokenOff
-from ._remote import Json, Quirks, RemoteModel, Stream, arguments_text, no_reply, strict_answer, unchecked_call
+from ._model import Piece, Reasoning
+from ._remote import RemoteModel, arguments_text, no_reply, once_each, strict_answer, unchecked_call
+from ._services import CACHED_COUNTS, REASONING_BLOCKS, REASONING_TEXTS, SIGNATURES, ErrorInReply, Failure, Remedy
+from ._streams import CallAssembler, CallPart, Json, Stream, as_piece, joined_blocks, joined_text, text_in
 from ._turns import alternating, content_of, for_provider, legal_name, merged, own_data, results_of, written_results
 
-_WHOLE_ENDINGS = ("stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", "stop_sequence")
+_CALL_ENDINGS = ("tool_calls", "function_call", "tool_use")
+_WHOLE_ENDINGS = ("", "stop", "eos", "eos_token", "end_turn", "stop_sequence", *_CALL_ENDINGS)
 _BROKEN_OFF = ("abort", "error", "insufficient_system_resource")
-# The fields of a message that one server or another wants back: reasoning under its names, and Gemini's signature.
-_REASONING = ("reasoning_content", "reasoning")
-_KEPT_FIELDS = (*_REASONING, "reasoning_details", "extra_content")
+_REASONING = (*REASONING_TEXTS, *REASONING_BLOCKS)
 _SHORTEST_RANDOM_ID = 16
+_AFTER_RESULTS = {"role": "assistant", "content": "I have the results."}
 
 
 class _ChatStream(Stream):
-    def __init__(self) -> None:
-        self._pieces: dict[str, list[str]] = defaultdict(list)
-        self._fields: Json = {}
-        self._calls: list[Json] = []
-        self._latest_at: dict[int | None, Json] = {}
-        self._finish = self._usage = None
+    def __init__(self, sent: Json) -> None:
+        super().__init__(sent)
+        self._pieces: dict[str, list[Any]] = defaultdict(list)
+        self._signatures: Json = {}
+        self._calls = CallAssembler(tool.get("function", {}).get("name") for tool in sent.get("tools", ()))
+        self._usage = None
+        self._finish = ""
+        self._ends_with_usage = False
 
-    def add(self, event: Json) -> str:
-        self._usage = event.get("usage") or self._usage
-        choice: Json = next((each for each in event.get("choices") or () if not each.get("index")), {})
-        self._finish, delta = choice.get("finish_reason") or self._finish, choice.get("delta") or {}
-        for place, call in enumerate(_calls_of(delta)):
-            if place and call.get("index") is None:  # one delta never holds two pieces of one call
-                self._latest_at.pop(None, None)
-            self._add_to_call(call)
-        for key in ("content", "refusal", *_REASONING):
-            if delta.get(key) is not None:
-                self._pieces[key].append(_text_of(delta[key]))
-        if details := delta.get("reasoning_details"):
-            self._fields.setdefault("reasoning_details", []).extend(details)
-        if extra := delta.get("extra_content"):
-            self._fields["extra_content"] = extra
-        return _text_of(delta.get("content")) + _text_of(delta.get("refusal"))
+    def add(self, event: Json) -> Iterator[Piece]:
+        choices = _choices_of(event, self._sent)
+        for holder in (*choices, event.get("x_groq") or {}, event):
+            self._usage = holder.get("usage") or self._usage
+        deltas = [choice.get("delta") or {} for choice in choices]
+        if any(value for delta in deltas for key, value in delta.items() if key != "role"):
+            self._ends_with_usage = False
+        elif (event.get("usage") or {}).get("completion_tokens"):
+            self._ends_with_usage = True
+        for choice, delta in zip(choices, deltas, strict=True):
+            if choice.get("error"):
+                raise ErrorInReply(choice["error"])
+            self._finish = _worse_ending(self._finish, choice)
+            self._add_calls(choice.get("index") or 0, delta)
+            for key in ("content", "refusal", *_REASONING):
+                if delta.get(key) is not None:
+                    self._pieces[key].append(delta[key])
+            self._signatures |= _signatures_of(delta)
+            yield Reasoning(_reasoning_of(delta))
+            yield _text_of(delta.get("content")) + _text_of(delta.get("refusal"))
 
-    def _add_to_call(self, delta: Json) -> None:
-        function = delta.get("function") or {}
-        piece = "" if function.get("arguments") is None else function["arguments"]
-        piece = piece if isinstance(piece, str) else json.dumps(piece)
-        call = self._latest_at.get(delta.get("index"))
-        if call is None or _starts_another(call, delta.get("id"), function.get("name"), piece):
-            call = self._latest_at[delta.get("index")] = {"id": "", "function": {"name": "", "arguments": []}}
-            self._calls.append(call)
-        call |= {key: delta[key] for key in ("id", "extra_content") if delta.get(key)}
-        call["function"]["name"] = function.get("name") or call["function"]["name"]
-        call["function"]["arguments"].append(piece)
+    def _add_calls(self, choice: int, delta: Json) -> None:
+        follows_name = False
+        for call in _listed_calls(delta):
+            call_id, name, arguments = _call_in(call)
+            place, is_apart = (choice, call.get("index")), follows_name and not call_id
+            self._calls.add(CallPart(place, call_id, name, [as_piece(arguments)], _signatures_of(call), is_apart))
+            follows_name = follows_name or bool(name)
 
     def response(self) -> Json | None:
-        message = {key: "".join(pieces) for key, pieces in self._pieces.items()} | self._fields
-        for call in self._calls:
-            call["function"]["arguments"] = "".join(call["function"]["arguments"])
-        choice = {"message": {**message, "tool_calls": self._calls}, "finish_reason": self._finish}
-        return {"choices": [choice], "usage": self._usage} if self._finish else None
+        if not self._finish and not self._ends_with_usage:  # Snowflake Cortex closes with the usage alone
+            return None
+        message = {key: _joined_field(pieces) for key, pieces in self._pieces.items()} | self._signatures
+        message["tool_calls"] = [
+            {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}, **call.fields}
+            for call in self._calls.calls()
+        ]
+        return {"choices": [{"message": message, "finish_reason": self._finish}], "usage": self._usage}
 
 
-def _starts_another(call: Json, call_id: str | None, name: str | None, piece: str) -> bool:
-    """Some servers give every call one index, or none, and no id; others repeat the name with every piece."""
-    if call_id and call["id"] and call_id != call["id"]:
-        return True
-    if not name or not call["function"]["name"]:
-        return False
-    if name != call["function"]["name"]:
-        return True
-    may_start = piece.lstrip().startswith("{") or not (piece or call_id)
-    last_piece = next(filter(None, map(str.rstrip, reversed(call["function"]["arguments"]))), "")
-    if not may_start or not last_piece.endswith("}"):
-        return False
-    so_far = "".join(call["function"]["arguments"])
-    return arguments_text(so_far) == so_far
+def _joined_field(pieces: list[Any]) -> Any:
+    if all(isinstance(piece, str) for piece in pieces):
+        return joined_text(pieces)
+    blocks: list[Json] = []
+    for piece in filter(None, pieces):
+        if isinstance(piece, str):
+            piece = {"type": "text", "text": piece}
+        blocks += piece if isinstance(piece, list) else [piece]
+    return joined_blocks(blocks)
 
 
 class OpenAISdkModel(RemoteModel):
     provider = "openai"
 
     _client_class = "OpenAI"
-    _key_variable = "OPENAI_API_KEY"
-
-    def _client_settings(self, settings: Json) -> Json:
-        own_server = "base_url" in settings or os.environ.get("OPENAI_BASE_URL")
-        if own_server and not (settings.get("api_key") or os.environ.get(self._key_variable)):
-            return {**settings, "api_key": "unused"}  # The SDK insists on a key; local servers ignore it.
-        return settings
+    _key_header = ("authorization", "Bearer ")
 
 
 class OpenAIModel(OpenAISdkModel):
@@ -100,55 +96,57 @@ class OpenAIModel(OpenAISdkModel):
 
     Args:
         model: The model's name on the server.
-        base_url: The server, such as "http://localhost:11434/v1". With it, no API key is needed.
-        api_key: By default, OPENAI_API_KEY.
+        base_url: The server, such as "http://localhost:11434/v1".
+        api_key: By default, OPENAI_API_KEY for OpenAI's own server, and none for another.
         max_retries: How often the SDK retries a failed request.
         client: Your own `OpenAI` or `AsyncOpenAI`, in place of the three above. An async one serves only async calls.
         system_role: False sends system text as part of the first user turn.
         native: True uses the server's own tool calling. By default calls are text, since servers differ.
         takes_files: False for a model that takes only text, so that a `File` is refused before any request.
-        **options: Sent with each request, such as `temperature=0`.
+        **options: Sent with each request, such as `temperature=0`. An unknown one raises TypeError.
     """
 
+    _resource_class = ("openai.resources.chat", "Completions")
     _endpoint = "chat.completions.create"
     _stream_class = _ChatStream
     _native_by_default = False
     _ignores_tool_choice = False
 
-    def _write(self, request: Request, quirks: Quirks, *, stream: bool) -> Json:
+    def _write(self, request: Request, remedies: set[Remedy], *, stream: bool) -> Json:
         # Servers disagree on what an id may be, so every id from elsewhere gets an alias.
         history = for_provider(request.messages, self._label, keeps_id=lambda _: False)
-        messages = [written for message in history for written in self._messages(message)]
+        written = [each for message in history for each in self._messages(message, remedies)]
+        messages: list[Json] = []
+        for message in alternating(written) if "no system role" in remedies else merged(written):
+            if message["role"] == "user" and messages and messages[-1]["role"] == "tool":
+                messages.append(_AFTER_RESULTS)  # Mistral's models take no user's message straight after a result
+            messages.append(message)
+        if "no reasoning" in remedies:
+            messages = [{key: value for key, value in each.items() if key not in _REASONING} for each in messages]
+        elif "stand-in reasoning" in remedies and request.tools:
+            messages = [_with_reasoning(each) for each in messages]
         offered = () if self._ignores_tool_choice and not request.may_call else request.tools
         functions = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in offered]
         return {
             **self._with_tools([{"type": "function", "function": f} for f in functions], request, no_calls="none"),
-            "messages": merged(messages) if quirks.system_role else alternating(messages),
+            "messages": messages,
             # A stream reports usage only when asked, and OpenAI refuses this option on any other request.
             "stream_options": self._options.get("stream_options", {"include_usage": True}) if stream else None,
         }
 
-    def _messages(self, message: Message) -> Iterator[Json]:
+    def _messages(self, message: Message, remedies: set[Remedy]) -> Iterator[Json]:
         own = own_data(message, self._label)
         if own and own.provider == ANY_PROVIDER:
             yield own.data
         elif results := results_of(message):
             yield from written_results(results, "chat")
         elif own or message.calls:
-            turn = own.data if own else self._foreign_turn(message)
+            turn = own.data if own else _foreign_turn(message, remedies)
             pairs = zip(turn.get("tool_calls", ()), message.calls, strict=False)
             calls = [{**written, "id": call.id} for written, call in pairs]
             yield {**turn, "tool_calls": calls} if calls else turn
         else:
             yield {"role": message.role, "content": content_of(message.parts, "chat")}
-
-    def _foreign_turn(self, message: Message) -> Json:
-        """A turn with calls that another model made, with stand-ins for what this one would have attached."""
-        calls = [_written_call(call.name, call.arguments) for call in message.calls]
-        turn = {"role": "assistant", "content": message.text or None, "tool_calls": calls}
-        if "gemini" in self.name.lower():
-            calls[0]["extra_content"] = {"google": {"thought_signature": "skip_thought_signature_validator"}}
-        return {**turn, "reasoning_content": ""} if "deepseek" in self.name.lower() else turn
 
     def _answer_formats(self, request: Request) -> list[Json]:
         # On some servers a constraint would keep the model from calling a tool.
@@ -157,18 +155,33 @@ class OpenAIModel(OpenAISdkModel):
         usual = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, "strict": True}}
         return [{"response_format": usual}, {"response_format": {"type": "json_object", "schema": schema}}]
 
-    def _read(self, response: Json, sent: Json) -> Reply:
-        reply, choice = read_chat_completion(response), response["choices"][0]
-        if choice.get("finish_reason") in _BROKEN_OFF:
-            raise BrokenOff(f"the server broke off its reply ({choice['finish_reason']})")
+    def _response_in(self, failure: Failure, stream: Stream | None) -> Json | None:
+        if failure.fields.get("code") == "tool_use_failed":  # Groq checks calls itself, and hands back a faulty one
+            message = _generated_message(failure.fields.get("failed_generation") or "")
+            return {"choices": [{"message": message, "finish_reason": "tool_calls"}]}
+        response = stream.response() if stream else None
+        if response and response["choices"][0]["finish_reason"] == "length":  # OpenRouter may add an error to that
+            return response
+        return None
+
+    def _read(self, responses: list[Json], request: Request, sent: Json) -> Reply:
+        response = responses[0]
+        if not (choices := _choices_of(response, sent)):
+            raise no_reply(response)
+        choice = _as_one_choice(choices)
+        message, reason = choice["message"], choice["finish_reason"]
+        if choice.get("error") or reason in _BROKEN_OFF:
+            raise ErrorInReply(choice.get("error") or f"the server broke off its reply ({reason})")
+        reply = read_chat_completion({**response, "choices": [choice]})
+        if reply.finish == "stop" and _used_every_token(response, sent, reason):
+            reply = replace(reply, finish="length")
         if reply.calls and sent.get("tool_choice") == "none":  # as Ollama does
             self._ignores_tool_choice = True
-        message = choice.get("message") or {}
         turn = {"role": "assistant", "content": message.get("content") or reply.text or None}
-        turn |= {key: message[key] for key in _KEPT_FIELDS if message.get(key) is not None}
+        turn |= {key: message[key] for key in _REASONING if message.get(key) is not None} | _signatures_of(message)
         if written := _calls_of(message):
             turn["tool_calls"] = [
-                _written_call(call.name, call.arguments) | {k: each[k] for k in ("extra_content",) if each.get(k)}
+                _written_call(call.name, call.arguments) | _signatures_of(each)
                 for call, each in zip(reply.calls, written, strict=True)
             ]
         # Some servers only count their calls, and an id like call_0 can't serve as an idempotency key.
@@ -178,36 +191,111 @@ class OpenAIModel(OpenAISdkModel):
 
 
 def read_chat_completion(response: Json) -> Reply:
-    if not response.get("choices"):
-        raise no_reply(response)
     choice = response["choices"][0]
-    message, reason = choice.get("message") or {}, (choice.get("finish_reason") or "stop").lower()
-    finish: Finish = "stop" if reason in _WHOLE_ENDINGS else "length"
-    calls = []
-    for call in _calls_of(message):
-        function = call.get("function") or {}
-        calls.append(unchecked_call(function.get("name"), function.get("arguments") or "", call.get("id")))
-    return Reply(
-        _text_of(message.get("content")) + _text_of(message.get("refusal")),
-        "refusal" if message.get("refusal") or reason == "content_filter" else finish,
-        _usage(response["usage"]) if response.get("usage") else None,
-        calls=tuple(calls),
-    )
+    message, reason = choice.get("message") or {}, _worse_ending("", choice)
+    calls = [unchecked_call(name, arguments, call_id) for call_id, name, arguments in map(_call_in, _calls_of(message))]
+    finish: Finish = "stop"
+    if message.get("refusal") or reason == "content_filter":
+        finish = "refusal"
+    elif reason not in _WHOLE_ENDINGS or (reason in _CALL_ENDINGS and not calls):
+        finish = "length"
+    usage = response.get("usage") or choice.get("usage")
+    text = _text_of(message.get("content")) + _text_of(message.get("refusal"))
+    return Reply(text, finish, _usage(usage) if usage else None, calls=tuple(calls))
+
+
+def _choices_of(response: Json, sent: Json) -> list[Json]:
+    """Several choices are parts of one reply, as GitHub Copilot sends it, unless alternatives were asked for."""
+    choices: list[Json] = response.get("choices") or []
+    if (sent.get("n") or 1) > 1:
+        return [choice for choice in choices if not choice.get("index")][:1]
+    return choices
+
+
+def _as_one_choice(choices: list[Json]) -> Json:
+    message: Json = {}
+    calls, reason = [], ""
+    for choice in choices:
+        part = choice.get("message") or {}
+        message |= {key: value for key, value in part.items() if not message.get(key)}
+        calls += _listed_calls(part)
+        reason = _worse_ending(reason, choice)
+    return {**choices[0], "message": {**message, "tool_calls": calls}, "finish_reason": reason}
+
+
+def _worse_ending(known: str, choice: Json) -> str:
+    """A later "stop" makes no reply whole that was cut off, and takes back no call that was announced."""
+    reason = str(choice.get("finish_reason") or "").lower()
+    return max(known, reason, key=lambda each: (each not in _WHOLE_ENDINGS, each in _CALL_ENDINGS, bool(each)))
+
+
+def _used_every_token(response: Json, sent: Json, reason: str) -> bool:
+    """Some servers give no reason, and some say "tool_calls" of any reply in which a call has begun."""
+    limit = sent.get("max_completion_tokens") or sent.get("max_tokens")
+    used = (response.get("usage") or {}).get("completion_tokens") or 0
+    if not limit or limit < 0:
+        return False
+    return (not reason and used >= limit) or (reason in _CALL_ENDINGS and used == limit)
+
+
+def _generated_message(text: str) -> Json:
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        written = json.loads(text)
+        calls = []
+        for call in written if isinstance(written, list) else [written]:
+            arguments = call["arguments"] if "arguments" in call else call["parameters"]
+            calls.append({"function": {"name": str(call["name"]), "arguments": arguments}})
+        return {"tool_calls": calls}
+    return {"content": text}
+
+
+def _listed_calls(message: Json) -> list[Json]:
+    if not message.get("tool_calls"):
+        return [{"function": message["function_call"]}] if message.get("function_call") else []
+    return [call for call in message["tool_calls"] if call.get("type") in (None, "", "function")]
 
 
 def _calls_of(message: Json) -> list[Json]:
-    """A call that is listed twice under one id is one call."""
-    if not message.get("tool_calls"):
-        return [{"function": message["function_call"]}] if message.get("function_call") else []
-    calls = [call for call in message["tool_calls"] if call.get("type") in (None, "", "function")]
-    unique = {(call.get("id") or place, json.dumps(call.get("function"))): call for place, call in enumerate(calls)}
-    return list(unique.values())
+    """Snowflake Cortex puts an empty call beside every answer."""
+    return once_each([call for call in _listed_calls(message) if any(_call_in(call)[1:])], _call_in)
+
+
+def _call_in(call: Json) -> tuple[str, str, Any]:
+    function = call.get("function") or {}
+    arguments = function.get("arguments")
+    return call.get("id") or "", function.get("name") or "", "" if arguments is None else arguments
+
+
+def _signatures_of(holder: Json) -> Json:
+    return {key: holder[key] for key in SIGNATURES if holder.get(key)}
+
+
+def _reasoning_of(delta: Json) -> str:
+    """Gateways send the same reasoning in several fields at once."""
+    parts = delta["content"] if isinstance(delta.get("content"), list) else []
+    forms = [*map(delta.get, _REASONING), [part for part in parts if part.get("type") != "text"]]
+    return next(filter(None, map(text_in, forms)), "")
+
+
+def _foreign_turn(message: Message, remedies: set[Remedy]) -> Json:
+    """A turn with calls that another model made."""
+    calls = [_written_call(call.name, call.arguments) for call in message.calls]
+    if "stand-in signature" in remedies:
+        calls[0]["extra_content"] = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+    return {"role": "assistant", "content": message.text or None, "tool_calls": calls}
+
+
+def _with_reasoning(message: Json) -> Json:
+    if message["role"] != "assistant" or any(map(message.get, _REASONING)):
+        return message
+    return {**message, "reasoning_content": " "}  # Kimi takes an empty one for a missing one
 
 
 def _usage(usage: Json) -> Usage:
     read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
     written = max(written, (usage.get("total_tokens") or 0) - read)  # Gemini counts its thinking only in the total
-    return Usage(read, written, (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
+    counts = [(usage.get("prompt_tokens_details") or {}).get("cached_tokens"), *map(usage.get, CACHED_COUNTS)]
+    return Usage(read, written, next(filter(None, counts), 0))
 
 
 def _text_of(content: Any) -> str:

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, suppress
 from contextvars import copy_context
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,6 +16,16 @@ Dicts = Iterable[Mapping[str, Any]]
 ModelFunction = Callable[[list[dict[str, str]]], str | Reply | Awaitable[str | Reply]]
 
 
+@dataclass(frozen=True)
+class Reasoning:
+    """A piece of the model's thinking, in a stream. It is never part of the answer."""
+
+    text: str
+
+
+Piece = str | Reasoning
+
+
 class Model(ABC):
     """A model that streams, and may take files and call tools natively. A subclass implements `respond`.
 
@@ -23,18 +34,20 @@ class Model(ABC):
         takes_files: Whether a request may hold a `File`.
         name: The model's name, for traces.
         provider: Whose API it speaks, for traces.
+        options: What else decides its replies, such as its temperature. `RecordedModel` tells models apart by it.
     """
 
     native = False
     takes_files = False
     name = ""
     provider = ""
+    options: Mapping[str, Any] = {}
 
     @abstractmethod
-    def respond(self, request: Request) -> Generator[str | Reply, None, None]:
-        """Yield any pieces of text as they come, and last the whole `Reply`. Closing the generator stops the work."""
+    def respond(self, request: Request) -> Generator[Piece | Reply, None, None]:
+        """Yield any pieces of text or `Reasoning` as they come, and last the whole `Reply`. Closing stops the work."""
 
-    def arespond(self, request: Request) -> AsyncGenerator[str | Reply, None]:
+    def arespond(self, request: Request) -> AsyncGenerator[Piece | Reply, None]:
         """`respond` for async code. Unless a subclass overrides this, `respond` runs in a thread."""
         return _in_thread(self.respond(request))
 
@@ -73,13 +86,13 @@ class WrappedModel(Model):
     def __init__(self, model: Model | ModelFunction) -> None:
         self.model = model = as_model(model)
         self.native, self.takes_files = model.native, model.takes_files
-        self.name, self.provider = model.name, model.provider
+        self.name, self.provider, self.options = model.name, model.provider, model.options
 
-    def respond(self, request: Request) -> Generator[str | Reply, None, None]:
+    def respond(self, request: Request) -> Generator[Piece | Reply, None, None]:
         """Yield what the wrapped model yields."""
         yield from self.model.respond(request)
 
-    def arespond(self, request: Request) -> AsyncGenerator[str | Reply, None]:
+    def arespond(self, request: Request) -> AsyncGenerator[Piece | Reply, None]:
         """`respond` for async code."""
         is_overridden = type(self).respond is not WrappedModel.respond
         return super().arespond(request) if is_overridden else self.model.arespond(request)
@@ -90,20 +103,37 @@ class _PlainModel(Model):
 
     def __init__(self, function: Any) -> None:
         self._function = function
+        self.options = {"function": _description(function)}
 
-    def respond(self, request: Request) -> Generator[str | Reply, None, None]:
+    def respond(self, request: Request) -> Generator[Piece | Reply, None, None]:
         if request.stream and hasattr(self._function, "stream"):
             yield from self._function.stream(request.as_dicts())
         else:
             yield as_reply(settled(self._function(request.as_dicts())))
 
-    async def arespond(self, request: Request) -> AsyncGenerator[str | Reply, None]:
+    async def arespond(self, request: Request) -> AsyncGenerator[Piece | Reply, None]:
         if request.stream and hasattr(self._function, "stream"):
             async with aclosing(super().arespond(request)) as items:
                 async for item in items:
                     yield item
         else:
             yield as_reply(await Work(partial(self._function, request.as_dicts())).arun())
+
+
+def _description(function: Any) -> list[Any]:
+    """A function's name, and the settings that tell it from others made by the same code."""
+    if isinstance(function, partial):
+        return [*_description(function.func), *function.args, function.keywords]
+    owner = getattr(function, "__self__", function)
+    values = [*getattr(owner, "__dict__", {}).values(), *(getattr(function, "__defaults__", None) or ())]
+    for cell in getattr(function, "__closure__", None) or ():
+        with suppress(ValueError):  # it is not set yet
+            values.append(cell.cell_contents)
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    if name.endswith("<lambda>"):
+        values += [*function.__code__.co_consts, *function.__code__.co_names]
+    # Anything else may be state that changes from one call to the next, such as a count.
+    return [name, *(value for value in values if isinstance(value, str | float))]
 
 
 def as_model(model: object) -> Model:
@@ -122,10 +152,11 @@ async def awhole_reply(model: Model, request: Request) -> Reply:
     return joined([item async for item in model.arespond(request)])
 
 
-def joined(items: list[str | Reply]) -> Reply:
+def joined(items: list[Piece | Reply]) -> Reply:
     """The reply that a model yielded or, if it yielded only text, one made of that."""
-    replies = [item for item in items if not isinstance(item, str)]
-    return as_reply(replies[-1]) if replies else Reply("".join(map(str, items)))
+    if replies := [item for item in items if not isinstance(item, Piece)]:
+        return as_reply(replies[-1])
+    return Reply("".join(item for item in items if isinstance(item, str)))
 
 
 def _with_calls_in_text(reply: Reply) -> Reply:
@@ -135,7 +166,9 @@ def _with_calls_in_text(reply: Reply) -> Reply:
     return Reply("\n".join(filter(None, [reply.text, *calls])), reply.finish, reply.usage)
 
 
-def _as_text_items(item: str | Reply) -> list[str | Reply]:
+def _as_text_items(item: Piece | Reply) -> list[str | Reply]:
+    if isinstance(item, Reasoning):
+        return []
     if isinstance(item, str) or not item.calls:
         return [item]
     reply = _with_calls_in_text(item)

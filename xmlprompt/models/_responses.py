@@ -2,40 +2,74 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, Usage
 from ..schema import OPENAI
 from ._chat_completions import OpenAISdkModel
-from ._failures import BrokenOff
-from ._remote import Json, Quirks, Stream, arguments_text, no_reply, strict_answer, unchecked_call
+from ._model import Piece, Reasoning
+from ._remote import arguments_text, no_reply, once_each, strict_answer, unchecked_call
+from ._services import ErrorInReply, Remedy
+from ._streams import CallPart, Json, Stream, text_in
 from ._turns import content_of, for_provider, is_legal_id, legal_name, own_data, results_of, written_results
 
 
 class _ResponsesStream(Stream):
-    def __init__(self) -> None:
-        self._items: list[Json] = []
+    def __init__(self, sent: Json) -> None:
+        super().__init__(sent)
+        self._done: dict[int, Json] = {}
+        self._begun: dict[int, CallPart] = {}
         self._response: Json | None = None
-        self._is_in_commentary = False
+        self._is_in_commentary = self._has_reasoned = False
 
-    def add(self, event: Json) -> str:
+    def add(self, event: Json) -> Iterator[Piece]:
+        index, item = event.get("output_index", len(self._done)), event.get("item") or {}
         match event.get("type"):
             case "response.output_item.added":
-                self._is_in_commentary = _is_commentary(event["item"])
+                self._is_in_commentary = _is_commentary(item)
+                if item.get("type") == "function_call":
+                    self._begun[index] = CallPart(index, "", "", [item.get("arguments") or ""], item)
+            case "response.function_call_arguments.delta" | "response.function_call_arguments.done":
+                if index in self._begun:
+                    self._begun[index].pieces.append(event.get("delta") or event.get("arguments") or "")
             case "response.output_text.delta" | "response.refusal.delta" if not self._is_in_commentary:
-                return str(event["delta"])
+                yield event["delta"]
+            case "response.reasoning_summary_part.added" if event.get("summary_index"):
+                yield Reasoning("\n\n")
+            case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" | "response.reasoning.delta":
+                self._has_reasoned = True
+                yield Reasoning(event["delta"])
             case "response.output_item.done":  # an item's reasoning is whole only here
-                self._items.append(event["item"])
+                if item.get("type") == "reasoning" and not self._has_reasoned:
+                    yield Reasoning(text_in(item.get("summary") or item.get("content")))
+                if self._done.get(index, item) != item:  # every item has the same index
+                    index = max(self._done) + 1
+                self._done[index] = item
             case "response.completed" | "response.incomplete" | "response.failed" as ending:
                 self._response = {"status": ending.removeprefix("response."), **event["response"]}
             case "error":
-                raise BrokenOff(event.get("message"))
-        return ""
+                raise ErrorInReply(event)
 
     def response(self) -> Json | None:
+        """Any of an item's events may be missing, and the last event may list all the items, some or none."""
         if self._response is None:
             return None
-        # An item that was cut off may be only in the last event.
-        return {**self._response, "output": [*self._items, *(self._response.get("output") or [])[len(self._items) :]]}
+        begun = {index: _as_item(call) for index, call in self._begun.items()}
+        items = [item for _, item in sorted((begun | self._done).items())]
+        final = self._response.get("output") or []
+        if len(final) >= len(items):
+            done = {(item["type"], item.get("id"), item.get("call_id")): item for item in self._done.values()}
+            items = [done.get((each["type"], each.get("id", ""), each.get("call_id")), each) for each in final]
+        streamed = {item.get("call_id"): item["arguments"] for item in begun.values()}
+        for place, item in enumerate(items):
+            if _call_in(item) and item.get("arguments") in (None, "", "{}") and streamed.get(item.get("call_id")):
+                items[place] = {**item, "arguments": streamed[item.get("call_id")]}
+        return {**self._response, "output": items}
+
+
+def _as_item(call: CallPart) -> Json:
+    """A call that the server never declared done. Without arguments, it is not known to be whole."""
+    return {**call.fields, "arguments": call.arguments, "status": "completed" if call.start else "incomplete"}
 
 
 class ResponsesModel(OpenAISdkModel):
@@ -43,8 +77,8 @@ class ResponsesModel(OpenAISdkModel):
 
     Args:
         model: The model's name.
-        base_url: Another server than OpenAI's. With it, no API key is needed.
-        api_key: By default, OPENAI_API_KEY.
+        base_url: Another server than OpenAI's.
+        api_key: By default, OPENAI_API_KEY for OpenAI's own server, and none for another.
         max_retries: How often the SDK retries a failed request.
         client: Your own `OpenAI` or `AsyncOpenAI`, in place of the three above. An async one serves only async calls.
         system_role: False sends system text as a user's.
@@ -53,19 +87,20 @@ class ResponsesModel(OpenAISdkModel):
         **options: Sent with each request, such as `reasoning={"effort": "low"}` or `store=False`.
     """
 
+    _resource_class = ("openai.resources.responses", "Responses")
     _endpoint = "responses.create"
     _stream_class = _ResponsesStream
 
-    def _write(self, request: Request, quirks: Quirks, *, stream: bool) -> Json:
+    def _write(self, request: Request, remedies: set[Remedy], *, stream: bool) -> Json:
         history = for_provider(request.messages, self._label, keeps_id=is_legal_id)
         tools = [
             {"type": "function", "name": t.name, "description": t.description, "parameters": t.schema, "strict": False}
             for t in request.tools
         ]
-        items = [item for message in history for item in self._items(message, quirks)]
+        items = [item for message in history for item in self._items(message, remedies)]
         return {**self._with_tools(tools, request, no_calls="none"), "input": items}
 
-    def _items(self, message: Message, quirks: Quirks) -> Iterator[Json]:
+    def _items(self, message: Message, remedies: set[Remedy]) -> Iterator[Json]:
         own, calls = own_data(message, self._label), iter(message.calls)
         if own and own.provider == ANY_PROVIDER:
             yield own.data
@@ -75,7 +110,7 @@ class ResponsesModel(OpenAISdkModel):
                 yield _written_call(item, item["name"], item.get("arguments"), next(calls).id) if is_call else item
         else:
             if content := content_of(message.parts, "responses"):
-                is_users = message.role == "system" and not quirks.system_role
+                is_users = message.role == "system" and "no system role" in remedies
                 yield {"role": "user" if is_users else message.role, "content": content}
             yield from (_written_call({"type": "function_call"}, call.name, call.arguments, call.id) for call in calls)
             yield from written_results(results_of(message), "responses")
@@ -88,17 +123,21 @@ class ResponsesModel(OpenAISdkModel):
             {"text": {**given, "format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": True}}}
         ]
 
-    def _read(self, response: Json, sent: Json) -> Reply:
-        if response.get("status") == "failed":
-            raise BrokenOff(f"the server broke off its reply ({(response.get('error') or {}).get('message')})")
-        reply = read_response(response)
-        data = ProviderData(self._label, response["output"], tuple(call.id for call in reply.calls))
+    def _read(self, responses: list[Json], request: Request, sent: Json) -> Reply:
+        response = responses[0]
+        if response.get("status") == "failed" or response.get("error"):
+            raise ErrorInReply(response.get("error") or "the server broke off its reply")
+        reply, limit = read_response(response), sent.get("max_output_tokens")
+        if not response.get("status") and limit and reply.usage and reply.usage.output_tokens >= limit:
+            reply = replace(reply, finish="length")
+        data = ProviderData(self._label, once_each(response["output"], _call_in), tuple(c.id for c in reply.calls))
         return replace(reply, provider_data=data)
 
 
 def read_response(response: Json) -> Reply:
-    if not isinstance(items := response.get("output"), list):
+    if not isinstance(response.get("output"), list):
         raise no_reply(response)
+    items = once_each(response["output"], _call_in)
     messages = [item for item in items if item["type"] == "message"]
     answers = [item for item in messages if not _is_commentary(item)]
     parts = [part for item in answers or messages for part in item.get("content") or ()]
@@ -107,14 +146,20 @@ def read_response(response: Json) -> Reply:
         for item in items
         if item["type"] == "function_call"
     ]
-    is_filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
-    finish: Finish = "stop" if _is_whole(response) else "length"
+    reason = (response.get("incomplete_details") or {}).get("reason")
+    finish: Finish = "stop" if _is_whole(response) and not reason else "length"
     return Reply(
         "".join(part.get("text") or part.get("refusal") or "" for part in parts),
-        "refusal" if is_filtered or any(part["type"] == "refusal" for part in parts) else finish,
+        "refusal" if reason == "content_filter" or any(part["type"] == "refusal" for part in parts) else finish,
         _usage(response["usage"]) if response.get("usage") else None,
         calls=tuple(calls),
     )
+
+
+def _call_in(item: Json) -> tuple[Any, Any, Any] | None:
+    if item.get("type") != "function_call":
+        return None
+    return item.get("call_id"), item.get("name"), item.get("arguments")
 
 
 def _is_commentary(item: Json) -> bool:

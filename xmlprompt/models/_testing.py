@@ -2,17 +2,19 @@
 
 import json
 import os
+import re
 from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from contextlib import aclosing, closing
 from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
+from pprint import pformat
 from threading import Lock
 from typing import Any
 
 from ..files import File
 from ..messages import ModelError, ProviderData, Reply, Request, ResultPart, ToolCall, Usage
-from ._model import Model, ModelFunction, as_model, joined
+from ._model import Model, ModelFunction, Piece, Reasoning, as_model, joined
 
 Line = str | Reply | ToolCall | Sequence[ToolCall] | BaseException | type[BaseException]
 _ABILITIES = ("native", "takes_files", "name", "provider")
@@ -39,7 +41,7 @@ class ScriptedModel(Model):
         if chunk_size < 1:
             raise ValueError(f"chunk_size must be at least 1, not {chunk_size}.")
         self.requests: list[list[dict[str, str]]] = []
-        self.native = native
+        self.native, self.options = native, {"replies": replies}
         self._replies = iter([replies] if isinstance(replies, str | Reply | ToolCall | BaseException) else replies)
         self._chunk_size = chunk_size
         self._lock = Lock()
@@ -85,51 +87,79 @@ class RecordedModel(Model):
     """A model that answers from a file, so that tests of real replies need no model.
 
     Args:
-        path: A file of JSON lines, each with one request's reply. It is made if need be.
-        model: Is asked for each request that is not in the file, and its reply is added. Without a model, such a
-            request raises `ModelError`.
+        path: A file of JSON lines, each with one request's reply. It is made if need be. Models may share one.
+        model: Is asked for each request that it has not answered with these options, and its reply is added.
+            Without a model, such a request raises `ModelError`.
+        name: Without a model, the name of the one to replay, if the file holds several.
     """
 
-    def __init__(self, path: str | os.PathLike[str], model: Model | ModelFunction | None = None) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], model: Model | ModelFunction | None = None, *, name: str | None = None
+    ) -> None:
+        if model is not None and name is not None:
+            raise TypeError("name= chooses whose replies to replay. With a model they are its own, so leave it out.")
         self._path, self._model, self._lock = Path(path), None if model is None else as_model(model), Lock()
-        self._replies: dict[str, Reply] = {}
+        self._owner = self._model and _identity(self._model)
+        self._replies: dict[str, dict[str | None, list[Piece | Reply]]] = {}  # by request, and then by owner
         abilities = {}
         for number, line in enumerate(self._path.read_bytes().splitlines() if self._path.exists() else (), 1):
             try:
-                if line.strip():
-                    record = json.loads(line)
-                    self._replies[record["request"]], abilities = _reply_from(record["reply"]), record["model"]
-            except (ValueError, LookupError, TypeError) as error:
+                if line.strip() and self._is_wanted(record := json.loads(line), name):
+                    self._keep(record)
+                    abilities = record["model"]
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
                 raise ValueError(f"Line {number} of {path} is no recorded reply ({error!r}). Remove it.") from error
-        for name in _ABILITIES:  # they decide how a request is written, and so whether it is found
-            setattr(self, name, getattr(self._model, name, abilities.get(name, getattr(Model, name))))
+        for ability in _ABILITIES:  # they decide how a request is written, and so whether it is found
+            setattr(self, ability, getattr(self._model, ability, abilities.get(ability, getattr(Model, ability))))
 
-    def respond(self, request: Request) -> Generator[str | Reply, None, None]:
+    def _is_wanted(self, record: dict[str, Any], name: str | None) -> bool:
+        if self._model is None:
+            return name in (None, record["model"]["name"])
+        if "owner" in record:
+            return bool(record["owner"] == self._owner)
+        return bool(record["model"]["name"] == self._model.name)  # older files know a model only by its name
+
+    def _keep(self, record: dict[str, Any]) -> None:
+        reply = _reply_from(record["reply"])
+        reasoning = [Reasoning(record["reasoning"])] if record.get("reasoning") else []
+        owner = self._owner or record.get("owner")
+        self._replies.setdefault(record["request"], {})[owner] = [*reasoning, *filter(None, [reply.text]), reply]
+
+    def respond(self, request: Request) -> Generator[Piece | Reply, None, None]:
         """Yield the recorded reply, or what the model yields."""
-        if reply := self._replies.get(key := _key(request)):
-            yield from filter(None, (reply.text, reply))
+        if recorded := self._recorded(key := _key(request)):
+            yield from recorded
             return
         items = []
         with closing(self._live_model(request).respond(request)) as live:
             for item in live:
                 items.append(item)
-                if isinstance(item, str):
+                if isinstance(item, Piece):
                     yield item
-        yield self._record(key, request, joined(items))
+        yield self._record(key, request, items)
 
-    async def arespond(self, request: Request) -> AsyncGenerator[str | Reply, None]:
+    async def arespond(self, request: Request) -> AsyncGenerator[Piece | Reply, None]:
         """`respond` for async code."""
-        if (key := _key(request)) in self._replies:
-            for item in self.respond(request):
+        if recorded := self._recorded(key := _key(request)):
+            for item in recorded:
                 yield item
             return
         items = []
         async with aclosing(self._live_model(request).arespond(request)) as live:
             async for item in live:
                 items.append(item)
-                if isinstance(item, str):
+                if isinstance(item, Piece):
                     yield item
-        yield self._record(key, request, joined(items))
+        yield self._record(key, request, items)
+
+    def _recorded(self, key: str) -> list[Piece | Reply]:
+        by_owner = self._replies.get(key, {})
+        if len(by_owner) > 1:
+            raise ModelError(
+                f"{self._path} has replies to this request from {len(by_owner)} models, or sets of options. "
+                "Say whose to replay: pass the model, or its name as name=."
+            )
+        return next(iter(by_owner.values()), [])
 
     def _live_model(self, request: Request) -> Model:
         if self._model is None:
@@ -139,15 +169,28 @@ class RecordedModel(Model):
             )
         return self._model
 
-    def _record(self, key: str, request: Request, reply: Reply) -> Reply:
-        abilities = {name: getattr(self, name) for name in _ABILITIES}
-        line = json.dumps({"request": key, "ends_with": _ending(request), "reply": asdict(reply), "model": abilities})
+    def _record(self, key: str, request: Request, items: list[Piece | Reply]) -> Reply:
+        reply = joined(items)
+        record = {
+            "request": key,
+            "ends_with": _ending(request),
+            "reply": asdict(reply),
+            "reasoning": "".join(item.text for item in items if isinstance(item, Reasoning)),
+            "model": {name: getattr(self, name) for name in _ABILITIES},
+            "owner": self._owner,
+        }
         with self._lock:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("a", encoding="utf-8") as file:
-                file.write(line + "\n")
-            self._replies[key] = reply
+                file.write(json.dumps(record) + "\n")
+            self._keep(record)
         return reply
+
+
+def _identity(model: Model) -> str:
+    """A digest, since options may hold secrets. Addresses and the ids of calls are new in every run."""
+    facts = pformat([type(model).__name__, model.name, model.native, model.options], width=10**9)  # sorts keys
+    return sha256(re.sub(r" at 0x\w+|call_[0-9a-f]{24}", "", facts).encode()).hexdigest()[:16]
 
 
 def _key(request: Request) -> str:

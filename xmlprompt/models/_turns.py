@@ -133,8 +133,9 @@ def written_results(results: Iterable[ResultPart], api: Api) -> list[dict[str, A
         if api == "responses":
             written.append({"type": "function_call_output", "call_id": result.call_id, "output": content})
         else:
+            is_error = not result.ok and not result.files  # an error may hold only text, and the text says it too
             written.append(
-                {"type": "tool_result", "tool_use_id": result.call_id, "content": content, "is_error": not result.ok}
+                {"type": "tool_result", "tool_use_id": result.call_id, "content": content, "is_error": is_error}
             )
     return [*written, {"role": "user", "content": content_of(shown, api)}] if shown else written
 

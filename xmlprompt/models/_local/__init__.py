@@ -54,6 +54,7 @@ class LocalModel(Model):
         if not options.get("temperature"):
             options.pop("temperature", None)  # `generate` refuses 0, which everywhere else means greedy.
         self._options = {"do_sample": "temperature" in options, **options}
+        self.options = {**self._options, "max_tokens": max_tokens, "dtype": dtype}
         self._lock = Lock()  # Replies take turns: one already uses every core.
         self._engine = _load_engine(self.name, device, dtype, options, progress)
         self._tokenizer = self._engine.tokenizer

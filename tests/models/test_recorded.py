@@ -1,0 +1,72 @@
+"""A recorded reply belongs to one model with one set of options."""
+
+from functools import partial
+
+import pytest
+from services import ChatCompletions
+
+from xmlprompt import Chat
+from xmlprompt.models import ModelError, OpenAIModel, RecordedModel, ScriptedModel
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "replies.jsonl"
+
+
+def answers(path, models, **options):
+    return [Chat(RecordedModel(path, model, **options)).send("Hi").text for model in models]
+
+
+def test_models_and_options_that_share_a_file_keep_their_own_replies(server, path):
+    def models(**transport):
+        kinds = [
+            ("a", {}),
+            ("b", {}),
+            ("a", {"temperature": 0}),
+            ("a", {"extra_body": {"x": 1}}),
+            ("a", {"native": True}),
+        ]
+        made = [OpenAIModel(name, base_url=server.url, **options, **transport) for name, options in kinds]
+        return [*made, OpenAIModel("a", base_url=server.url + "/other", **transport)]
+
+    server.service = ChatCompletions(*"123456")
+    assert answers(path, models(api_key="made-up-secret")) == list("123456")
+    assert answers(path, models(api_key="another", timeout=5, extra_headers={"X": "y"})) == list("123456")
+    assert len(server.bodies) == 6
+    assert "made-up-secret" not in path.read_text()
+
+
+def test_functions_and_scripts_keep_their_own_replies(path):
+    asked = []
+
+    def say(messages, text="default"):
+        asked.append(text)
+        return text
+
+    def saying(text):
+        return lambda messages: say(messages, text)
+
+    def models():
+        functions = [
+            say,
+            partial(say, text="p"),
+            saying("a"),
+            saying("b"),
+            lambda m: say(m, "c"),
+            lambda m: say(m, "d"),
+        ]
+        return [*functions, ScriptedModel("e"), ScriptedModel(["f"])]
+
+    assert answers(path, models()) == answers(path, models()) == ["default", *"pabcdef"]
+    assert len(asked) == 6
+
+
+def test_without_a_model_a_shared_file_needs_a_name(server, path):
+    server.service = ChatCompletions("One.", "Two.")
+    answers(path, [OpenAIModel("a", base_url=server.url), OpenAIModel("b", base_url=server.url)])
+    assert answers(path, [None], name="a") + answers(path, [None], name="b") == ["One.", "Two."]
+    with pytest.raises(ModelError, match=r"2 models.*name="):
+        answers(path, [None])
+    with pytest.raises(TypeError, match="leave it out"):
+        answers(path, [ScriptedModel([])], name="a")
