@@ -208,7 +208,7 @@ def ask_to_approve(quote: Quote) -> bool:
     return input(f"{''.join(lines)}Order this for ${quote['total']:,.2f}? [y/N] ").strip().lower() in ("y", "yes")
 
 
-def show(events: Iterable[str | ToolCall | ToolResult | Turn]) -> Turn:
+def show(events: Iterable[object]) -> Turn:
     line_end = ""
     for event in events:
         if isinstance(event, str):

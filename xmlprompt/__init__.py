@@ -15,13 +15,14 @@ from .tools import Grounded, Injected, Tool, register_type
 
 if TYPE_CHECKING:
     from .chat import Chat, Turn
-    from .events import Partial, ReplyEvent, RequestEvent
+    from .events import Partial, Reasoning, ReplyEvent, RequestEvent
     from .prompts import GeneralPrompt
 else:
     __getattr__ = on_first_use(
         __name__,
         Chat=".chat",
         Partial=".events",
+        Reasoning=".events",
         ReplyEvent=".events",
         RequestEvent=".events",
         Turn=".chat",
@@ -41,6 +42,7 @@ __all__ = [
     "Limits",
     "Outcome",
     "Partial",
+    "Reasoning",
     "Registry",
     "Reply",
     "ReplyEvent",

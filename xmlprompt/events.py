@@ -51,6 +51,13 @@ class Partial:
     value: Any
 
 
+@dataclass(frozen=True)
+class Reasoning:
+    """A piece of the model's thinking, in a stream. It is never part of the answer."""
+
+    text: str
+
+
 Event = RequestEvent | ReplyEvent | ToolCall | ToolResult
 
 

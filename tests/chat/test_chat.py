@@ -9,8 +9,8 @@ import pytest
 from sample_tools import REPLY_CASES, call, ran, samples
 from till import till as make_till
 
-from xmlprompt import Bridge, Chat, Injected, Registry, Reply, ToolCall, ToolResult, Turn, prompt
-from xmlprompt.models import ScriptedModel, Usage
+from xmlprompt import Bridge, Chat, Injected, Reasoning, Registry, Reply, ToolCall, ToolResult, Turn, prompt
+from xmlprompt.models import Model, ScriptedModel, Usage
 
 
 def scripted(*replies, bridge=None, **options):
@@ -107,7 +107,7 @@ def test_other_replies_without_feedback_are_not_declined(till, reply):
 @pytest.mark.parametrize("declined", DECLINES)
 def test_an_empty_list_of_calls_is_followed_by_an_answer_in_words(declined):
     chat, model = scripted(declined, "Hello!")
-    *pieces, turn = chat.stream("Hi")
+    *pieces, turn = (event for event in chat.stream("Hi") if not isinstance(event, Reasoning))
     assert ("".join(pieces), turn.text, turn.status, turn.results) == ("Hello!", "Hello!", "done", [])
     assert model.requests[1] == [{"role": "user", "content": "Hi"}]
     assert [message["content"] for message in chat.messages] == ["Hi", "Hello!"]
@@ -293,14 +293,11 @@ def test_no_typed_answer(reply):
     assert (turn.status, turn.value) == ("no_value", None)
 
 
-class Chunked:
+class Chunked(Model):
     def __init__(self, *replies):
         self.replies, self.closed = list(replies), 0
 
-    def __call__(self, messages):
-        return "".join(self.stream(messages))
-
-    def stream(self, messages):
+    def respond(self, request):
         try:
             yield from self.replies.pop(0) if self.replies else ["UNKNOWN"]
         finally:
@@ -331,8 +328,8 @@ def test_any_chunking_ends_as_send_does(case):
 def test_prose_flows_and_events_are_in_order():
     model = Chunked(["<thi", "nk>x</think>", "One", " moment", " <b>", "<ca", call("get_time")[3:]], ["Two", "."])
     events = list(Chat(model, Bridge(samples)).stream("Time?"))
-    assert events[:2] == ["One", " moment"]
-    assert [type(event) for event in events[3:]] == [ToolCall, ToolResult, str, str, Turn]
+    assert events[:3] == [Reasoning("x"), "One", " moment"]
+    assert [type(event) for event in events[4:]] == [ToolCall, ToolResult, str, str, Turn]
 
 
 def test_a_stream_that_is_left_is_closed_and_does_not_block():

@@ -149,7 +149,7 @@ def test_a_native_result_has_its_file_where_the_api_takes_it(api, server):
     assert Chat(service.model(server), bridge).send("Look.").text == "Two scans."
     sent = messages_of(service)
     if api is ChatCompletions:  # its results hold only text, and nothing may come between them
-        assert [message["role"] for message in sent[-3:]] == ["tool", "tool", "user"]
+        assert [message["role"] for message in sent[-4:]] == ["tool", "tool", "assistant", "user"]
         assert pieces(api, sent[-1]["content"]) == ["The files in the result of look:", PNG] * 2
         return
     results = [b["content"] for b in sent[-1]["content"]] if api is Anthropic else [m["output"] for m in sent[-2:]]

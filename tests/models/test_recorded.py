@@ -3,6 +3,7 @@
 from functools import partial
 
 import pytest
+from sample_tools import FIXTURES
 from services import ChatCompletions
 
 from xmlprompt import Chat
@@ -70,3 +71,19 @@ def test_without_a_model_a_shared_file_needs_a_name(server, path):
         answers(path, [None])
     with pytest.raises(TypeError, match="leave it out"):
         answers(path, [ScriptedModel([])], name="a")
+
+
+def track(parcel: int) -> str:
+    """Find out where a parcel is."""
+    return "In Leeds."
+
+
+@pytest.mark.parametrize("form", ["text", "native"])
+@pytest.mark.parametrize(("name", "replays"), [(None, True), ("first", True), ("second", False)])
+def test_a_file_that_knows_its_model_only_by_name_replays(path, form, name, replays):
+    path.write_bytes((FIXTURES / f"recorded_{form}.jsonl").read_bytes())
+    model = ScriptedModel(["Live.", "Live."], native=form == "native")
+    model.name = name
+    chat = Chat(RecordedModel(path, model if name else None), tools=[track])
+    texts = [chat.send(text).text for text in ("Where is parcel 4711?", "Thanks.")]
+    assert texts == (["In Leeds.", "Goodbye."] if replays else ["Live.", "Live."])

@@ -46,7 +46,7 @@ def read_reply(
         if reading.attempts:  # a server may parse a call and also leave it in the text
             parsed = set(map(known.identify, attempts))
             attempts += [as_doubtful(each) for each in reading.attempts if known.identify(each) not in parsed]
-        reading = Reading(reading.text, attempts)
+        reading = Reading(reading.text, attempts, reasoning=reading.reasoning)
         if len(attempts) > limits.calls:
             reading = refusing(reading, f"a reply may hold at most {limits.calls} calls")
     if reply.finish == "stop":

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, overload
 
 from ..bridge import Bridge
 from ..calls import Decisions, Round
-from ..events import Event, Listener, Partial
+from ..events import Event, Listener, Partial, Reasoning
 from ..messages import Message, ToolCall, ToolResult
 from ..models import Model, ModelFunction, as_model
 from ..prompts import estimate_tokens
@@ -25,7 +25,7 @@ from ._typed import TypedAnswer
 
 T = TypeVar("T")
 
-StreamEvent = str | Partial | ToolCall | ToolResult | Turn
+StreamEvent = str | Reasoning | Partial | ToolCall | ToolResult | Turn
 
 _FIXED_OPTIONS = {"bridge", "tools", "on_event", *Settings.__annotations__}
 
@@ -164,7 +164,7 @@ class Chat:
     ) -> Generator[StreamEvent, None, None]:
         """`send`, as events: pieces of text (`str`), each `ToolCall`, its `ToolResult`, and last the `Turn`.
 
-        With `returns`, there is also a `Partial` whenever more of the value has come.
+        The model's thinking comes as `Reasoning`. With `returns`, a `Partial` comes with each new part of the value.
         """
         return self._events(self._start(message, context, returns, "sync"))
 
@@ -257,7 +257,7 @@ class Chat:
 
     def _loop(self, context: Context | None, typed: TypedAnswer | None) -> Steps[Loop]:
         """Its system prompt is made first, so that a fault there leaves the chat as it was."""
-        loop = Loop(self._settings, self._progress, context or {}, typed)
+        loop = Loop(self._settings, self._progress, context or {}, typed, self._progress.now.state)
         yield from loop.refresh_system()
         for message in loop.system:
             self._check_sendable(message)

@@ -50,8 +50,10 @@ class Entry:
         return all(isinstance(part, ResultPart) and part.outcome == "repeated" for part in self.message.parts)
 
     def tokens(self, count: Count) -> float:
+        """A provider's own form of a turn is sent in place of its text, and holds its reasoning too."""
         if self._tokens is None:
-            self._tokens = tokens_of(self.with_markup, count)
+            own = [count(dumps(part.data)) for part in self.message.parts if isinstance(part, ProviderData)]
+            self._tokens = max([tokens_of(self.with_markup, count), *own])
         return self._tokens
 
 
@@ -114,16 +116,19 @@ def _as_text(message: Message, write_calls: Callable[[list[ToolCall]], str]) -> 
 
 def without_files(request: Request) -> Request:
     """The request with a note in place of each file, for a model that takes only text."""
-
-    def text_only(part: Part) -> Part:
-        if isinstance(part, ResultPart) and part.files:
-            return replace(part, content=f"{part.content} {_NOT_SHOWN}", files=())
-        return f" {part} {_NOT_SHOWN} " if isinstance(part, File) else part
-
     if not any(message.has_files for message in request.messages):
         return request
     log.warning("The model takes only text, so it gets a note in place of each file in the chat.")
-    return replace(request, messages=tuple(Message(m.role, tuple(map(text_only, m.parts))) for m in request.messages))
+    return replace(request, messages=tuple(text_only(message, _NOT_SHOWN) for message in request.messages))
+
+
+def text_only(message: Message, note: str) -> Message:
+    def as_text(part: Part) -> Part:
+        if isinstance(part, ResultPart) and part.files:
+            return replace(part, content=f"{part.content} {note}", files=())
+        return f" {part} {note} " if isinstance(part, File) else part
+
+    return Message(message.role, tuple(map(as_text, message.parts)))
 
 
 # For native calls

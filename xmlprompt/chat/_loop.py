@@ -1,12 +1,12 @@
 """The loop of one turn, free of I/O: request, read, interview, run, report back."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..calls import WAITING, Ask, GaveUp, Round, Sources, instructions, log, prepare, read_reply, refusing, sources_of
-from ..events import Partial, Purpose
-from ..messages import Message, Part, Reply, Request, Source, ToolResult
+from ..events import Partial, Purpose, Reasoning
+from ..messages import Message, ModelError, Part, Reply, Request, Source, ToolResult
 from ..models import Model
 from ..reader import Reading, StreamFilter
 from ..schema import Schema
@@ -14,8 +14,9 @@ from ..steps import Steps, Work
 from ..tools import Context, Tool
 from ._formats import aliases_of, joined, native_request, text_messages
 from ._inputs import SystemPrompt
+from ._refusals import Turns, shorter_histories
 from ._requests import Sender, Settings
-from ._turn import Progress, results_message
+from ._turn import Progress, TurnState, results_message
 from ._typed import NoValue, PartialJson, TypedAnswer
 
 _ANSWER_NOW = "Now answer my last message in plain words, using these results."
@@ -32,6 +33,7 @@ class Loop:
     progress: Progress
     context: Context
     typed: TypedAnswer | None
+    began_in: TurnState = "new"  # the state that this send or resume has found, until its first reply
     system: list[Message] = field(default_factory=list)
     _system_prompt: SystemPrompt | None = None  # what `system` was made from
 
@@ -78,16 +80,15 @@ class Loop:
         tools = None  # a chat that has none reads no calls
         if options.registry.tools:
             tools = offered | {alias: offered[name] for name, alias in aliases.items() if name in offered}
-        request, sources = self._request(model, listed, aliases), Sources(self._sources)
-        shown = on_piece = None
-        if self._sender.streaming != "no":
-            shown = StreamFilter(tools, options.limits, sources.names_tag)
-            on_piece = partial(_events_of, shown, PartialJson(self.typed.partial_value) if self.typed else None)
-        reply = yield from self._sender.send(model, request, "reply", on_piece)
+        reminder = self._reminder(model)
+        reply, shown = yield from self._accepted(model, partial(self._request, model, listed, aliases, reminder), tools)
 
+        sources = Sources(self._sources)
         reading = self._read(reply, tools, sources, model)
         is_echo = reading.echoes_result and bool(progress.now.rounds) and not self.typed
         lacks_answer = reply.finish == "stop" and progress.can("withhold_tools") and (is_echo or reading.declines)
+        if shown and (reasoning := shown.new_reasoning(reading.reasoning)):
+            yield Reasoning(reasoning)
         if shown and not lacks_answer and (text := shown.rest(reading.text)):
             yield text
         if not (model.native and reply.finish == "stop") and reply.provider_data:
@@ -105,22 +106,55 @@ class Loop:
                 _MOVE_FOR_FINISH.get(reply.finish, "answer" if reading.text else "give_no_answer"), reply, reading.text
             )
 
-    def _request(self, model: Model, listed: Mapping[str, Tool], aliases: Mapping[str, str]) -> Request:
+    def _accepted(
+        self, model: Model, request_of: Callable[[Turns], Request], tools: Mapping[str, Tool] | None
+    ) -> Steps[tuple[Reply, StreamFilter | None]]:
+        """A reply. After a refusal, ever shorter histories are tried, and only one that is accepted is kept."""
         progress = self.progress
-        may_call, reminder = progress.now.state == "asking", ""  # it comes last, where a small model heeds it
+        waiting = [progress.now.turns]
+        if self.began_in == "rejected":
+            waiting = list(shorter_histories(progress.now.turns))
+        while True:
+            turns, shown, on_piece = waiting.pop(0), None, None
+            if self._sender.streaming != "no":
+                shown = StreamFilter(tools, self.settings.options.limits, Sources(self._sources).names_tag)
+                on_piece = partial(_events_of, shown, PartialJson(self.typed.partial_value) if self.typed else None)
+            try:
+                reply = yield from self._sender.send(model, request_of(turns), "reply", on_piece, is_last=not waiting)
+            except ModelError as error:
+                if not (error.rejected and waiting and progress.can("reject")):
+                    raise
+                if shown and shown.has_shown:
+                    yield "\n\n"
+                continue
+            if turns is not progress.now.turns:
+                progress.shorten(turns)
+            self.began_in = progress.now.state
+            return reply, shown
+
+    def _reminder(self, model: Model) -> str:
+        """It comes last, where a small model heeds it. A native model's must stay in later requests."""
+        progress, reminder = self.progress, ""
         if self.typed:
             reminder = self.typed.instructions()
-        elif progress.now.rounds and not may_call:
+        elif progress.now.rounds and progress.now.state != "asking":
             reminder = _ANSWER_NOW
+        if model.native and reminder:
+            note = Message("system", (reminder,))
+            if all(entry.message != note for entry in progress.now.turns[-1]):
+                progress.note(note)
+        return reminder
+
+    def _request(
+        self, model: Model, listed: Mapping[str, Tool], aliases: Mapping[str, str], reminder: str, turns: Turns
+    ) -> Request:
+        may_call, history = self.progress.now.state == "asking", [entry for turn in turns for entry in turn]
         if model.native:
-            if reminder and all(entry.message != Message("system", (reminder,)) for entry in progress.now.turns[-1]):
-                progress.note(Message("system", (reminder,)))
-            request = native_request(self.system, progress.now.history, listed, aliases)
+            request = native_request(self.system, history, listed, aliases)
             request = request if may_call else replace(request, may_call=False)
         else:
             offer = instructions(listed.values(), names_only=self.settings.options.asks_always) if may_call else ""
-            messages = text_messages(self.system, progress.now.history, offer)
-            request = Request(joined([*messages, Message("user", (reminder,))]))
+            request = Request(joined([*text_messages(self.system, history, offer), Message("user", (reminder,))]))
             if offer:  # a constraint would rule out calls that are text
                 return request
         return replace(request, answer_schema=self.typed.schema) if self.typed else request
@@ -216,8 +250,11 @@ class Loop:
         return (yield from self._sender.send(self.settings.model, Request(conversation, answer_schema=schema), purpose))
 
 
-def _events_of(shown: StreamFilter, partials: PartialJson | None, piece: str) -> Iterator[str | Partial]:
-    if text := shown.feed(piece):
+def _events_of(shown: StreamFilter, partials: PartialJson | None, piece: str) -> Iterator[str | Partial | Reasoning]:
+    text = shown.feed(piece)
+    if reasoning := shown.new_reasoning():
+        yield Reasoning(reasoning)
+    if text:
         yield text
     if partials and (value := partials.feed(piece)):
         yield value

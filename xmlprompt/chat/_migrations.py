@@ -149,7 +149,7 @@ def from_version_2(saved: Any) -> Json:
 
 def _turn_3(turn: Json) -> Json:
     state = choice(turn, "ending", None, "done", "empty", "refused", "cut_off", "no_value", "over_budget")
-    flags = {"calling": "round_open", "unsent": "rejected", "answering": "withholding"}
+    flags = {"calling": "round_open", "rejected": "rejected", "answering": "withholding"}
     raised = [name for name, flag in flags.items() if get(turn, flag, bool)]
     check(not (state and "calling" in raised), "round_open does not fit")
     state = state or [*raised, "asking"][0]

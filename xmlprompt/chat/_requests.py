@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Literal
 
 from ..calls import Options, log
-from ..events import Listener, Purpose, ReplyEvent, RequestEvent
+from ..events import Listener, Purpose, Reasoning, ReplyEvent, RequestEvent
 from ..messages import ModelError, Reply, Request, Usage, call_markup
 from ..models import Model, awhole_reply, joined, whole_reply
 from ..steps import Steps, Work
@@ -48,8 +48,13 @@ class Sender:
         budget = self.settings.max_total_tokens
         return budget is not None and self.progress.now.tokens_spent >= budget
 
-    def send(self, model: Model, request: Request, purpose: Purpose, on_piece: OnPiece | None = None) -> Steps[Reply]:
-        """The model's reply. In a stream, the events include what `on_piece` makes of each piece of its text."""
+    def send(
+        self, model: Model, request: Request, purpose: Purpose, on_piece: OnPiece | None = None, *, is_last: bool = True
+    ) -> Steps[Reply]:
+        """The model's reply. In a stream, the events include what `on_piece` makes of each piece of its text.
+
+        `is_last` says that no shorter request follows if the server refuses this one.
+        """
         request = request if model.takes_files else without_files(request)
         if on_piece or self.listener.is_tracing:
             request = replace(request, stream=on_piece is not None, is_traced=self.listener.is_tracing)
@@ -57,7 +62,8 @@ class Sender:
         try:
             yield from self.listener.tell(event)
         except Exception:  # the app has blocked the request
-            self._reject(purpose)
+            if purpose == "reply" and not self.progress.now.rounds:  # a turn in which calls have run must stay
+                self.progress.move("block")
             raise
         self.progress.requests.append(messages := request.as_dicts())
         if log.isEnabledFor(logging.DEBUG):
@@ -71,8 +77,8 @@ class Sender:
         except GeneratorExit:
             raise
         except BaseException as error:
-            if isinstance(error, ModelError) and error.rejected:
-                self._reject(purpose)
+            if isinstance(error, ModelError) and error.rejected and purpose == "reply" and is_last:
+                self.progress.move("reject")
             seconds = time.perf_counter() - start
             yield from self.listener.tell(
                 ReplyEvent(purpose=purpose, seconds=seconds, usage=Usage(), reply=None, error=error)
@@ -83,11 +89,6 @@ class Sender:
         seconds, usage = time.perf_counter() - start, reply.usage or Usage()
         yield from self.listener.tell(ReplyEvent(purpose=purpose, seconds=seconds, usage=usage, reply=reply))
         return reply
-
-    def _reject(self, purpose: Purpose) -> None:
-        """A turn in which calls have run must stay in the history."""
-        if purpose == "reply" and not self.progress.now.rounds:
-            self.progress.move("reject")
 
     def _streamed(self, model: Model, request: Request, on_piece: OnPiece, work: Callable[..., Work]) -> Steps[Reply]:
         if self.streaming == "async":
@@ -104,6 +105,8 @@ class Sender:
                 if isinstance(item, str):
                     yield from (event for event in on_piece(item))
                     room -= len(item)
+                elif isinstance(item, Reasoning):
+                    yield item
         except GeneratorExit:
             raise
         except BaseException:

@@ -8,17 +8,18 @@ from typing import Any, Generic, Literal, NamedTuple
 
 from typing_extensions import TypeVar
 
-from ..calls import WAITING, Round, as_shown, result_part
+from ..calls import WAITING, Round, as_shown, log, result_part
 from ..limits import Limits
 from ..messages import Message, Part, ToolCall, ToolResult, Usage
 from ..schema import Fault
 from ._formats import Count, Entry
+from ._refusals import Turns, without_likeliest_cause
 
 T = TypeVar("T", default=Any)
 
 Ending = Literal["done", "empty", "refused", "cut_off", "no_value", "over_budget", "out_of_rounds"]
 Status = Ending | Literal["pending", "interrupted"]
-TurnState = Ending | Literal["new", "asking", "answering", "calling", "unsent"]
+TurnState = Ending | Literal["new", "asking", "answering", "calling", "unsent", "rejected"]
 
 _AWAITING_REPLY: dict[str, TurnState] = {
     "call": "calling",
@@ -28,7 +29,8 @@ _AWAITING_REPLY: dict[str, TurnState] = {
     "refuse": "refused",
     "give_no_value": "no_value",
     "use_up_tokens": "over_budget",
-    "reject": "unsent",
+    "block": "unsent",
+    "reject": "rejected",
     "send": "asking",
 }
 _RESUMABLE: dict[str, TurnState] = {"resume": "asking", "send": "asking"}
@@ -40,8 +42,10 @@ MOVES: dict[TurnState, dict[str, TurnState]] = {
     "answering": _AWAITING_REPLY,
     # The last round's results are not in the history yet. A new message must wait until they are.
     "calling": {"report": "asking", "report_repeats": "answering"},
-    # The server or the app refused the turn's message, so the next one takes its place.
+    # The app blocked the turn's message, so the next one takes its place.
     "unsent": _RESUMABLE,
+    # The server refused the request. The next one leaves out whatever it takes to be accepted.
+    "rejected": _RESUMABLE,
     "empty": _RESUMABLE,
     "cut_off": _RESUMABLE,
     "over_budget": _RESUMABLE,
@@ -67,6 +71,8 @@ class Turn(Generic[T]):
         requests: The messages of each request that this process sent, as role and content dicts.
         faults: With the status "no_value", what was wrong with the answer.
         dropped: Failed results for the calls of the turn before that still waited when this message came.
+        left_out: The messages that were removed from the history or cut down, as they were before, because the
+            server had refused a request. Like `requests`, they are not saved.
     """
 
     text: str
@@ -79,6 +85,7 @@ class Turn(Generic[T]):
     requests: list[list[dict[str, str]]] = field(repr=False)
     faults: list[Fault] = field(default_factory=list)
     dropped: list[ToolResult] = field(default_factory=list)
+    left_out: list[Message] = field(default_factory=list, repr=False)
 
     def transcript(self) -> str:
         """`requests` as text to print."""
@@ -89,7 +96,7 @@ class Snapshot(NamedTuple):
     """All that a saved chat holds. Each step replaces it at once, so it is whole wherever the program is stopped."""
 
     system: tuple[Part, ...] = ()  # from `messages=`
-    turns: tuple[tuple[Entry, ...], ...] = ()  # they are dropped whole, so a call is never parted from its result
+    turns: Turns = ()  # they are dropped whole, so a call is never parted from its result
     is_trimmed: bool = False  # the ids of its earliest calls are then no longer known
     # The rest is of the latest turn.
     state: TurnState = "new"
@@ -123,6 +130,7 @@ class Progress:
     def __init__(self, now: Snapshot) -> None:
         self.now = now
         self.requests: list[list[dict[str, str]]] = []  # of the latest turn
+        self.left_out: list[Message] = []
 
     def can(self, move: str) -> bool:
         return move in MOVES[self.now.state]
@@ -145,9 +153,23 @@ class Progress:
             self.report(limits)
         now = self.now
         earlier = now.turns[:-1] if now.state == "unsent" else now.turns
+        self.left_out = []
+        if now.state == "rejected":
+            self._note_left_out(earlier := without_likeliest_cause(earlier))
         turns = (*earlier, (Entry(message),))
         self.now = Snapshot(now.system, turns, now.is_trimmed, MOVES[now.state]["send"], dropped=tuple(dropped))
         self.requests = []
+
+    def shorten(self, turns: Turns) -> None:
+        """Go on with the history that the server has accepted."""
+        self._note_left_out(turns)
+        self.note(turns=turns, is_trimmed=self.now.is_trimmed or len(turns) < len(self.now.turns))
+
+    def _note_left_out(self, turns: Turns) -> None:
+        kept = {entry for turn in turns for entry in turn}
+        if gone := [each.message for each in self.now.history if each not in kept and each.message.role != "system"]:
+            log.warning("The server refused a request, so %d of the chat's messages are left out or cut.", len(gone))
+            self.left_out += gone
 
     def report(self, limits: Limits) -> None:
         """Put the results of the open round into the history."""
@@ -189,7 +211,7 @@ class Progress:
         now, calls = self.now, self.now.all_calls
         pending = [*map(as_shown, calls.in_state("pending"))]
         status: Any = now.state
-        if status in ("asking", "answering", "calling", "unsent"):
+        if status in ("asking", "answering", "calling", "unsent", "rejected"):
             status = "pending" if pending else "interrupted"
         return Turn(
             text=now.text,
@@ -202,6 +224,7 @@ class Progress:
             requests=list(self.requests),
             faults=list(now.faults),
             dropped=list(now.dropped),
+            left_out=list(self.left_out),
         )
 
 

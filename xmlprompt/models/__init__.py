@@ -8,8 +8,6 @@ from ._chat_completions import read_chat_completion as read_chat_completion
 from ._local import LocalModel
 from ._model import Model, WrappedModel
 from ._model import ModelFunction as ModelFunction
-from ._model import Piece as Piece
-from ._model import Reasoning as Reasoning
 from ._model import as_model as as_model
 from ._model import awhole_reply as awhole_reply
 from ._model import joined as joined

@@ -7,9 +7,10 @@ from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 
+from ..events import Reasoning
 from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, ToolCall, Usage
 from ..schema import ANTHROPIC, Schema, rewritten, subschemas
-from ._model import Piece, Reasoning
+from ._model import Piece
 from ._remote import RemoteModel, arguments_text, no_reply, once_each, strict_answer, unchecked_call
 from ._services import Remedy
 from ._streams import CallAssembler, CallPart, Json, Stream, as_piece, canonical, joined_text

@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from ..events import Reasoning
 from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, ToolCall, Usage
 from ..schema import OPENAI
-from ._model import Piece, Reasoning
-from ._remote import RemoteModel, arguments_text, no_reply, once_each, strict_answer, unchecked_call
+from ._model import Piece
+from ._remote import RemoteModel, arguments_text, holds_a_call, no_reply, once_each, strict_answer, unchecked_call
 from ._services import CACHED_COUNTS, REASONING_BLOCKS, REASONING_TEXTS, SIGNATURES, ErrorInReply, Failure, Remedy
 from ._streams import CallAssembler, CallPart, Json, Stream, as_piece, joined_blocks, joined_text, text_in
 from ._turns import alternating, content_of, for_provider, legal_name, merged, own_data, results_of, written_results
@@ -28,6 +29,7 @@ class _ChatStream(Stream):
         super().__init__(sent)
         self._pieces: dict[str, list[Any]] = defaultdict(list)
         self._signatures: Json = {}
+        self._unsigned: list[str] = []  # the reasoning since the last signature
         self._calls = CallAssembler(tool.get("function", {}).get("name") for tool in sent.get("tools", ()))
         self._usage = None
         self._finish = ""
@@ -51,8 +53,16 @@ class _ChatStream(Stream):
                 if delta.get(key) is not None:
                     self._pieces[key].append(delta[key])
             self._signatures |= _signatures_of(delta)
-            yield Reasoning(_reasoning_of(delta))
+            yield Reasoning(self._new_reasoning(delta))
             yield _text_of(delta.get("content")) + _text_of(delta.get("refusal"))
+
+    def _new_reasoning(self, delta: Json) -> str:
+        text = _reasoning_of(delta)
+        if not any(block.get("signature") for block in delta.get("thinking_blocks") or ()):
+            self._unsigned.append(text)
+            return text
+        earlier, self._unsigned = joined_text(self._unsigned), []
+        return "" if text == earlier else text  # LiteLLM repeats a block's text with its signature
 
     def _add_calls(self, choice: int, delta: Json) -> None:
         follows_name = False
@@ -194,13 +204,13 @@ def read_chat_completion(response: Json) -> Reply:
     choice = response["choices"][0]
     message, reason = choice.get("message") or {}, _worse_ending("", choice)
     calls = [unchecked_call(name, arguments, call_id) for call_id, name, arguments in map(_call_in, _calls_of(message))]
+    text = _text_of(message.get("content")) + _text_of(message.get("refusal"))
     finish: Finish = "stop"
     if message.get("refusal") or reason == "content_filter":
         finish = "refusal"
-    elif reason not in _WHOLE_ENDINGS or (reason in _CALL_ENDINGS and not calls):
+    elif reason not in _WHOLE_ENDINGS or (reason in _CALL_ENDINGS and not calls and not holds_a_call(text)):
         finish = "length"
     usage = response.get("usage") or choice.get("usage")
-    text = _text_of(message.get("content")) + _text_of(message.get("refusal"))
     return Reply(text, finish, _usage(usage) if usage else None, calls=tuple(calls))
 
 

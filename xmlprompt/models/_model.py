@@ -4,25 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping
 from contextlib import aclosing, closing, suppress
 from contextvars import copy_context
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
+from ..events import Reasoning
 from ..messages import Reply, Request, as_reply, call_markup, from_dicts
 from ..steps import Work, settled
 
 T = TypeVar("T")
 Dicts = Iterable[Mapping[str, Any]]
 ModelFunction = Callable[[list[dict[str, str]]], str | Reply | Awaitable[str | Reply]]
-
-
-@dataclass(frozen=True)
-class Reasoning:
-    """A piece of the model's thinking, in a stream. It is never part of the answer."""
-
-    text: str
-
-
 Piece = str | Reasoning
 
 
@@ -99,25 +90,17 @@ class WrappedModel(Model):
 
 
 class _PlainModel(Model):
-    """Any callable that takes role and content dicts. It may also have `stream`."""
+    """Any callable that takes role and content dicts."""
 
     def __init__(self, function: Any) -> None:
         self._function = function
         self.options = {"function": _description(function)}
 
     def respond(self, request: Request) -> Generator[Piece | Reply, None, None]:
-        if request.stream and hasattr(self._function, "stream"):
-            yield from self._function.stream(request.as_dicts())
-        else:
-            yield as_reply(settled(self._function(request.as_dicts())))
+        yield as_reply(settled(self._function(request.as_dicts())))
 
     async def arespond(self, request: Request) -> AsyncGenerator[Piece | Reply, None]:
-        if request.stream and hasattr(self._function, "stream"):
-            async with aclosing(super().arespond(request)) as items:
-                async for item in items:
-                    yield item
-        else:
-            yield as_reply(await Work(partial(self._function, request.as_dicts())).arun())
+        yield as_reply(await Work(partial(self._function, request.as_dicts())).arun())
 
 
 def _description(function: Any) -> list[Any]:

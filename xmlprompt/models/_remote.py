@@ -13,10 +13,12 @@ from operator import attrgetter
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
+from ..events import Reasoning
 from ..imports import import_extra
+from ..limits import Limits
 from ..messages import Reply, Request, ToolCall, without_surrogates
 from ..schema import Provider, Schema, Strict, suggestion
-from ._model import Model, Piece, Reasoning
+from ._model import Model, Piece
 from ._services import SERVER_OPTIONS, ErrorInReply, Failure, Remedy, remedies_for
 from ._streams import Json, Stream, WholeCharacters, canonical
 
@@ -293,6 +295,13 @@ def no_reply(response: Json) -> Exception:
 def unchecked_call(name: str | None, arguments: Any, call_id: str | None) -> ToolCall:
     name = (name or "").partition("<|")[0]  # servers of gpt-oss let a control token into the name
     return ToolCall(name, arguments, call_id) if call_id else ToolCall(name, arguments)
+
+
+def holds_a_call(text: str) -> bool:
+    """A server that announces a call may have left it in the text. Otherwise it has lost the call."""
+    from ..reader import read
+
+    return bool(read(text, {}, Limits()).attempts)
 
 
 def once_each(entries: list[Json], call_in: Callable[[Json], tuple[Any, Any, Any] | None]) -> list[Json]:

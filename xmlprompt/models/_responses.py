@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from ..events import Reasoning
 from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, Usage
 from ..schema import OPENAI
 from ._chat_completions import OpenAISdkModel
-from ._model import Piece, Reasoning
+from ._model import Piece
 from ._remote import arguments_text, no_reply, once_each, strict_answer, unchecked_call
 from ._services import ErrorInReply, Remedy
 from ._streams import CallPart, Json, Stream, text_in

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import dropwhile
 from typing import Any
 
-from ._model import Reasoning
+from ..events import Reasoning
 
 Json = dict[str, Any]
 

@@ -5,16 +5,17 @@ import os
 import re
 from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
 from contextlib import aclosing, closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from hashlib import sha256
 from pathlib import Path
 from pprint import pformat
 from threading import Lock
 from typing import Any
 
+from ..events import Reasoning
 from ..files import File
 from ..messages import ModelError, ProviderData, Reply, Request, ResultPart, ToolCall, Usage
-from ._model import Model, ModelFunction, Piece, Reasoning, as_model, joined
+from ._model import Model, ModelFunction, Piece, as_model, joined
 
 Line = str | Reply | ToolCall | Sequence[ToolCall] | BaseException | type[BaseException]
 _ABILITIES = ("native", "takes_files", "name", "provider")
@@ -101,6 +102,7 @@ class RecordedModel(Model):
         self._path, self._model, self._lock = Path(path), None if model is None else as_model(model), Lock()
         self._owner = self._model and _identity(self._model)
         self._replies: dict[str, dict[str | None, list[Piece | Reply]]] = {}  # by request, and then by owner
+        self._without_owner: set[str] = set()  # the requests in lines of the first format
         abilities = {}
         for number, line in enumerate(self._path.read_bytes().splitlines() if self._path.exists() else (), 1):
             try:
@@ -122,12 +124,14 @@ class RecordedModel(Model):
     def _keep(self, record: dict[str, Any]) -> None:
         reply = _reply_from(record["reply"])
         reasoning = [Reasoning(record["reasoning"])] if record.get("reasoning") else []
+        if "owner" not in record:
+            self._without_owner.add(record["request"])
         owner = self._owner or record.get("owner")
         self._replies.setdefault(record["request"], {})[owner] = [*reasoning, *filter(None, [reply.text]), reply]
 
     def respond(self, request: Request) -> Generator[Piece | Reply, None, None]:
         """Yield the recorded reply, or what the model yields."""
-        if recorded := self._recorded(key := _key(request)):
+        if recorded := self._recorded(request):
             yield from recorded
             return
         items = []
@@ -136,11 +140,11 @@ class RecordedModel(Model):
                 items.append(item)
                 if isinstance(item, Piece):
                     yield item
-        yield self._record(key, request, items)
+        yield self._record(request, items)
 
     async def arespond(self, request: Request) -> AsyncGenerator[Piece | Reply, None]:
         """`respond` for async code."""
-        if recorded := self._recorded(key := _key(request)):
+        if recorded := self._recorded(request):
             for item in recorded:
                 yield item
             return
@@ -150,9 +154,12 @@ class RecordedModel(Model):
                 items.append(item)
                 if isinstance(item, Piece):
                     yield item
-        yield self._record(key, request, items)
+        yield self._record(request, items)
 
-    def _recorded(self, key: str) -> list[Piece | Reply]:
+    def _recorded(self, request: Request) -> list[Piece | Reply]:
+        key = _key(request)
+        if key not in self._replies and (older := _key(replace(request, answer_schema=None))) in self._without_owner:
+            key = older  # in that format, a question for a value has no schema
         by_owner = self._replies.get(key, {})
         if len(by_owner) > 1:
             raise ModelError(
@@ -169,10 +176,10 @@ class RecordedModel(Model):
             )
         return self._model
 
-    def _record(self, key: str, request: Request, items: list[Piece | Reply]) -> Reply:
+    def _record(self, request: Request, items: list[Piece | Reply]) -> Reply:
         reply = joined(items)
         record = {
-            "request": key,
+            "request": _key(request),
             "ends_with": _ending(request),
             "reply": asdict(reply),
             "reasoning": "".join(item.text for item in items if isinstance(item, Reasoning)),

@@ -44,7 +44,8 @@ def read(
         attempts = [Attempt("", {}, f"a reply may hold at most {limits.calls} calls")]
     is_wordless = _is_empty_list_of_calls(reading.text) if reading.text else reader.has_calls
     declines = bool(tools and is_wordless and not attempts)
-    return Reading(reading.text, attempts, reading.text_with_doubtful, reader.echoes_result, declines)
+    reasoning = "".join(reader.reasoning)
+    return Reading(reading.text, attempts, reading.text_with_doubtful, reader.echoes_result, declines, reasoning)
 
 
 def calls_in(text: str, tools: Mapping[str, Tool], limits: Limits) -> Iterator[Attempt]:
@@ -99,6 +100,9 @@ class _Reader(Scanner):
     def _add_prose(self, end: int) -> None:
         self.pieces.append(prose := self.text[self.at : end])
         self._follows_call = self._follows_call and not prose.strip()
+
+    def _text_so_far(self) -> str:
+        return "".join(piece if isinstance(piece, str) else piece.written for piece in self.pieces)
 
     def _read_markup(self, landmark: Landmark) -> None:
         is_tool = bool(landmark.word and self._tool_name(landmark.word)) and not self.text.startswith("<|", self.at)
@@ -163,7 +167,7 @@ class _Reader(Scanner):
         """Skip to the end of the reply, or to the closer which shows that all so far was reasoning."""
         closer = self._lone_closer(at, len(self.text)) if self._failures <= self._limits.calls else None
         if closer and not self._is_mentioned_closer(closer):
-            self._start_over(closer.end)
+            self._all_was_reasoning(closer)
             return
         if closer:
             self._doubt_attempts()
@@ -351,6 +355,7 @@ class _Reader(Scanner):
         unread_call = None
         for found in ends.finditer(self.text, opener.end):
             if found["closer"] or (found["call"] and not self.reads_calls):
+                self._add_reasoning(self.text[opener.end : found.start()])
                 self._leave_out(found.end() if found["closer"] else found.start())
                 return
             if not found["call"]:

@@ -53,11 +53,16 @@ class Scanner(ABC):
         self._step: Callable[[], None] | None = None
         self._unfinished_at = -1
         self._never_closed: set[str] = set()
+        self.reasoning: list[str] = []
         self._start_over(0, after_reasoning=False)
 
     @abstractmethod
     def _add_prose(self, end: int) -> None:
         """Take the text from `at` to `end` as meant for the user."""
+
+    @abstractmethod
+    def _text_so_far(self) -> str:
+        """What was taken as prose or calls."""
 
     @abstractmethod
     def _read_markup(self, landmark: Landmark) -> None:
@@ -77,11 +82,19 @@ class Scanner(ABC):
             self._step()
 
     def _start_over(self, at: int, *, after_reasoning: bool = True) -> None:
-        """Also called when all before `at` turns out to have been reasoning, whose opener was in the prompt."""
         self.at, self._step = at, self._opening
         self.has_prose = self.has_calls = self.may_be_reasoning = self._is_in_answer = False
         self._has_reasoned = after_reasoning
         self._tags_in_prose: set[str] = set()
+
+    def _all_was_reasoning(self, closer: Landmark) -> None:
+        """Its opener was in the prompt."""
+        self._add_reasoning(self._text_so_far() + self.text[self.at : closer.start])
+        self._start_over(closer.end)
+
+    def _add_reasoning(self, text: str) -> None:
+        if text := text if self.reasoning else text.lstrip():
+            self.reasoning.append(text)
 
     def _keep(self, end: int) -> None:
         self._add_prose(end)
@@ -195,12 +208,15 @@ class Scanner(ABC):
         self._quote(found.end() if found else certain, is_stray=not found and closer is not _LINE_END)
 
     def _reasoning(self, opener: Landmark) -> None:
-        if closer := self._end_of_reasoning(opener, self.at):
+        if closer := self._end_of_reasoning(opener, start := self.at):
+            self._add_reasoning(self.text[start : closer.start])
             self._has_reasoned = True
             self._leave_out(closer.end)
         else:
+            if self.is_whole:
+                self.at, self._step = len(self.text), None
+            self._add_reasoning(self.text[start : self.at])
             self._wait_for_more()
-            self.at, self._step = len(self.text), None
 
     # The landmarks
 
@@ -252,7 +268,7 @@ class Scanner(ABC):
     def _quote(self, end: int, *, is_stray: bool = False) -> None:
         """A stray quote mark in reasoning must not hide its end, or the drafts before it would run."""
         if (self.has_calls or is_stray) and (closer := self._lone_closer(self.at, end)):
-            self._start_over(closer.end)
+            self._all_was_reasoning(closer)
         else:
             self._keep(end)
 
@@ -320,7 +336,7 @@ class Scanner(ABC):
             if self._is_mentioned_closer(landmark) if self.has_prose else self._is_subject(end):
                 self._mentioned_closer(landmark)
             else:
-                self._start_over(end)
+                self._all_was_reasoning(landmark)
         elif self._may_be_mentioned_opener(landmark):
             self._doubtful_opener(landmark)
         else:
@@ -352,12 +368,14 @@ class Scanner(ABC):
         if closer and self.has_prose and self._are_mentioned(opener, closer):
             self._keep(closer.end)
         elif closer:
+            self._add_reasoning(self.text[opener.end : closer.start])
             self._has_reasoned = True
             self._leave_out(closer.end)
         elif opener.end == len(self.text) or self.text.startswith(AFTER_MENTION, opener.end):
             self.may_be_reasoning |= self._starts_line(opener.start)
             self._keep(opener.end)
         else:
+            self._add_reasoning(self.text[opener.end :])
             self.at = len(self.text)
 
     def _are_mentioned(self, opener: Landmark, closer: Landmark) -> bool:
@@ -401,7 +419,7 @@ class StreamFilter(Scanner):
         self._blank: list[str] = []  # a reply's text is trimmed, so whitespace waits for what follows it
         self._ready: list[str] = []
         self._carriage_return = ""  # it may be half of a line end
-        self._received = 0
+        self._received = self._reasoning_given = 0
         self._max_chars = limits.reply_chars if tool_names is not None else None
         self._is_holding = self._is_in_data = False
         super().__init__("", tool_names, is_asked_for)
@@ -419,6 +437,13 @@ class StreamFilter(Scanner):
             self._is_holding = True
         ready, self._ready = "".join(self._ready), []
         return ready
+
+    def new_reasoning(self, whole: str = "") -> str:
+        """The reasoning since this was last asked. At the end, give that of the whole reply, to get the rest."""
+        if whole and whole.startswith(seen := "".join(self.reasoning)):
+            self._add_reasoning(whole[len(seen) :])
+        start, self._reasoning_given = self._reasoning_given, len(self.reasoning)
+        return "".join(self.reasoning[start:])
 
     def rest(self, final_text: str) -> str:
         """What remains to show. If what was shown turned out to be reasoning, that is all of the text."""
@@ -441,6 +466,9 @@ class StreamFilter(Scanner):
     def _start_over(self, at: int, *, after_reasoning: bool = True) -> None:
         super()._start_over(at, after_reasoning=after_reasoning)
         self._shown, self._blank = [], []
+
+    def _text_so_far(self) -> str:
+        return "".join([*self._shown, *self._blank])
 
     def _add_prose(self, end: int) -> None:
         text = self.text[self.at : end]

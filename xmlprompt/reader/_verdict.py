@@ -33,13 +33,14 @@ class CallText(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """A reply without its reasoning."""
+    """A reply, taken apart."""
 
     text: str  # the words for the user
     attempts: list[Attempt]
     text_with_doubtful: str = ""  # so that the history shows the model what it is told about
     echoes_result: bool = False
     declines: bool = False  # an empty list of calls, and no words
+    reasoning: str = ""
 
 
 def judged(pieces: Iterable[str | CallText], is_native: bool, was_said: Callable[[Attempt], bool]) -> Reading:
