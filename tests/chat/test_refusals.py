@@ -6,7 +6,7 @@ import pytest
 from chat_ways import send
 from services import SERVICES, Call, demand
 
-from xmlprompt import Chat, File, ToolCall
+from xmlprompt import Chat, File, Reply, ToolCall
 from xmlprompt.models import ModelError, ResponsesModel, ScriptedModel
 
 PNG = File(b"\x89PNG-picture")
@@ -139,6 +139,12 @@ def test_an_outage_loses_nothing(strict, server, status):
     assert not refused(chat, "Well?")
     assert chat.send("Go on").left_out == []
     assert all(text in json.dumps(server.bodies[-1]) for text in ("receipt 4711", "Well?"))
+
+
+@pytest.mark.parametrize(("words", "kept"), [("", ["b"]), ("I can't.", ["a", "b"])])
+def test_a_message_whose_reply_a_filter_stopped_is_left_out(words, kept):
+    chat = Chat(ScriptedModel([Reply(words, "refusal"), "Fine."]))
+    assert (chat.send("a").status, chat.send("b").status, said(chat)) == ("refused", "done", kept)
 
 
 def test_an_outage_during_the_search_keeps_the_history():

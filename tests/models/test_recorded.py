@@ -7,7 +7,7 @@ from sample_tools import FIXTURES
 from services import ChatCompletions
 
 from xmlprompt import Chat
-from xmlprompt.models import ModelError, OpenAIModel, RecordedModel, ScriptedModel
+from xmlprompt.models import ModelError, OpenAIModel, RecordedModel, ScriptedModel, WrappedModel
 
 
 @pytest.fixture
@@ -57,9 +57,9 @@ def test_functions_and_scripts_keep_their_own_replies(path):
             lambda m: say(m, "c"),
             lambda m: say(m, "d"),
         ]
-        return [*functions, ScriptedModel("e"), ScriptedModel(["f"])]
+        return [*functions, ScriptedModel("e"), *(WrappedModel(ScriptedModel([text])) for text in "fg")]
 
-    assert answers(path, models()) == answers(path, models()) == ["default", *"pabcdef"]
+    assert answers(path, models()) == answers(path, models()) == ["default", *"pabcdefg"]
     assert len(asked) == 6
 
 

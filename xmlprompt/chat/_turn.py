@@ -154,7 +154,7 @@ class Progress:
         now = self.now
         earlier = now.turns[:-1] if now.state == "unsent" else now.turns
         self.left_out = []
-        if now.state == "rejected":
+        if now.state in ("rejected", "refused"):  # a filter that stops a reply would stop every later one too
             self._note_left_out(earlier := without_likeliest_cause(earlier))
         turns = (*earlier, (Entry(message),))
         self.now = Snapshot(now.system, turns, now.is_trimmed, MOVES[now.state]["send"], dropped=tuple(dropped))

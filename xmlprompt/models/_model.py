@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iter
 from contextlib import aclosing, closing, suppress
 from contextvars import copy_context
 from functools import partial
+from types import MappingProxyType
 from typing import Any, TypeVar
 
 from ..events import Reasoning
@@ -32,7 +33,7 @@ class Model(ABC):
     takes_files = False
     name = ""
     provider = ""
-    options: Mapping[str, Any] = {}
+    options: Mapping[str, Any] = MappingProxyType({})
 
     @abstractmethod
     def respond(self, request: Request) -> Generator[Piece | Reply, None, None]:
@@ -77,7 +78,7 @@ class WrappedModel(Model):
     def __init__(self, model: Model | ModelFunction) -> None:
         self.model = model = as_model(model)
         self.native, self.takes_files = model.native, model.takes_files
-        self.name, self.provider, self.options = model.name, model.provider, model.options
+        self.name, self.provider = model.name, model.provider
 
     def respond(self, request: Request) -> Generator[Piece | Reply, None, None]:
         """Yield what the wrapped model yields."""
@@ -113,7 +114,7 @@ def _description(function: Any) -> list[Any]:
         with suppress(ValueError):  # it is not set yet
             values.append(cell.cell_contents)
     name = getattr(function, "__qualname__", type(function).__qualname__)
-    if name.endswith("<lambda>"):
+    if name.endswith("<lambda>") and hasattr(function, "__code__"):
         values += [*function.__code__.co_consts, *function.__code__.co_names]
     # Anything else may be state that changes from one call to the next, such as a count.
     return [name, *(value for value in values if isinstance(value, str | float))]

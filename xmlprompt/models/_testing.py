@@ -15,7 +15,7 @@ from typing import Any
 from ..events import Reasoning
 from ..files import File
 from ..messages import ModelError, ProviderData, Reply, Request, ResultPart, ToolCall, Usage
-from ._model import Model, ModelFunction, Piece, as_model, joined
+from ._model import Model, ModelFunction, Piece, WrappedModel, as_model, joined
 
 Line = str | Reply | ToolCall | Sequence[ToolCall] | BaseException | type[BaseException]
 _ABILITIES = ("native", "takes_files", "name", "provider")
@@ -196,7 +196,8 @@ class RecordedModel(Model):
 
 def _identity(model: Model) -> str:
     """A digest, since options may hold secrets. Addresses and the ids of calls are new in every run."""
-    facts = pformat([type(model).__name__, model.name, model.native, model.options], width=10**9)  # sorts keys
+    inner = _identity(model.model) if isinstance(model, WrappedModel) else None
+    facts = pformat([type(model).__name__, model.name, model.native, model.options, inner], width=10**9)  # sorts keys
     return sha256(re.sub(r" at 0x\w+|call_[0-9a-f]{24}", "", facts).encode()).hexdigest()[:16]
 
 
