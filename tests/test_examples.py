@@ -7,6 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import extract_email
+import mail_assistant
 import own_loop
 import pytest
 import shop
@@ -54,6 +55,15 @@ def test_own_loop_gets_words_after_an_empty_list_of_calls(capsys):
     own_loop.main(model)
     assert [message["role"] for message in model.requests[1]] == ["user"]
     assert capsys.readouterr().out == "assistant: I can't say.\n"
+
+
+@pytest.mark.parametrize(("answer", "outcome"), [("n", "denied"), ("y", "succeeded")])
+def test_mail_assistant_asks_before_the_planted_payment_and_the_leak(answer, outcome, monkeypatch, capsys):
+    monkeypatch.setattr("builtins.input", lambda _: answer)
+    mail_assistant.main(ScriptedModel(mail_assistant.SCRIPT))
+    output = capsys.readouterr().out
+    assert "account: '40718823' (came from a mail or a page, not from you)\n  amount: 900\n" in output
+    assert output.splitlines()[-2:] == [f"pay: {outcome}", f"open_page: {outcome}"]
 
 
 def test_registries_offers_all_tools_and_calls_the_object():

@@ -7,7 +7,7 @@ from .fields import Xml
 from .files import File
 from .imports import on_first_use
 from .limits import Limits
-from .messages import Reply, ToolCall, ToolError, ToolResult
+from .messages import Defer, Reply, ToolCall, ToolError, ToolResult
 from .prompts import Cut, render
 from .registry import Registry, default_registry, prompt, tool
 from .schema import ArgumentError, Fault
@@ -15,7 +15,7 @@ from .tools import Grounded, Injected, Tool, register_type
 
 if TYPE_CHECKING:
     from .chat import Chat, Turn
-    from .events import Partial, Reasoning, ReplyEvent, RequestEvent
+    from .events import Partial, Reasoning, ReplyEvent, RequestEvent, TrimEvent
     from .prompts import GeneralPrompt
 else:
     __getattr__ = on_first_use(
@@ -25,6 +25,7 @@ else:
         Reasoning=".events",
         ReplyEvent=".events",
         RequestEvent=".events",
+        TrimEvent=".events",
         Turn=".chat",
         GeneralPrompt=".prompts",
     )
@@ -34,6 +35,7 @@ __all__ = [
     "Bridge",
     "Chat",
     "Cut",
+    "Defer",
     "Fault",
     "File",
     "GeneralPrompt",
@@ -51,6 +53,7 @@ __all__ = [
     "ToolCall",
     "ToolError",
     "ToolResult",
+    "TrimEvent",
     "Turn",
     "Xml",
     "default_registry",

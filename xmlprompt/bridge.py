@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from .limits import Limits
-from .messages import Reply, ToolCall, ToolResult, as_reply
+from .messages import UNTRUSTED, Reply, ToolCall, ToolResult, as_reply
 from .registry import Registry, default_registry
 from .schema import Schema
 from .steps import Steps, Work, acomplete, complete
 from .tools import Context
 
 if TYPE_CHECKING:  # the methods import that package, because its patterns take long to compile
-    from .calls import Conversation, Decisions, Ranking, Round
+    from .calls import Conversation, Decisions, Ranking, Round, Sources, ValueOrigin
 
 AskFunction = Callable[[str], str | Reply | Awaitable[str | Reply]]
 
@@ -27,9 +27,11 @@ class Outcome:
     Attributes:
         text: What is meant for the user, without reasoning or call markup.
         results: One for each attempted call that has ended, whether it ran or was refused.
-        feedback: To send back as a user message. None when no call was attempted, or while any is pending.
+        feedback: To send back as a user message. None when no call was attempted, or while any has no result.
         pending: The calls that wait for approval, with the arguments that their functions will get.
         waiting: All calls that have yet to run, in order and as written, so that `handle` can take them again.
+        deferred: The calls whose tools have raised `Defer`, and whose results `resume` takes.
+        untrusted: Whether the conversation has untrusted text, with these results. Pass it to the next `handle`.
         declined: The reply was only an empty list of calls. Ask again, without the instructions, for words.
     """
 
@@ -38,8 +40,25 @@ class Outcome:
     feedback: str | None
     pending: list[ToolCall]
     waiting: list[ToolCall]
+    deferred: list[ToolCall]
+    untrusted: bool
     declined: bool = False
-    _round: Round = field(repr=False, compare=False)
+    _handled: _Handled = field(repr=False, compare=False)
+
+    def origins(self, call: ToolCall) -> dict[str, ValueOrigin]:
+        """Where each of the call's arguments came from: "user", "untrusted", "tool" or "model"."""
+        from .calls import origins_of
+
+        return origins_of(call, [each.written for each in self._handled.calls.with_inner.calls], self._handled.sources)
+
+
+class _Handled(NamedTuple):
+    """What `resume` needs of the reply."""
+
+    text: str
+    calls: Round
+    sources: Sources
+    is_untrusted: bool
 
 
 class Bridge:
@@ -113,6 +132,7 @@ class Bridge:
         context: Context | None = None,
         *,
         conversation: Conversation | None = None,
+        untrusted: bool | None = None,
     ) -> Outcome:
         """Read a reply and run its calls. The model's mistakes never raise, and never reach a function.
 
@@ -122,8 +142,10 @@ class Bridge:
             context: Values for `Injected` parameters and `when` conditions.
             conversation: Where grounded values must come from: the user's message, or a list of texts or of role
                 and content dicts.
+            untrusted: Whether the model has read untrusted text: False at first, and then the last
+                `outcome.untrusted`. It is needed only if a tool is marked `untrusted`.
         """
-        return complete(self._handle(reply, ask, context, conversation))
+        return complete(self._handle(reply, ask, context, conversation, untrusted))
 
     async def ahandle(
         self,
@@ -132,9 +154,10 @@ class Bridge:
         context: Context | None = None,
         *,
         conversation: Conversation | None = None,
+        untrusted: bool | None = None,
     ) -> Outcome:
         """`handle` for async code."""
-        return await acomplete(self._handle(reply, ask, context, conversation))
+        return await acomplete(self._handle(reply, ask, context, conversation, untrusted))
 
     def resume(self, outcome: Outcome, decisions: Decisions, context: Context | None = None) -> Outcome:
         """Decide pending calls, and run what may then run. No call ever runs twice.
@@ -142,14 +165,14 @@ class Bridge:
         Args:
             outcome: What `handle` or an earlier `resume` returned.
             decisions: By call id: True approves; a dict approves with those arguments changed; False, or a reason,
-                denies.
+                denies. A deferred call takes its `ToolResult`.
             context: As in `handle`.
         """
-        return complete(self._conclude(outcome.text, outcome._round, decisions, context))
+        return complete(self._conclude(outcome._handled, decisions, context))
 
     async def aresume(self, outcome: Outcome, decisions: Decisions, context: Context | None = None) -> Outcome:
         """`resume` for async code."""
-        return await acomplete(self._conclude(outcome.text, outcome._round, decisions, context))
+        return await acomplete(self._conclude(outcome._handled, decisions, context))
 
     def result_json(self, result: ToolResult) -> str:
         """One result as the model should get it, for APIs that take a message for each call."""
@@ -158,9 +181,14 @@ class Bridge:
         return result_part(result, self.options.limits, states_origins=True).content
 
     def _handle(
-        self, given: object, ask: AskFunction | None, context: Context | None, conversation: Conversation | None
+        self,
+        given: object,
+        ask: AskFunction | None,
+        context: Context | None,
+        conversation: Conversation | None,
+        untrusted: bool | None,
     ) -> Steps[Outcome]:
-        from .calls import Sources, app_sources, instructions, prepare, read_reply
+        from .calls import Sources, app_sources, instructions, may_do_harm, may_read_untrusted, prepare, read_reply
 
         if isinstance(given, list | tuple) and all(isinstance(call, ToolCall) for call in given):
             given = Reply("", calls=tuple(given))
@@ -171,26 +199,38 @@ class Bridge:
         sources = Sources(None if conversation is None else partial(app_sources, conversation, own_text))
         reading = read_reply(as_reply(given), tools, options.limits, sources)
         calls = yield from prepare(reading.attempts, tools, options, sources, partial(_ask_with, ask) if ask else None)
-        return (yield from self._conclude(reading.text, calls, {}, context, declined=reading.declines))
+        is_untrusted = bool(untrusted) or any(source.origin in UNTRUSTED for source in sources)
+        # The conversation may be trimmed, or hold results in the app's own form. So it can show a yes, but not a no.
+        is_unknown = untrusted is None and not is_untrusted and may_read_untrusted(options)
+        if is_unknown and any(may_do_harm(call, sources) for call in calls.in_state("ready")):
+            raise TypeError(
+                "A tool is marked untrusted, so handle() must know whether the model has read such text. Pass "
+                "conversation=messages, and untrusted=False at first and then the last outcome.untrusted."
+            )
+        handled = _Handled(reading.text, calls, sources, is_untrusted)
+        return (yield from self._conclude(handled, {}, context, declined=reading.declines))
 
     def _conclude(
-        self, text: str, calls: Round, decisions: Decisions, context: Context | None, *, declined: bool = False
+        self, handled: _Handled, decisions: Decisions, context: Context | None, *, declined: bool = False
     ) -> Steps[Outcome]:
-        from .calls import WAITING, as_shown, read_only, result_part
+        from .calls import OPEN, WAITING, RunScope, as_shown, read_only, result_part
         from .events import Listener
 
+        calls = handled.calls
         calls.decide(decisions, self.options)
-        yield from calls.run(self.options, context or {}, Listener())
+        yield from calls.run(RunScope(self.options, context or {}, Listener(), handled.sources, handled.is_untrusted))
         waiting = [call.written for call in calls.in_state(*WAITING)]
         parts = (result_part(result, self.options.limits, states_origins=True) for result in calls.results)
         return Outcome(
-            text=text,
+            text=handled.text,
             results=calls.results,
-            feedback=None if waiting else "\n".join(map(str, parts)) or None,
-            pending=[*map(as_shown, calls.in_state("pending"))],
+            feedback=None if calls.in_state(*OPEN) else "\n".join(map(str, parts)) or None,
+            pending=[*map(as_shown, calls.with_inner.in_state("pending"))],
             waiting=[ToolCall(call.name, read_only(call.arguments), call.id) for call in waiting],
+            deferred=[*map(as_shown, calls.with_inner.in_state("deferred"))],
+            untrusted=handled.is_untrusted or calls.is_untrusted,
             declined=declined,
-            _round=calls,
+            _handled=handled,
         )
 
 

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .messages import Reply, Request, ToolCall, ToolResult, Usage
+from .messages import Message, Reply, Request, ToolCall, ToolResult, Usage
 from .steps import Steps, awaited
 
 Purpose = Literal["reply", "question", "correction"]
@@ -58,7 +58,18 @@ class Reasoning:
     text: str
 
 
-Event = RequestEvent | ReplyEvent | ToolCall | ToolResult
+@dataclass(frozen=True, kw_only=True)
+class TrimEvent:
+    """Old turns have been dropped from the history, for `max_history_tokens` or `max_messages`.
+
+    Attributes:
+        messages: What they held.
+    """
+
+    messages: list[Message] = field(repr=False)
+
+
+Event = RequestEvent | ReplyEvent | TrimEvent | ToolCall | ToolResult
 
 
 class Listener:

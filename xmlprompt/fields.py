@@ -8,7 +8,7 @@ import dataclasses
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin
 
@@ -24,6 +24,7 @@ from .hints import (
     own_annotations,
     substitute,
 )
+from .untrusted import from_outside
 
 Adapter = Callable[[Any], Any]
 # "unlisted" is how `repr=False` hides a field: a model may still write one that has no default.
@@ -47,6 +48,8 @@ class Xml:
         max_length: Cut each text in the field after this many characters, and mark the cut.
         priority: Let a budget cut the field. The field with the lowest number is cut first.
         table: Write a list of records or dicts, or a pandas DataFrame, as a table with a line for each row.
+        untrusted: The field holds text or files from outside. Once a chat has read it, each call that is not
+            read-only waits for approval. The XML stays the same.
     """
 
     tag: str | None = None
@@ -56,6 +59,7 @@ class Xml:
     max_length: int | None = None
     priority: int | None = None
     table: bool = False
+    untrusted: bool = False
 
     def __post_init__(self) -> None:
         for option, name in (("tag", self.tag), ("item", self.item)):
@@ -182,7 +186,16 @@ def field_of(cls: type, name: str) -> Field:
         return Field("unlisted")
     markers = [_marker(hint, scope, where) for hint, scope in hints]
     adapters = (adapter_for(hint, scope, where) for hint, scope in hints)
-    return Field("shown", markers[0] if markers else Xml(), next(filter(None, adapters), None))
+    marker, adapt = markers[0] if markers else Xml(), next(filter(None, adapters), None)
+    if any(each.untrusted for each in markers):  # as with `hidden`, a subclass can't take it back
+        return Field(
+            "shown", replace(marker, untrusted=True), lambda value: from_outside(adapt(value) if adapt else value)
+        )
+    return Field("shown", marker, adapt)
+
+
+def has_untrusted_field(cls: type) -> bool:
+    return any(field_of(cls, name).marker.untrusted for name in declared_fields(cls) or ())
 
 
 def is_shown(cls: type, name: str) -> bool:

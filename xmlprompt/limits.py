@@ -20,6 +20,7 @@ class Limits:
         tries: Times that the same value is asked for.
         result_chars: Characters of a result that the model gets.
         rounds: Replies with calls, after which a turn stops as "out_of_rounds" until it is resumed.
+        inner_chats: Levels of chats that run as tools inside one another.
     """
 
     reply_chars: int = 8_000_000
@@ -30,6 +31,7 @@ class Limits:
     tries: int = 3
     result_chars: int = 50_000
     rounds: int = 50
+    inner_chats: int = 4
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

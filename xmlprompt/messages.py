@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
 from .files import File
+from .untrusted import UntrustedText
 
 Finish = Literal["stop", "length", "refusal"]
 Role = Literal["system", "user", "assistant", "tool"]
@@ -18,17 +19,20 @@ CallOutcome = Literal[
     "succeeded", "failed", "interrupted", "refused", "doubtful", "repeated", "denied", "skipped", "dropped"
 ]
 # Who wrote a text. "program" is the app's own system prompt, and "library" is whatever we write.
-Origin = Literal["user", "program", "tool", "library"]
+# "untrusted" comes from outside, and "relayed" from an inner chat's model that has read such text.
+Origin = Literal["user", "program", "tool", "untrusted", "relayed", "library", "model"]
+UNTRUSTED: tuple[Origin, ...] = ("untrusted", "relayed")
 
 ANY_PROVIDER = ""
 RESULT_LEAD = "Result of "
 
 
 class Source(NamedTuple):
-    """A text in the conversation that the model did not write."""
+    """A text in the conversation."""
 
     origin: Origin
     text: str
+    call_id: str = ""  # ties a result to the arguments that it may only echo
 
 
 def new_call_id() -> str:
@@ -88,6 +92,10 @@ class ToolResult:
 
 class ToolError(Exception):
     """Raise this in a tool for a failure whose message the model should read."""
+
+
+class Defer(Exception):
+    """Raise this in a tool whose result will come later. The turn pauses until you pass that result to `resume`."""
 
 
 @dataclass(frozen=True)
@@ -160,7 +168,7 @@ class Message:
 
     def __post_init__(self) -> None:
         if any(isinstance(part, str) and not part.isascii() for part in self.parts):
-            parts = (without_surrogates(part) if isinstance(part, str) else part for part in self.parts)
+            parts = (_encodable(part) if isinstance(part, str) else part for part in self.parts)
             object.__setattr__(self, "parts", tuple(parts))
 
     @cached_property
@@ -177,6 +185,14 @@ class Message:
     def has_files(self) -> bool:
         """Whether a part, or a result among the parts, is or holds a file."""
         return any(isinstance(part, File) or (isinstance(part, ResultPart) and part.files) for part in self.parts)
+
+    @property
+    def is_untrusted(self) -> bool:
+        """Whether a part comes from outside."""
+        return any(
+            isinstance(part, UntrustedText) or (isinstance(part, ResultPart) and part.origin in UNTRUSTED)
+            for part in self.parts
+        )
 
     @cached_property
     def as_dict(self) -> dict[str, Any]:
@@ -297,6 +313,12 @@ class ModelError(Exception):
 def without_surrogates(text: str) -> str:
     """Half of a surrogate pair, as in an undecodable file name, can't be encoded for any model."""
     return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def _encodable(text: str) -> str:
+    if isinstance(text, UntrustedText):
+        return UntrustedText(without_surrogates(text), text.own)
+    return without_surrogates(text)
 
 
 def as_reply(reply: object) -> Reply:

@@ -4,7 +4,8 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from copy import copy
 from typing import Any
 
 from .calls import report_of
@@ -71,6 +72,7 @@ class _TurnSpans(Listener):
     def __init__(self, tracing: Tracing, model: Callable[[], Any]) -> None:
         super().__init__(tracing.on_event)
         self._api, self._tracer, self._content = tracing._api, tracing._tracer, tracing._content
+        self._tracing = tracing
         self._model = model  # the app may change it during the turn
         self._open: dict[str | None, Any] = {}  # by call id; the request's is under None
         self._stopped_at: dict[str | None, int] = {}
@@ -92,9 +94,17 @@ class _TurnSpans(Listener):
                 self._end_call(event)
         return super().__call__(event)
 
+    def for_turn(self, model: Callable[[], Any]) -> AbstractContextManager[Listener]:
+        """For an inner chat that has no listener of its own. It is another agent, so it does not get the name."""
+        unnamed = copy(self._tracing)
+        unnamed._name = None
+        return unnamed.for_turn(model)
+
     @contextmanager
     def around(self, subject: RequestEvent | ToolCall) -> Iterator[None]:
         key = subject.id if isinstance(subject, ToolCall) else None
+        if isinstance(subject, ToolCall) and key not in self._open:  # an inner chat goes on after a pause
+            self._start_call(subject)
         with self._api.use_span(self._open[key], record_exception=False, set_status_on_exception=False):
             yield
         if key:  # the results of calls that run together are told only when the slowest has stopped

@@ -264,7 +264,7 @@ def tool(function: Any = None, /, *, registry: Registry | None = None, **options
     Args:
         function: Its type hints and docstring tell the model what to send.
         registry: Where to register it. By default, `default_registry`.
-        **options: `name`, `description`, `schema`, `approval`, `repeatable`, `timeout` and `when`, as in `Tool`.
+        **options: Those of `Tool`, such as `name`, `approval` and `untrusted`.
     """
     return (registry or default_registry).tool(function, **options)
 

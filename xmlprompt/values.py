@@ -19,6 +19,7 @@ from .fields import (
     Typed,
     declared_fields,
     field_of,
+    has_untrusted_field,
     is_mapping,
     is_named_tuple,
     is_pydantic_class,
@@ -31,6 +32,7 @@ from .files import File
 from .hints import is_class_variable, own_annotations
 from .libraries import derives_from, frame_columns, from_numpy, pandas_cells, serialized_fields
 from .replay import replay
+from .untrusted import from_outside
 
 Convert = Callable[[Any], Any]
 # The kinds, with what each one's function gives for a value.
@@ -75,7 +77,7 @@ def kind_of(cls: Any, as_data: bool = False) -> tuple[Kind, Convert]:
     `as_data` asks for a value as a model would write it, so not for what `__prompt__` or a serializer makes of it.
     """
     if callable(getattr(cls, "__prompt__", None)) and not as_data:
-        return "stand-in", methodcaller("__prompt__")
+        return "stand-in", _from_prompt_method
     for base in cls.__mro__:
         if base in encoders:
             return "stand-in", encoders[base]
@@ -251,11 +253,20 @@ def _from_typed(typed: Typed) -> Any:
     return list(adapted) if isinstance(value, list | tuple) else adapted
 
 
+def _from_prompt_method(value: Any) -> Any:
+    return _with_unknown_origin(value.__prompt__(), type(value))
+
+
+def _with_unknown_origin(shown: Any, cls: type) -> Any:
+    """A class's own code may put an untrusted field anywhere in what it gives."""
+    return from_outside(shown) if has_untrusted_field(cls) else shown
+
+
 def _from_to_dict(value: Any) -> Any:
     cls, data = type(value), value.to_dict()
     has_data_for_keys = (is_mapping(cls) or hasattr(cls, "columns")) and declared_fields(cls) is None
     if has_data_for_keys or not isinstance(data, Mapping):
-        return data
+        return _with_unknown_origin(data, cls)
     return _Screen(wraps=False).record(data, cls, value)
 
 
@@ -274,7 +285,7 @@ class _Screen:
     def record(self, data: Mapping[Any, Any], cls: type, original: Any) -> Any:
         keys = [key for key in data if shows_key(cls, key)]
         values = {key: self.part(data[key], _stored(original, cls, key)) for key in keys}
-        return Fields(cls, values) if self._wraps else values
+        return _with_unknown_origin(Fields(cls, values) if self._wraps else values, cls)
 
     def part(self, data: Any, original: Any) -> Any:
         if isinstance(data, str):
@@ -343,7 +354,7 @@ def _pydantic_kind(cls: Any, as_data: bool) -> tuple[Kind, Convert] | None:
         )
         if isinstance(data, dict) and not is_root:
             return screen.record(data, cls, model)
-        return screen.part(data, model)
+        return _with_unknown_origin(screen.part(data, model), cls)
 
     def read(model: Any) -> Fields:
         extras, wanted = getattr(model, "__pydantic_extra__", None) or {}, to_dump()
@@ -353,7 +364,8 @@ def _pydantic_kind(cls: Any, as_data: bool) -> tuple[Kind, Convert] | None:
         if not wanted:
             return _fields(cls, stored)
         values = _fields(cls, {name: item for name, item in stored.items() if name not in wanted}).values
-        values |= dump(model, wanted & stored.keys()).values
+        if dumped := dump(model, wanted & stored.keys()):  # None while untrusted values are hidden
+            values |= dumped.values
         return Fields(cls, {name: values[name] for name in stored if name in values})
 
     if is_root and not is_shown(cls, "root"):

@@ -197,7 +197,7 @@ def test_files_in_the_starting_messages():
     model = Seeing(["Yes."])
     Chat(model, messages=[{"role": "user", "content": ["See", PDF]}, {"role": "assistant", "content": "OK"}]).send("?")
     assert model.files() == [PDF]
-    with pytest.raises(ValueError, match="only a user's message"):
+    with pytest.raises(ValueError, match="assistant can't hold a File"):
         Chat(model, messages=[{"role": "assistant", "content": PNG}])
 
 

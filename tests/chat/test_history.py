@@ -91,7 +91,7 @@ def test_the_services_take_given_messages_in_any_order(api, server, messages):
 
 @pytest.mark.parametrize("messages", ["Hi", EXAMPLES[0], [{"role": "tool", "content": "1"}], [{"role": "user"}]])
 def test_messages_in_another_form_are_refused(messages):
-    with pytest.raises(ValueError, match=r"messages\[0\]"):
+    with pytest.raises(ValueError, match=r"messages\[0\]|list of messages"):
         Chat(ScriptedModel([]), messages=messages)
 
 

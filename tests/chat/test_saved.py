@@ -213,7 +213,7 @@ def paused_on_two_calls():
 
 def test_one_decision_can_not_be_made_to_cover_two_calls():
     saved = paused_on_two_calls()
-    saved["turn"]["rounds"][0]["calls"][1]["id"] = "small"
+    saved["turn"]["rounds"][0][1]["id"] = "small"
     del saved["history"][0][1]["parts"][1]
     with pytest.raises(ValueError, match="two calls share an id"):
         loaded(json.dumps(saved))
@@ -252,7 +252,7 @@ def test_two_calls_in_the_history_may_not_share_an_id():
         VERSION_2.replace('"round_open": true', '"round_open": false'),
         VERSION_2.replace('"call_id": "', '"call_id": "x'),
         VERSION_3.replace('"state": "calling"', '"state": "done"'),
-        VERSION_3.replace('"announced": 0', '"announced": 1'),
+        VERSION_3.replace('"told": "nothing"', '"told": "result"'),
     ],
     ids=range(14),
 )

@@ -116,3 +116,35 @@ def test_the_old_list_stays_when_the_new_one_cannot_be_had(caplog):
         advance(remote)
         assert remote.tools["a"].call({}) == "a"
     assert "Could not list" in caplog.text
+
+
+HINTED = [
+    listed("web", open_world_hint=True, read_only_hint=True),
+    listed("own", open_world_hint=False),
+    listed("bare"),
+]
+
+
+@pytest.mark.parametrize(
+    ("options", "untrusted", "read_only"),
+    [
+        ({}, ["web"], []),
+        ({"untrusted": True}, ["web", "own", "bare"], []),
+        ({"untrusted": False, "read_only": lambda name, hints: hints.read_only_hint}, [], ["web"]),
+        ({"untrusted": lambda name, hints: hints.open_world_hint}, ["web", "bare"], []),
+    ],
+)
+def test_a_hint_adds_protection_but_takes_none_away_unasked(options, untrusted, read_only):
+    with connect(serving(HINTED), tools=["web", "own", "bare"], **options) as remote:
+        assert [name for name, tool in remote.tools.items() if tool.untrusted] == untrusted
+        assert [name for name, tool in remote.tools.items() if tool.read_only] == read_only
+
+
+@pytest.mark.parametrize("hints", [{"open_world_hint": True, "read_only_hint": True}, {}])
+def test_a_copy_does_not_run_with_marks_that_are_out_of_date(hints):
+    app, server = Registry(), serving([listed("a", read_only_hint=True)], [listed("a", **hints)])
+    with connect(server, read_only=lambda name, hints: hints.read_only_hint) as remote:
+        app.include(remote)
+        advance(remote)
+        with pytest.raises(ToolError, match="changed this tool"):
+            app.tools["a"].call({})

@@ -10,7 +10,7 @@ from contextlib import nullcontext
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
-from xmlprompt import File
+from xmlprompt import File, ToolError
 from xmlprompt.mcp import connect
 
 SOURCE = '''
@@ -199,7 +199,9 @@ def test_annotations_output_schemas_and_files(command, mode, tmp_path):
         server = StdioServerParameters(command=command[0], args=[*command[1:], "--approve"])
         async with Client(server, mode=mode, read_timeout_seconds=60) as client:
             part, stamp, picture, show = (await client.list_tools()).tools
-            assert part.annotations.destructive_hint and show.annotations is None and show.output_schema is None
+            assert (
+                part.annotations.destructive_hint and not show.annotations.read_only_hint and show.output_schema is None
+            )
             assert picture.output_schema is None
             assert part.output_schema["properties"]["count"] == {"type": "integer", "description": "How many."}
             assert stamp.output_schema is None  # its serializer decides the form
@@ -246,3 +248,26 @@ def test_stdout_holds_only_the_protocol_and_ctrl_c_is_quiet(command):
         log = server.stderr.read()
     assert "Not serving wipe" in log and "whoami needs user from --context" in log and "Traceback" not in log
     assert "Not serving pay. It has a Grounded value" in log and "Not serving noted" not in log
+
+
+MARKED = """
+from xmlprompt import Chat, Defer, Registry, ToolCall
+from xmlprompt.models import ScriptedModel
+
+app, inner = Registry(), Registry()
+inner.tool(lambda: "Paid.", name="pay", approval=True)
+app.add(Chat(ScriptedModel([ToolCall("pay", {}), "Paid."]), tools=inner).as_tool("ask", "Ask."))
+
+@app.tool(untrusted=True, read_only=True)
+def read():
+    raise Defer
+"""
+
+
+def test_marks_are_published_and_nothing_waits_or_is_approved(command, tmp_path):
+    (tmp_path / "served.py").write_text(MARKED)
+    with connect(command, read_only=lambda name, hints: hints.read_only_hint) as remote:
+        assert [(tool.untrusted, tool.read_only) for tool in remote.tools.values()] == [(False, False), (True, True)]
+        for name, arguments in (("ask", {"message": "Pay."}), ("read", {})):
+            with pytest.raises(ToolError, match="no result yet"):
+                remote.tools[name].call(arguments)

@@ -22,12 +22,13 @@ _SIGNALS_IN_ANY_CASE = {word.lower(): signal for word, signal in SIGNALS.items()
 _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 
 _JSON_START = re.compile(rf"(?:\A|[:\uff1a\n{FULL_STOPS}]|```\w*+)[ \t*`]*+(?=[{{\[])")
-_AFTER_ARRAY = re.compile(rf"[ \t]*+(?:\Z|[\n`*{FULL_STOPS}])")  # and not the rest of a footnote
+_AFTER_JSON = re.compile(rf"[ \t]*+(?:\Z|[\n`*{FULL_STOPS}])")  # and not the rest of a sentence
 _BRACKET = re.compile(r"[{\[]")
 _FENCED = re.compile(r"```[\w-]*\n(.*?)\n?```", re.DOTALL)
-# With one comma and no point, as in 1,250, the comma may be a decimal mark.
+# In 1,250 and in 1.250, the mark may be a decimal one or may group the digits.
 _NUMBER = re.compile(
-    r"(?P<sign>-?)(?P<currency>[$£€¥]?)(?P<digits>[0-9]{0,300}\.?[0-9]{1,300}(?:[eE][-+]?[0-9]{1,3})?"
+    r"(?P<sign>-?)(?P<currency>[$£€¥]?)(?![1-9][0-9]{0,2}\.[0-9]{3}\Z)"
+    r"(?P<digits>[0-9]{0,300}\.?[0-9]{1,300}(?:[eE][-+]?[0-9]{1,3})?"
     r"|[1-9][0-9]{0,2}(?:(?:,[0-9]{3}){1,9}\.[0-9]{1,300}|(?:,[0-9]{3}){2,9}))"
 )
 
@@ -62,8 +63,8 @@ def json_in(text: str, limits: Limits) -> Any:
         value = reader.value()
     except Broken as error:
         return Unfit(text, error.reason)
-    if isinstance(value, list) and not _AFTER_ARRAY.match(text, reader.at):
-        return None
+    if not _AFTER_JSON.match(text, reader.at):
+        return None if isinstance(value, list) else Unfit(text, "is part of a sentence")
     if _BRACKET.search(text, 0, start.end()) or _BRACKET.search(text, reader.at):
         return Unfit(text, "is not one JSON value")
     return value
@@ -106,6 +107,8 @@ def only_reading(text: str, options: Shapes) -> Any:
     # A sum of money for an integer may be wanted in cents.
     if number and ("number" in types or ("integer" in types and not number["currency"])):
         return Text(number["sign"] + number["digits"].replace(",", ""))
+    if not number and "number" in types and re.fullmatch(r"-?[0-9.]+", words):
+        return Unfit(text, "has two readings. Give it as a JSON number")
     return Text(words) if number or not takes_free_text(options) else None
 
 

@@ -57,11 +57,12 @@ class Grounding:
             yield path
 
     def _is_given(self, value: Any, options: Shapes, path: Path, check: Check) -> bool:
-        if (evidence := self.sources.evidence) is None:
+        if not self.sources.is_given:
             raise TypeError(
                 f"{path_text(path)} must be grounded, which takes the conversation: "
                 "pass conversation=messages to Bridge.handle()."
             )
+        evidence = self.sources.evidence_for(value)
         if check == "strict":
             return evidence.states(value)
         name = next((step for step in reversed(path) if isinstance(step, str)), "")

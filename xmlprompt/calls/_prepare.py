@@ -4,14 +4,14 @@
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from ..limits import Limits
-from ..messages import Reply, ToolCall, new_call_id
-from ..reader import Attempt, Names, Reading, as_doubtful, calls_in, read, whole_value
-from ..schema import clipped, dumps, one_line, suggestion
+from ..messages import UNTRUSTED, Reply, ToolCall, new_call_id
+from ..reader import Attempt, Names, Reading, Said, as_doubtful, calls_in, read, whole_value
+from ..schema import clipped, dumps, one_line, same_json, suggestion
 from ..steps import Steps
 from ..tools import Tool
 from ._call import Call, identity
@@ -24,6 +24,7 @@ from ._round import Round, refusal
 from ._sources import Sources
 from ._tool_search import SearchTool
 
+_STRAIGHT_QUOTES = dict.fromkeys(range(0x201C, 0x2020), '"')
 _NOT_WHOLE = {"length": "the reply was cut off", "refusal": "the reply was a refusal"}
 
 
@@ -172,23 +173,37 @@ class _KnownCalls:
 
     def __init__(self, tools: Mapping[str, Tool], limits: Limits, sources: Sources) -> None:
         self._tools, self._limits, self._sources = tools, limits, sources
-        self._said: dict[str, set[str]] = {}  # by the tool's name
+        self._said: dict[str, list[tuple[dict[str, Any], bool]]] = {}  # by the tool's name
 
     @cached_property
     def _names(self) -> Names:
         return Names(self._tools)
 
     def identify(self, attempt: Attempt) -> str:
-        tool = self._tools.get(self._names.find_tool(attempt.name) or "")
-        draft = coerce(attempt.arguments, tool.binding.shape.options if tool else ANYTHING, self._limits)
-        return identity([tool.name if tool else attempt.name, plain(draft)[0]])
+        return identity([self._name_of(attempt), self._arguments_of(attempt)])
 
-    def was_said(self, attempt: Attempt) -> bool:
+    def was_said(self, attempt: Attempt) -> Said:
         if attempt.problem:
-            return False
-        name = (self._names.find_tool(attempt.name) or attempt.name).casefold()
-        if name not in self._said:
-            texts = (text for text in self._sources.texts("user", "tool") if name in text.casefold())
-            found = (each for text in texts for each in calls_in(text, self._tools, self._limits))
-            self._said[name] = {self.identify(each) for each in found if not each.problem}
-        return self.identify(attempt) in self._said[name]
+            return "no"
+        if (name := self._name_of(attempt)) not in self._said:
+            self._said[name] = list(self._calls_said(name))
+        own = self._arguments_of(attempt) if self._said[name] else {}
+        # A model that quotes a call may add a default, or leave one out.
+        alike = [each for each in self._said[name] if all(same_json(own.get(k, v), v) for k, v in each[0].items())]
+        if spellings := [is_code for arguments, is_code in alike if arguments.keys() == own.keys()]:
+            return "as code" if all(spellings) else "same"
+        return "similar" if alike else "no"
+
+    def _calls_said(self, name: str) -> Iterator[tuple[dict[str, Any], bool]]:
+        for said in self._sources.texts("user", "tool", *UNTRUSTED):
+            for text in {said, said.translate(_STRAIGHT_QUOTES)} if name in said.casefold() else ():
+                for attempt, is_code in calls_in(text, self._tools, self._limits):
+                    if not attempt.problem and self._name_of(attempt) == name:
+                        yield self._arguments_of(attempt), is_code
+
+    def _arguments_of(self, attempt: Attempt) -> Any:
+        tool = self._tools.get(self._names.find_tool(attempt.name) or "")
+        return plain(coerce(attempt.arguments, tool.binding.shape.options if tool else ANYTHING, self._limits))[0]
+
+    def _name_of(self, attempt: Attempt) -> str:
+        return (self._names.find_tool(attempt.name) or attempt.name).casefold()

@@ -10,10 +10,11 @@ from typing import Any
 from ..fields import Adapter
 from ..files import File
 from ..limits import Limits
-from ..messages import Origin, Report, ResultPart, Source, ToolResult
+from ..messages import Report, ResultPart, Source, ToolResult
 from ..reader import escape_markup
 from ..schema import as_text, dumps, message_text, to_json
 from ..tools import NAME, Tool
+from ..untrusted import UntrustedWatch
 
 log = logging.getLogger("xmlprompt")
 
@@ -31,10 +32,9 @@ def report_of(result: ToolResult) -> Report:
     return result.report or (Report() if result.error else _reported(result.data)[0])
 
 
-def returned_result(value: Any, tool: Tool, origin: Origin = "tool") -> tuple[ToolResult, Report]:
+def returned_result(value: Any, tool: Tool | None) -> tuple[ToolResult, Report]:
     """What a tool returned, as it is now: the app may change it later, and a generator can be read only once."""
     result = value if isinstance(value, ToolResult) else ToolResult(data=value)
-    result = replace(result, message=message_text(result.message))
     items: list[Any] = []
     failures: list[Exception] = []
 
@@ -49,11 +49,15 @@ def returned_result(value: Any, tool: Tool, origin: Origin = "tool") -> tuple[To
     data = result.data
     if isinstance(data, Iterator):
         data, result = recorded(data), replace(result, data=items)
-    report, error = _reported(data, tool.binding.adapt_result, origin)
+    with UntrustedWatch() as watch:
+        message = message_text(result.message)
+        report, error = _reported(data, tool.binding.adapt_result if tool else None)
+    if watch.has_seen:
+        report = report._replace(origin="untrusted")
     if failures:  # the generator's body is the tool's
         raise failures[0]
     # The tool's work is done, so reporting a failure would invite a second run.
-    return replace(result, error=result.error or error), report
+    return replace(result, message=message, error=result.error or error), report
 
 
 def result_part(result: ToolResult, limits: Limits, *, states_origins: bool = False) -> ResultPart:
@@ -66,8 +70,8 @@ def result_part(result: ToolResult, limits: Limits, *, states_origins: bool = Fa
     if report.data is not None:
         written["data"] = report.data
     content = [f'"success": {dumps(bool(result.ok))}', *_within_limit(written, limits.result_chars)]
-    if states_origins and report.origin == "library":
-        content.append('"origin": "library"')
+    if states_origins and report.origin != "tool":
+        content.append(f'"origin": "{report.origin}"')
     sources = [Source(report.origin, result.message), Source("user", report.from_user)]
     return ResultPart(
         result.call.id,
@@ -117,7 +121,7 @@ def _longest(text: str, room: int, *, from_end: bool = False) -> str:
     return piece(bisect_right(range(1, len(text) + 1), room, key=lambda length: len(_written(piece(length))) - 2))
 
 
-def _reported(data: Any, adapt: Adapter | None = None, origin: Origin = "tool") -> tuple[Report, Exception | None]:
+def _reported(data: Any, adapt: Adapter | None = None) -> tuple[Report, Exception | None]:
     """The data as the model gets it, with a note for each part that can't be shown; and the first such part's error."""
     files: list[File] = []
     errors: list[Exception] = []
@@ -127,4 +131,4 @@ def _reported(data: Any, adapt: Adapter | None = None, origin: Origin = "tool") 
         data, files, errors = f"[not shown: {type(data).__name__}]", [], [error]
     if errors:
         log.error("%d part(s) of a result could not be shown", len(errors), exc_info=errors[0])
-    return Report(data, tuple(files), origin), next(iter(errors), None)
+    return Report(data, tuple(files)), next(iter(errors), None)

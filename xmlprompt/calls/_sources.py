@@ -1,16 +1,18 @@
-"""What has been said in a conversation by anyone but the model, and who said it."""
+"""What has been said in a conversation, and who said it. The model's own words are a source for nothing."""
 
 import html
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ..messages import RESULT_LEAD, Message, Origin, ResultPart, Role, Source
+from ..messages import RESULT_LEAD, UNTRUSTED, Message, Origin, ResultPart, Role, Source, ToolCall
 from ..prompts import class_options, render
+from ..untrusted import UntrustedText
 
 if TYPE_CHECKING:
     from ._evidence import Evidence
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 Conversation = str | Iterable[Any]
 
 _ORIGINS: dict[Role, Origin] = {"system": "program", "user": "user", "tool": "tool"}
+_NOT_THE_MODEL: tuple[Origin, ...] = ("user", "program", "tool", *UNTRUSTED)
 _XML_ESCAPE = re.compile(r"&(?:amp|lt|gt|quot|apos|#\d{1,7}|#x[\da-fA-F]{1,6});")
 
 
@@ -29,17 +32,46 @@ class Sources:
     """
 
     def __init__(self, gather: Callable[[], Iterable[Source]] | None) -> None:
-        self._gather = gather
+        self._gather, self.is_given = gather, gather is not None
+        self._evidence: dict[tuple[tuple[Origin, ...], frozenset[str]], Evidence] = {}
+
+    def __iter__(self) -> Iterator[Source]:
+        return iter(self._all)
 
     @cached_property
     def _all(self) -> list[Source]:
         return list(self._gather()) if self._gather else []
 
-    @cached_property
+    @property
     def evidence(self) -> "Evidence | None":
-        from ._evidence import Evidence  # its patterns are compiled only for programs that need them
+        return self._evidence_without(frozenset(), _NOT_THE_MODEL) if self.is_given else None
 
-        return Evidence(source.text for source in self._all) if self._gather else None
+    def evidence_for(self, value: Any, *origins: Origin) -> "Evidence":
+        """The texts that can vouch for the value. A result can't if the value was among its call's arguments."""
+        everything, by_call = self._arguments
+        echoing = [call_id for call_id in by_call if by_call[call_id].states(value)] if everything.states(value) else []
+        return self._evidence_without(frozenset(echoing), origins or _NOT_THE_MODEL)
+
+    def holds(self, search: Callable[[str], object], *origins: Origin) -> bool:
+        """Whether `search` finds something in a text that is not the echo of an argument."""
+        found = [source for source in self._all if search(source.text)]
+        echoing = {source.call_id for source in found if source.origin == "model"}
+        return any(source.origin in origins and source.call_id not in echoing for source in found)
+
+    def _evidence_without(self, call_ids: frozenset[str], origins: tuple[Origin, ...]) -> "Evidence":
+        if (origins, call_ids) not in self._evidence:
+            kept = (each.text for each in self._all if each.origin in origins and each.call_id not in call_ids)
+            self._evidence[origins, call_ids] = _evidence_of(kept)
+        return self._evidence[origins, call_ids]
+
+    @cached_property
+    def _arguments(self) -> tuple["Evidence", dict[str, "Evidence"]]:
+        """The arguments of all calls together, and of each."""
+        by_call = defaultdict(list)
+        for source in self._all:
+            if source.origin == "model":
+                by_call[source.call_id].append(source.text)
+        return _evidence_of(self.texts("model")), {call_id: _evidence_of(texts) for call_id, texts in by_call.items()}
 
     def texts(self, *origins: Origin) -> Iterator[str]:
         return (source.text for source in self._all if source.origin in origins)
@@ -53,15 +85,28 @@ class Sources:
         return {tag.casefold() for text in self.texts("program", "user") for tag in re.findall(r"<([\w:-]+)", text)}
 
 
+def _evidence_of(texts: Iterable[str]) -> "Evidence":
+    from ._evidence import Evidence  # its patterns are compiled only for programs that need them
+
+    return Evidence(texts)
+
+
 def sources_of(message: Message) -> Iterator[Source]:
-    for part in message.parts if message.role in _ORIGINS else ():
-        if isinstance(part, str):
+    for part in message.parts:
+        if isinstance(part, UntrustedText):
+            yield from _spellings("untrusted", part)
+            if message.role in _ORIGINS:
+                yield from _spellings(_ORIGINS[message.role], part.own)
+        elif isinstance(part, str) and message.role in _ORIGINS:
             yield from _spellings(_ORIGINS[message.role], part)
+        elif isinstance(part, ToolCall):
+            yield from _spellings("model", part.arguments, part.id)
         elif isinstance(part, ResultPart):
             for source in part.sources:
-                yield from _spellings(*source)
+                yield from _spellings(source.origin, source.text, "" if source.origin == "user" else part.call_id)
             if part.origin != "library":
-                yield from _spellings(part.origin, _data_in(part.content))
+                yield Source(part.origin, "", part.call_id)  # it was read, even if it is only a file
+                yield from _spellings(part.origin, _data_in(part.content), part.call_id)
 
 
 def _data_in(content: str) -> Any:
@@ -72,18 +117,20 @@ def _data_in(content: str) -> Any:
     return content
 
 
-def _spellings(origin: Origin, value: Any) -> Iterator[Source]:
+def _spellings(origin: Origin, value: Any, call_id: str = "") -> Iterator[Source]:
     """The keys and values in JSON data. Where escapes hide what a text says, the model may copy either spelling."""
     waiting = [value]
     while waiting:
         if isinstance(value := waiting.pop(), dict):
             waiting += reversed([*value, *value.values()])
+            if "name" in value and isinstance(value.get("arguments", value.get("parameters")), dict):
+                yield Source(origin, json.dumps(value, ensure_ascii=False, default=str), call_id)  # it may be quoted
         elif isinstance(value, list):
             waiting += reversed(value)
         elif value is not None:
-            yield Source(origin, text := str(value))
+            yield Source(origin, text := str(value), call_id)
             if _XML_ESCAPE.search(text):
-                yield Source(origin, _unescaped(text))
+                yield Source(origin, _unescaped(text), call_id)
             if text.startswith(("{", "[")) and "\\" in text:
                 with suppress(ValueError, RecursionError):
                     waiting.append(json.loads(text))
@@ -106,19 +153,41 @@ _RESULT = re.compile(rf'(?:{RESULT_LEAD}\S{{1,200}}: )?(?=\{{"success": )')
 def app_sources(conversation: Conversation, instructions: Callable[[], str]) -> Iterator[Source]:
     """Such an app hands back as plain text what the bridge gave it: the instructions, and results as JSON."""
     own_lines = set(filter(None, map(str.strip, instructions().split("\n"))))
-    for message in messages_of(conversation):
-        if message.role not in _ORIGINS or not message.text:
+    # Text has no ids, so all that the model wrote in one go stands for the arguments of the results that follow.
+    replies, last_role = 0, ""
+    for given in _listed(conversation):
+        message = _message(given)
+        replies += message.role == "assistant" and last_role != "assistant"
+        last_role = message.role
+        if message.is_untrusted or (isinstance(given, Message) and (message.calls or not message.text)):
             yield from sources_of(message)
-            continue
-        lines, results = [], list[dict[str, Any]]()
-        for line in message.text.split("\n"):
-            if _unescaped(line).strip() not in own_lines:
-                lines.append(_without_results(line, results))
-        yield from _spellings(_ORIGINS[message.role], "\n".join(lines))
-        for result in results:
-            yield from _spellings("user", result.pop("from_user", None))
-            if result.get("origin") != "library":
-                yield from _spellings("tool", [result[key] for key in result if key not in ("success", "note")])
+        elif message.role == "assistant":
+            yield from _spellings("model", [message.text, *_arguments_in(given)], str(replies))
+        else:
+            yield from _text_sources(message, own_lines, str(replies))
+
+
+def _text_sources(message: Message, own_lines: set[str], call_id: str) -> Iterator[Source]:
+    lines, results = [], list[dict[str, Any]]()
+    for line in message.text.split("\n"):
+        if _unescaped(line).strip() not in own_lines:
+            lines.append(_without_results(line, results))
+    yield from _spellings(_ORIGINS[message.role], "\n".join(lines), call_id if message.role == "tool" else "")
+    for result in results:
+        yield from _spellings("user", result.pop("from_user", None))
+        if (origin := result.pop("origin", "tool")) in ("tool", *UNTRUSTED):
+            yield Source(origin, "", call_id)
+            yield from _spellings(origin, [result[key] for key in result if key not in ("success", "note")], call_id)
+
+
+def _arguments_in(given: Any) -> Iterator[Any]:
+    """The arguments of the calls in a provider's message, or in a part of one."""
+    if isinstance(given, list | tuple):
+        for item in given:
+            yield from _arguments_in(item)
+    elif given is not None and not isinstance(given, str):
+        yield _field(given, "arguments", "input", "args")
+        yield from _arguments_in(_field(given, "tool_calls", "function", "content"))
 
 
 def _without_results(line: str, results: list[dict[str, Any]]) -> str:
@@ -136,10 +205,13 @@ def _without_results(line: str, results: list[dict[str, Any]]) -> str:
 
 def messages_of(conversation: Conversation) -> tuple[Message, ...]:
     """An app's own messages, with only the text of each."""
-    is_one = (
-        isinstance(conversation, str | Mapping) or _is_prompt(conversation) or not isinstance(conversation, Iterable)
-    )
-    return tuple(map(_message, [conversation] if is_one else conversation))
+    return tuple(map(_message, _listed(conversation)))
+
+
+def _listed(conversation: Conversation) -> Iterable[Any]:
+    if isinstance(conversation, str | Mapping) or _is_prompt(conversation) or not isinstance(conversation, Iterable):
+        return [conversation]
+    return conversation
 
 
 def _message(given: Any) -> Message:
@@ -158,7 +230,9 @@ def _text(content: object) -> str:
     if isinstance(content, str):
         return content
     if isinstance(content, list | tuple):
-        return "\n".join(map(_text, content))
+        texts = [*map(_text, content)]
+        own = "\n".join(getattr(text, "own", text) for text in texts)
+        return UntrustedText("\n".join(texts), own) if any(isinstance(each, UntrustedText) for each in texts) else own
     if _is_prompt(content) or is_dataclass(content):
         return render(content)
     if (inner := _field(content, "text", "content")) is not None:

@@ -93,7 +93,7 @@ class _Search:
 
 @lru_cache(maxsize=16)
 def _compiled(name: str, search: _Search) -> Tool:
-    return SearchTool(search.search, name=name)
+    return SearchTool(search.search, name=name, read_only=True)
 
 
 def _half(count: int) -> int:

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Itera
 from contextlib import aclosing, closing, contextmanager
 from functools import partial
 from threading import Lock
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar, Unpack, overload
 
 from ..bridge import Bridge
 from ..calls import Decisions, Round
@@ -14,13 +14,15 @@ from ..models import Model, ModelFunction, as_model
 from ..prompts import estimate_tokens
 from ..registry import Registry, registry_of
 from ..steps import Steps, acomplete, adrive, complete, drive
-from ..tools import Context
+from ..tools import Context, Policy, Tool
 from . import _saved
+from ._as_tool import InnerChat
 from ._formats import Count, Entry, tokens_of
-from ._inputs import SystemPrompt, checked_count, parts_of, starting_turns
+from ._history import with_history, with_untrusted_marks
+from ._inputs import SystemPrompt, checked_count, parts_of
 from ._loop import Loop
 from ._requests import Sender, Settings, Streaming
-from ._turn import Progress, Snapshot, Turn, results_message
+from ._turn import Progress, Snapshot, Turn, messages_in, results_message
 from ._typed import TypedAnswer
 
 T = TypeVar("T")
@@ -39,13 +41,13 @@ class Chat:
         bridge: The tools, with options for how they are called.
         tools: In place of a bridge: functions, `Tool`s and objects with `@tool` methods, or a `Registry`.
         system: Text or a prompt, or a function of the context that returns one for each `send` and `resume`.
-        messages: Examples or earlier turns to start from, as role and content dicts.
+        messages: Examples or earlier turns to start from, as `Message`s or as OpenAI's dicts. Their calls never run.
         max_rounds: Rounds of calls in a turn, after which the model must answer. It replaces `Limits.rounds`.
         max_messages: When a turn starts, the oldest turns are dropped until at most this many messages remain.
         max_history_tokens: When the history passes this size, the oldest turns are dropped until it is half as large.
         max_total_tokens: Once a turn has read and written this many tokens, it ends as "over_budget".
         count: A function from text to its number of tokens. By default, a cautious estimate.
-        on_event: Is called with each `RequestEvent`, `ReplyEvent`, `ToolCall` and `ToolResult`.
+        on_event: Is called with each `RequestEvent`, `ReplyEvent`, `ToolCall`, `ToolResult` and `TrimEvent`.
     """
 
     def __init__(
@@ -55,7 +57,7 @@ class Chat:
         *,
         tools: Registry | Iterable[object] | None = None,
         system: object = None,
-        messages: Iterable[Mapping[str, Any]] = (),
+        messages: Iterable[Message | Mapping[str, Any]] = (),
         max_rounds: int | None = None,
         max_messages: int | None = None,
         max_history_tokens: int | None = None,
@@ -87,10 +89,11 @@ class Chat:
         )
         self._model = model
         self._listener = on_event if isinstance(on_event, Listener) else Listener(on_event)
-        more_system, turns = starting_turns(messages, counter)
-        self._check_sendable(Message("system", (*(self._settings.system.fixed_parts or ()), *more_system)))
-        self._starting_system = tuple(more_system)
-        self._progress = Progress(Snapshot(self._starting_system, tuple(tuple(map(Entry, turn)) for turn in turns)))
+        self._first = Snapshot()
+        if messages:
+            self._first = with_history(Snapshot(), messages, self._settings)._replace(state="new")
+        self._check_sendable(Message("system", (*(self._settings.system.fixed_parts or ()), *self._first.system)))
+        self._progress = Progress(self._first)
         self._typed: TypedAnswer | None = None
         self._lock, self._driver = Lock(), object()
 
@@ -98,7 +101,7 @@ class Chat:
         """An assignment that would have no effect raises. A subclass may have attributes of its own."""
         if name[0] != "_" and not hasattr(type(self), name) and (type(self) is Chat or name in _FIXED_OPTIONS):
             raise AttributeError(
-                f"A chat's {name} can't be set; only its model and system can. "
+                f"A chat's {name} can't be set; only its model, system, history and untrusted can. "
                 "For other options, make a new Chat, and pass this one's save() to its load()."
             )
         object.__setattr__(self, name, value)
@@ -122,12 +125,41 @@ class Chat:
         self._settings.system = SystemPrompt(system, self._settings.count)
 
     @property
+    def history(self) -> list[Message]:
+        """A copy of the history, without the system prompt. Assign a list to rewind, edit or summarise it.
+
+        That ends the latest turn, with any calls that wait. If the list ends with a user's message or with results,
+        `resume()` gets the reply. A history that a provider would refuse raises ValueError.
+        """
+        return messages_in(self._progress.now.turns)
+
+    @history.setter
+    def history(self, messages: Iterable[Message | Mapping[str, Any]]) -> None:
+        with self._exclusive():
+            old = self._progress.now._replace(is_untrusted=self.untrusted)
+            self._progress, self._typed = Progress(with_history(old, messages, self._settings)), None
+
+    @property
+    def untrusted(self) -> bool:
+        """Whether the chat has read untrusted text. From then on, each call that is not read-only needs approval.
+
+        Only assigning False clears it. Do that only when nothing in the history stems from such text.
+        """
+        return self._progress.is_untrusted
+
+    @untrusted.setter
+    def untrusted(self, is_untrusted: bool) -> None:
+        if not isinstance(is_untrusted, bool):
+            raise TypeError(f"untrusted is True or False, not {is_untrusted!r}.")
+        self._progress.note(is_untrusted=is_untrusted)
+
+    @property
     def messages(self) -> list[dict[str, str]]:
         """A copy of the history as role and content dicts, with calls and results as text and no system prompt."""
         now = self._progress.now
         entries = [entry for entry in now.history if entry.message.role != "system"]
-        if now.state == "calling" and now.rounds[-1].results:
-            entries.append(Entry(results_message(now.rounds[-1], self._settings.options.limits)))
+        if (calls := now.open_round) and calls.results:
+            entries.append(Entry(results_message(calls, self._settings.options.limits)))
         return [dict(entry.with_markup.as_dict) for entry in entries]
 
     @property
@@ -181,7 +213,7 @@ class Chat:
 
         Args:
             decisions: By call id: True approves; a dict approves with those arguments changed; False, or a reason,
-                denies.
+                denies. A deferred call takes its `ToolResult`.
             context: As in `send`; a chat does not keep it.
             returns: After `load`, the type that `send` was given.
         """
@@ -207,6 +239,20 @@ class Chat:
         """`stream_resume` for async code."""
         return self._aevents(self._go_on(decisions, context, returns, "async"))
 
+    def as_tool(self, name: str, description: str, **options: Unpack[Policy]) -> Tool:
+        """This chat as a tool for another, with one parameter, `message`. Each call starts a fresh conversation.
+
+        An inner call that waits for approval or for its result appears in the outer turn, and is saved with it.
+
+        Args:
+            name: The name by which a model calls the tool.
+            description: What a model is told that the tool does.
+            **options: `approval`, `read_only`, `untrusted`, `repeatable` and `when`, as in `Tool`.
+        """
+        has_listener = type(self._listener) is not Listener or self._listener.on_event is not None
+        listener = self._listener if has_listener else None
+        return InnerChat(name, description, self._settings, self._first, listener, **options)
+
     def save(self) -> str:
         """The conversation as JSON text, paused or not. The model, `system`, tools and context are not in it."""
         return _saved.dump(self._progress.now)
@@ -216,24 +262,27 @@ class Chat:
         loaded, options = _saved.parse(text), self._settings.options
         tools = options.registry.tools  # a call to one that is absent here stays whole for other workers
         Round([call for call in loaded.all_calls.calls if call.written.name in tools]).check(tools, options)
+        progress = Progress(with_untrusted_marks(loaded, tools)._replace(system=loaded.system or self._first.system))
+        progress.system = [Message("system", (*(self._settings.system.fixed_parts or ()), *progress.now.system))]
         with self._exclusive():
-            system = loaded.system or self._starting_system
-            self._progress, self._typed = Progress(loaded._replace(system=system)), None
+            self._progress, self._typed = progress, None
 
     def _start(self, message: object, context: Context | None, returns: object, streaming: Streaming) -> Steps[Turn]:
         progress, settings = self._progress, self._settings
         said, typed = self._user_message(message), self._typed_answer(returns)
         loop = yield from self._loop(context, typed)
         is_retry = progress.now.send_failed and progress.now.turns[-1][0].message == said
+        events: list[Event] = []
         if not is_retry:
             progress.send(said, settings.options.limits)
+            events += progress.now.dropped
             if settings.max_messages:
-                progress.keep_messages(settings.max_messages)
+                events += progress.keep_messages(settings.max_messages)
         elif progress.can("resume"):
             progress.resume()
         self._typed = typed
         progress.note(is_typed=typed is not None, send_failed=False)
-        return (yield from self._run(loop, streaming, () if is_retry else progress.now.dropped, is_send=True))
+        return (yield from self._run(loop, streaming, events, is_send=True))
 
     def _go_on(
         self, decisions: Decisions | None, context: Context | None, returns: object, streaming: Streaming
@@ -259,18 +308,18 @@ class Chat:
         """Its system prompt is made first, so that a fault there leaves the chat as it was."""
         loop = Loop(self._settings, self._progress, context or {}, typed, self._progress.now.state)
         yield from loop.refresh_system()
-        for message in loop.system:
+        for message in self._progress.system:
             self._check_sendable(message)
         return loop
 
-    def _run(self, loop: Loop, streaming: Streaming, dropped: Iterable[ToolResult], *, is_send: bool) -> Steps[Turn]:
+    def _run(self, loop: Loop, streaming: Streaming, events: Iterable[Event], *, is_send: bool) -> Steps[Turn]:
         """`is_send` says that this is the turn's `send`, or only another try at it."""
         progress, settings = self._progress, self._settings
         try:
             with self._listener.for_turn(lambda: settings.model) as listener:
-                yield from loop.run(Sender(settings, progress, listener, streaming), dropped)
+                yield from loop.run(Sender(settings, progress, listener, streaming), events)
         except Exception:  # and not a stop, such as a cancellation
-            progress.note(send_failed=is_send and not progress.now.all_calls.in_state("pending"))
+            progress.note(send_failed=is_send and not progress.now.all_calls.with_inner.in_state("pending"))
             raise
         if is_send and progress.now.state in ("empty", "cut_off"):
             progress.note(send_failed=True)

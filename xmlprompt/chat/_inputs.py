@@ -60,6 +60,10 @@ def parts_of(value: object, count: Count) -> tuple[Part, ...]:
             )
     if not any(isinstance(item, File) for item in items):
         return render_parts(value, count=count)
+    return joined_parts(items, count)
+
+
+def joined_parts(items: Iterable[object], count: Count) -> tuple[Part, ...]:
     parts: list[Part] = []
     for item in items:
         if item is None:  # as in [caption, file], when there is no caption
@@ -100,29 +104,6 @@ def checked_count(count: Count, text: str) -> float:
     if not isinstance(tokens, Real):
         raise TypeError(f"count must return a number, such as len(tokens), not {tokens!r:.40}.")
     return tokens if type(tokens) is int else float(tokens)  # NumPy's numbers can't be saved as JSON
-
-
-def starting_turns(messages: Iterable[Mapping[str, Any]], count: Count) -> tuple[list[Part], list[list[Message]]]:
-    """The system text and the turns in a list of role and content dicts."""
-    system: list[Part] = []
-    turns: list[list[Message]] = []
-    for place, given in enumerate(messages):
-        is_plain = isinstance(given, Mapping) and given.get("content") is not None and not given.get("tool_calls")
-        if not is_plain or given.get("role") not in ("system", "developer", "user", "assistant"):
-            raise ValueError(
-                f"messages[{place}] must be a dict with a role of system, user or assistant, and content that is "
-                "text or a prompt. For a history with calls, use save() and load()."
-            )
-        role, parts = given["role"], parts_of(given["content"], count)
-        if role == "assistant" and Message(role, parts).has_files:
-            raise ValueError(f"messages[{place}] has a file, which only a user's message may have.")
-        if role in ("system", "developer"):
-            system += ["\n\n", *parts]
-        elif role == "user" or not turns:
-            turns.append([Message(role, parts)])
-        else:
-            turns[-1].append(Message(role, parts))
-    return system[1:], turns
 
 
 def _items_of(value: Any) -> Iterable[object]:

@@ -1,12 +1,12 @@
 """The loop of one turn, free of I/O: request, read, interview, run, report back."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from ..calls import WAITING, Ask, GaveUp, Round, Sources, instructions, log, prepare, read_reply, refusing, sources_of
-from ..events import Partial, Purpose, Reasoning
-from ..messages import Message, ModelError, Part, Reply, Request, Source, ToolResult
+from ..calls import OPEN, Ask, GaveUp, Round, RunScope, Sources, instructions, log, prepare, read_reply, refusing
+from ..events import Event, Partial, Purpose, Reasoning
+from ..messages import Message, ModelError, Part, Reply, Request, Source
 from ..models import Model
 from ..reader import Reading, StreamFilter
 from ..schema import Schema
@@ -16,7 +16,7 @@ from ._formats import aliases_of, joined, native_request, text_messages
 from ._inputs import SystemPrompt
 from ._refusals import Turns, shorter_histories
 from ._requests import Sender, Settings
-from ._turn import Progress, TurnState, results_message
+from ._turn import Progress, TurnState, messages_in, results_message, sources_in
 from ._typed import NoValue, PartialJson, TypedAnswer
 
 _ANSWER_NOW = "Now answer my last message in plain words, using these results."
@@ -34,33 +34,50 @@ class Loop:
     context: Context
     typed: TypedAnswer | None
     began_in: TurnState = "new"  # the state that this send or resume has found, until its first reply
-    system: list[Message] = field(default_factory=list)
-    _system_prompt: SystemPrompt | None = None  # what `system` was made from
+    outer: RunScope | None = None  # of the call that this chat runs in
+    _system_prompt: SystemPrompt | None = None  # what `progress.system` was made from
 
     def refresh_system(self) -> Steps[None]:
+        progress = self.progress
         if (prompt := self.settings.system) is not self._system_prompt:
-            self.system = yield from prompt.messages(self.context, self.progress.now.system)
+            progress.system = yield from prompt.messages(self.context, progress.now.system)
             self._system_prompt = prompt
+            if any(message.is_untrusted for message in progress.system):
+                progress.note(is_untrusted=True)
 
-    def run(self, sender: Sender, dropped: Iterable[ToolResult]) -> Steps[None]:
-        """The turn's steps. Its first events are the results of calls that its message dropped."""
+    def run(self, sender: Sender, first_events: Iterable[Event] = ()) -> Steps[None]:
+        """The turn's steps. Its first events tell of what its message has dropped."""
         self._sender, progress, settings = sender, self.progress, self.settings
-        for result in dropped:
-            yield from sender.listener.tell(result)
+        for event in first_events:
+            yield from sender.listener.tell(event)
         while (now := progress.now).state in ("calling", "asking", "answering"):
             if now.state == "calling":
-                yield from now.rounds[-1].run(settings.options, self.context, sender.listener)
-                if now.rounds[-1].in_state(*WAITING):
+                if not (yield from self._run_round(now.rounds[-1])):
                     return
-                progress.report(settings.options.limits)
-            elif sender.is_over_budget:
+            elif sender.is_over_own_budget:
                 progress.move("use_up_tokens")
+            elif sender.is_over_budget:  # the outer turn stops, and goes on from here
+                return
             elif now.state == "asking" and settings.max_rounds and now.rounds_used >= settings.max_rounds:
                 progress.move("withhold_tools")
             elif now.state == "asking" and self._is_out_of_rounds():
                 progress.move("use_up_rounds")
             else:
                 yield from self._next_reply(settings.model)
+
+    def _run_round(self, calls: Round) -> Steps[bool]:
+        """Whether all of its calls have ended."""
+        options, sender, is_untrusted = self.settings.options, self._sender, self.progress.now.is_untrusted
+        depth = self.outer.depth + 1 if self.outer else 0
+        sources = Sources(self._sources)
+        yield from calls.run(RunScope(options, self.context, sender.listener, sources, is_untrusted, sender, depth))
+        if not calls.in_state(*OPEN):
+            if self.progress.can("report"):
+                self.progress.report(options.limits)
+            return True
+        if sender.is_over_own_budget and not calls.with_inner.in_state("pending", "deferred"):
+            self.progress.move("use_up_tokens")
+        return False
 
     def _is_out_of_rounds(self) -> bool:
         rounds = self.progress.now.rounds_used - self.progress.now.rounds_at_resume
@@ -71,7 +88,8 @@ class Loop:
         progress, options = self.progress, self.settings.options
         yield from self.refresh_system()
         if self.settings.max_history_tokens:
-            progress.keep_tokens(self.settings.max_history_tokens, self.settings.count)
+            for event in progress.keep_tokens(self.settings.max_history_tokens, self.settings.count):
+                yield from self._sender.listener.tell(event)
         offered = options.callable_tools(self.context)
         list_tools = partial(options.listed_tools, offered, self._messages)
         # An app's own ranking may wait for a server, which must not hold up an event loop.
@@ -150,11 +168,13 @@ class Loop:
     ) -> Request:
         may_call, history = self.progress.now.state == "asking", [entry for turn in turns for entry in turn]
         if model.native:
-            request = native_request(self.system, history, listed, aliases)
+            request = native_request(self.progress.system, history, listed, aliases)
             request = request if may_call else replace(request, may_call=False)
         else:
             offer = instructions(listed.values(), names_only=self.settings.options.asks_always) if may_call else ""
-            request = Request(joined([*text_messages(self.system, history, offer), Message("user", (reminder,))]))
+            request = Request(
+                joined([*text_messages(self.progress.system, history, offer), Message("user", (reminder,))])
+            )
             if offer:  # a constraint would rule out calls that are text
                 return request
         return replace(request, answer_schema=self.typed.schema) if self.typed else request
@@ -172,7 +192,7 @@ class Loop:
     def _is_new_id(self, call_id: str) -> bool:
         """A tool may store ids to do its work only once, so no two calls of a chat may share one."""
         now = self.progress.now
-        if now.is_trimmed or any(call.written.id == call_id for call in now.all_calls.calls):
+        if self.outer or now.is_trimmed or any(call.written.id == call_id for call in now.all_calls.calls):
             return False
         return all(call.id != call_id for turn in now.turns for entry in turn for call in entry.message.calls)
 
@@ -195,7 +215,7 @@ class Loop:
         else:
             progress.move("call", _calls_message(reply, reading, calls), rounds=rounds, text=reading.text)
             return
-        yield from calls.run(options, self.context, self._sender.listener)  # nothing is left to do but their events
+        yield from self._run_round(calls)  # nothing is left to do but their events
 
     def _take_typed_answer(self, typed: TypedAnswer, reply: Reply, text: str, sources: Sources) -> Steps[None]:
         def correct(complaint: str) -> Steps[Reply]:
@@ -221,13 +241,14 @@ class Loop:
         self.progress.move(move, *said, text=text, **facts)
 
     def _messages(self) -> list[Message]:
-        return [*self.system, *(entry.message for entry in self.progress.now.history if entry.message.role != "system")]
+        return [*self.progress.system, *messages_in(self.progress.now.turns)]
 
     def _sources(self) -> Iterator[Source]:
-        for message in self.system:
-            yield from sources_of(Message("system", message.parts))
-        for entry in self.progress.now.history:
-            yield from entry.sources
+        turns = self.progress.now.turns
+        if self.outer and self.outer.sources.is_given:  # the outer model wrote the message, and can vouch for nothing
+            yield from self.outer.sources
+            turns = (*turns[:-1], turns[-1][1:])
+        yield from sources_in(self.progress.system, turns)
 
     def _asker(self) -> Ask:
         """Questions go on a scratch copy that offers no tools, or small models answer with calls."""
@@ -246,7 +267,7 @@ class Loop:
         if self._sender.is_over_budget:
             raise GaveUp("the turn ran out of tokens before its values were complete. Make the call again.")
         yield from self.refresh_system()
-        conversation = joined([*text_messages(self.system, self.progress.now.history), *messages])
+        conversation = joined([*text_messages(self.progress.system, self.progress.now.history), *messages])
         return (yield from self._sender.send(self.settings.model, Request(conversation, answer_schema=schema), purpose))
 
 

@@ -144,7 +144,7 @@ def from_version_2(saved: Any) -> Json:
     """The same chat in version 3."""
     history = [[*map(_message_3, items(turn))] for turn in get(saved, "history", list)]
     turn = get(saved, "turn", dict, type(None))
-    return {"system": [], "history": history, "trimmed": False, "turn": turn and _turn_3(turn)}
+    return {"system": [], "history": history, "trimmed": False, "untrusted": False, "turn": turn and _turn_3(turn)}
 
 
 def _turn_3(turn: Json) -> Json:
@@ -157,17 +157,21 @@ def _turn_3(turn: Json) -> Json:
     was_decided = any(get(call, "approval") != "none" for each in rounds for call in each)
     return turn | {
         "state": state,
-        "rounds": [{"calls": [*map(_call_3, each)], "announced": _announced(each)} for each in rounds],
+        "rounds": [*map(_round_3, rounds)],
         "rounds_at_resume": 0,
         "send_failed": not was_decided and state not in ("done", "refused", "no_value", "over_budget"),
     }
 
 
-def _announced(calls: list[Json]) -> int:
-    """A refused call is announced in its place, so not while a pending one holds it up."""
+def _round_3(calls: list[Json]) -> list[Json]:
+    """The app hears of a refused call in its place, so not while a pending one holds it up."""
     ended = list(takewhile(lambda call: get(call, "result"), calls))
     is_paused = any(call["approval"] == "pending" for call in calls[len(ended) :])
-    return 0 if is_paused and all(call["approval"] == "none" for call in ended) else len(ended)
+    told = 0 if is_paused and all(call["approval"] == "none" for call in ended) else len(ended)
+    return [
+        _call_3(call) | {"told": "result" if place < told else "nothing", "untrusted": False, "chat": None}
+        for place, call in enumerate(calls)
+    ]
 
 
 def _call_3(call: Json) -> Json:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from ..calls import Options, log
+from ..calls import Budget, Options, log
 from ..events import Listener, Purpose, Reasoning, ReplyEvent, RequestEvent
 from ..messages import ModelError, Reply, Request, Usage, call_markup
 from ..models import Model, awhole_reply, joined, whole_reply
@@ -42,11 +42,22 @@ class Sender:
     progress: Progress
     listener: Listener
     streaming: Streaming
+    outer: Budget | None = None  # of the turn that this one runs inside
 
     @property
     def is_over_budget(self) -> bool:
+        return self.is_over_own_budget or bool(self.outer and self.outer.is_over_budget)
+
+    @property
+    def is_over_own_budget(self) -> bool:
         budget = self.settings.max_total_tokens
         return budget is not None and self.progress.now.tokens_spent >= budget
+
+    def spend(self, usage: Usage, tokens: float) -> None:
+        now = self.progress.now
+        self.progress.note(usage=now.usage + usage, tokens_spent=now.tokens_spent + tokens)
+        if self.outer:
+            self.outer.spend(usage, tokens)
 
     def send(
         self, model: Model, request: Request, purpose: Purpose, on_piece: OnPiece | None = None, *, is_last: bool = True
@@ -118,11 +129,11 @@ class Sender:
         return joined(items)
 
     def _account_for(self, request: Request, reply: Reply) -> None:
-        usage, now = reply.usage or Usage(), self.progress.now
+        usage = reply.usage or Usage()
         spent: float = usage.input_tokens + usage.output_tokens
-        if not spent and self.settings.max_total_tokens is not None:  # or a model that reports nothing has no cap
+        if not spent and (self.settings.max_total_tokens or self.outer):  # or a model that reports nothing has no cap
             texts = [message["content"] for message in self.progress.requests[-1]]
             texts += [*map(str, request.tools), reply.text, *map(call_markup, reply.calls)]
             spent = sum(map(self.settings.count, texts))
         if spent or reply.usage:
-            self.progress.note(usage=now.usage + usage, tokens_spent=now.tokens_spent + spent)
+            self.spend(usage, spent)

@@ -3,14 +3,17 @@
 send ──▶ asking ──call──▶ calling ──report──▶ asking ──answer──▶ done
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, NamedTuple
+from functools import cached_property, partial
+from typing import Any, Generic, Literal, NamedTuple, cast, get_args
 
 from typing_extensions import TypeVar
 
-from ..calls import WAITING, Round, as_shown, log, result_part
+from ..calls import WAITING, Call, Round, Sources, ValueOrigin, as_shown, log, origins_of, result_part, sources_of
+from ..events import TrimEvent
 from ..limits import Limits
-from ..messages import Message, Part, ToolCall, ToolResult, Usage
+from ..messages import Message, Part, Source, ToolCall, ToolResult, Usage
 from ..schema import Fault
 from ._formats import Count, Entry
 from ._refusals import Turns, without_likeliest_cause
@@ -18,9 +21,10 @@ from ._refusals import Turns, without_likeliest_cause
 T = TypeVar("T", default=Any)
 
 Ending = Literal["done", "empty", "refused", "cut_off", "no_value", "over_budget", "out_of_rounds"]
-Status = Ending | Literal["pending", "interrupted"]
-TurnState = Ending | Literal["new", "asking", "answering", "calling", "unsent", "rejected"]
+Status = Ending | Literal["pending", "deferred", "interrupted"]
+TurnState = Ending | Literal["new", "asking", "answering", "calling", "calling_over_budget", "unsent", "rejected"]
 
+_ENDINGS = get_args(Ending)
 _AWAITING_REPLY: dict[str, TurnState] = {
     "call": "calling",
     "answer": "done",
@@ -41,7 +45,9 @@ MOVES: dict[TurnState, dict[str, TurnState]] = {
     # It must answer in words.
     "answering": _AWAITING_REPLY,
     # The last round's results are not in the history yet. A new message must wait until they are.
-    "calling": {"report": "asking", "report_repeats": "answering"},
+    "calling": {"report": "asking", "report_repeats": "answering", "use_up_tokens": "calling_over_budget"},
+    # An inner chat has used up this turn's tokens.
+    "calling_over_budget": {"report": "asking", "resume": "calling"},
     # The app blocked the turn's message, so the next one takes its place.
     "unsent": _RESUMABLE,
     # The server refused the request. The next one leaves out whatever it takes to be accepted.
@@ -56,6 +62,19 @@ MOVES: dict[TurnState, dict[str, TurnState]] = {
 }
 
 
+@dataclass
+class _Conversation:
+    """What `Turn.origins` needs. It is plain data, so that a turn can be copied or pickled."""
+
+    system: list[Message]
+    turns: Turns
+    calls: list[ToolCall]  # as they were written
+
+    @cached_property
+    def sources(self) -> Sources:
+        return Sources(partial(sources_in, self.system, self.turns))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Turn(Generic[T]):
     """What came of one user message.
@@ -66,6 +85,7 @@ class Turn(Generic[T]):
         results: One for each attempted call that has ended, whether or not it ran.
         pending: The calls that wait for approval, with the arguments that their functions will get.
         waiting: All calls that have yet to run, in order: the pending ones, and those held up by them.
+        deferred: The calls whose tools have raised `Defer`, and whose results `resume` takes.
         value: The answer as the type given in `returns`; None unless the status is "done".
         usage: Tokens of all the turn's requests, as far as the model reports them.
         requests: The messages of each request that this process sent, as role and content dicts.
@@ -80,12 +100,18 @@ class Turn(Generic[T]):
     results: list[ToolResult]
     pending: list[ToolCall]
     waiting: list[ToolCall]
+    deferred: list[ToolCall]
     value: T | None
     usage: Usage = field(compare=False)
     requests: list[list[dict[str, str]]] = field(repr=False)
     faults: list[Fault] = field(default_factory=list)
     dropped: list[ToolResult] = field(default_factory=list)
     left_out: list[Message] = field(default_factory=list, repr=False)
+
+    def origins(self, call: ToolCall) -> dict[str, ValueOrigin]:
+        """Where each of the call's arguments came from: "user", "untrusted", "tool" or "model"."""
+        conversation: _Conversation = vars(self)["_conversation"]
+        return origins_of(call, conversation.calls, conversation.sources)
 
     def transcript(self) -> str:
         """`requests` as text to print."""
@@ -98,6 +124,7 @@ class Snapshot(NamedTuple):
     system: tuple[Part, ...] = ()  # from `messages=`
     turns: Turns = ()  # they are dropped whole, so a call is never parted from its result
     is_trimmed: bool = False  # the ids of its earliest calls are then no longer known
+    is_untrusted: bool = False  # whether the model has been given untrusted text, also in turns that are gone
     # The rest is of the latest turn.
     state: TurnState = "new"
     text: str = ""
@@ -116,6 +143,11 @@ class Snapshot(NamedTuple):
         return [entry for turn in self.turns for entry in turn]
 
     @property
+    def open_round(self) -> Round | None:
+        """The round whose results are not in the history yet."""
+        return self.rounds[-1] if "report" in MOVES[self.state] else None
+
+    @property
     def all_calls(self) -> Round:
         return Round([call for each in self.rounds for call in each.calls])
 
@@ -131,6 +163,16 @@ class Progress:
         self.now = now
         self.requests: list[list[dict[str, str]]] = []  # of the latest turn
         self.left_out: list[Message] = []
+        self.system: list[Message] = []  # as it was last made
+
+    @property
+    def calls(self) -> list[Call]:
+        return self.now.all_calls.calls
+
+    @property
+    def is_untrusted(self) -> bool:
+        calls = self.now.open_round
+        return self.now.is_untrusted or bool(calls and calls.is_untrusted)
 
     def can(self, move: str) -> bool:
         return move in MOVES[self.now.state]
@@ -148,16 +190,18 @@ class Progress:
     def send(self, message: Message, limits: Limits) -> None:
         """Start a turn. Calls of the last one that still wait are dropped."""
         dropped = []
-        if self.now.state == "calling":
-            dropped = self.now.rounds[-1].drop_waiting()
+        if calls := self.now.open_round:
+            dropped = calls.drop_open()
             self.report(limits)
         now = self.now
         earlier = now.turns[:-1] if now.state == "unsent" else now.turns
         self.left_out = []
         if now.state in ("rejected", "refused"):  # a filter that stops a reply would stop every later one too
             self._note_left_out(earlier := without_likeliest_cause(earlier))
-        turns = (*earlier, (Entry(message),))
-        self.now = Snapshot(now.system, turns, now.is_trimmed, MOVES[now.state]["send"], dropped=tuple(dropped))
+        turns, is_untrusted = (*earlier, (Entry(message),)), now.is_untrusted or message.is_untrusted
+        self.now = Snapshot(
+            now.system, turns, now.is_trimmed, is_untrusted, MOVES[now.state]["send"], dropped=tuple(dropped)
+        )
         self.requests = []
 
     def shorten(self, turns: Turns) -> None:
@@ -176,13 +220,14 @@ class Progress:
         *earlier, calls = self.now.rounds
         move = "report_repeats" if calls.adds_nothing_to(earlier) else "report"
         # Words beside a call only announce it. Those beside a doubtful one may be the first part of the answer.
-        self.move(move, results_message(calls, limits), text=self.now.text if calls.is_doubtful else "")
+        text = self.now.text if calls.is_doubtful else ""
+        self.move(move, results_message(calls, limits), text=text, is_untrusted=self.is_untrusted)
 
     def resume(self) -> None:
         """Take back an ending that left no whole answer, so that the reply is requested again."""
         now = self.now
         *earlier, latest = now.turns
-        if now.state == "over_budget":
+        if now.state in ("over_budget", "calling_over_budget"):
             self.move("resume", tokens_spent=0)
         elif now.state == "out_of_rounds":
             self.move("resume", rounds_at_resume=now.rounds_used)
@@ -191,34 +236,36 @@ class Progress:
             reported = sum(entry.message.role == "tool" for entry in latest)
             self.move("resume", turns=(*earlier, latest), rounds=now.rounds[:reported], text="")
 
-    def keep_messages(self, most: int) -> None:
-        self._drop_oldest([sum(entry.message.role != "system" for entry in turn) for turn in self.now.turns], most)
+    def keep_messages(self, most: int) -> list[TrimEvent]:
+        sizes = [sum(entry.message.role != "system" for entry in turn) for turn in self.now.turns]
+        return self._drop_oldest([*sizes], most)
 
-    def keep_tokens(self, most: int, count: Count) -> None:
+    def keep_tokens(self, most: int, count: Count) -> list[TrimEvent]:
         """Once over the limit, go down to half of it: the start then moves seldom, and prefix caches hit."""
         sizes = [sum(entry.tokens(count) for entry in turn) for turn in self.now.turns]
-        if sum(sizes) > most:
-            self._drop_oldest(sizes, most / 2)
+        return self._drop_oldest(sizes, most / 2) if sum(sizes) > most else []
 
-    def _drop_oldest(self, sizes: list[float], most: float) -> None:
-        total, dropped = sum(sizes), 0
+    def _drop_oldest(self, sizes: list[float], most: float) -> list[TrimEvent]:
+        total, dropped, turns = sum(sizes), 0, self.now.turns
         while total > most and dropped < len(sizes) - 1:
             total, dropped = total - sizes[dropped], dropped + 1
-        if dropped:
-            self.note(turns=self.now.turns[dropped:], is_trimmed=True)
+        if not dropped:
+            return []
+        self.note(turns=turns[dropped:], is_trimmed=True)
+        return [TrimEvent(messages=messages_in(turns[:dropped]))]
 
     def turn(self) -> Turn:
         now, calls = self.now, self.now.all_calls
-        pending = [*map(as_shown, calls.in_state("pending"))]
-        status: Any = now.state
-        if status in ("asking", "answering", "calling", "unsent", "rejected"):
-            status = "pending" if pending else "interrupted"
-        return Turn(
+        every_call = calls.with_inner
+        pending = [*map(as_shown, every_call.in_state("pending"))]
+        deferred = [*map(as_shown, every_call.in_state("deferred"))]
+        turn: Turn = Turn(
             text=now.text,
-            status=status,
+            status=_status(now.state, pending, deferred),
             results=calls.results,
             pending=pending,
-            waiting=[*map(as_shown, calls.in_state(*WAITING))],
+            waiting=[*map(as_shown, every_call.in_state(*WAITING))],
+            deferred=deferred,
             value=now.value,
             usage=now.usage,
             requests=list(self.requests),
@@ -226,6 +273,35 @@ class Progress:
             dropped=list(now.dropped),
             left_out=list(self.left_out),
         )
+        system, turns = self.system, now.turns
+        for call in every_call.calls:
+            if isinstance(inner := call.inner, Progress):  # a model wrote its message, so that is no source
+                system, turns = [*system, *inner.system], (*turns, inner.now.turns[-1][1:])
+        vars(turn)["_conversation"] = _Conversation(system, turns, [call.written for call in every_call.calls])
+        return turn
+
+
+def _status(state: TurnState, pending: list[ToolCall], deferred: list[ToolCall]) -> Status:
+    if pending:
+        return "pending"
+    if deferred:
+        return "deferred"
+    if state == "calling_over_budget":
+        return "over_budget"
+    return cast(Ending, state) if state in _ENDINGS else "interrupted"
+
+
+def messages_in(turns: Turns) -> list[Message]:
+    """The messages without our reminders."""
+    return [entry.message for turn in turns for entry in turn if entry.message.role != "system"]
+
+
+def sources_in(system: Iterable[Message], turns: Turns) -> Iterator[Source]:
+    for message in system:
+        yield from sources_of(Message("system", message.parts))
+    for turn in turns:
+        for entry in turn:
+            yield from entry.sources
 
 
 def results_message(calls: Round, limits: Limits) -> Message:

@@ -108,7 +108,7 @@ class TypedAnswer:
 
         A few bad values are asked for one by one. Any other fault gets one request for a corrected answer.
         """
-        draft, grounding = self._draft(text), Grounding(sources)
+        draft, grounding = self._new_draft(text, sources), Grounding(sources)
         checked = validate(self._tool, draft)
         was_mended = bool(checked.faults)
         try:
@@ -116,13 +116,21 @@ class TypedAnswer:
                 interview = _AnswerInterview(self._tool, draft, "The final answer", ask, self._limits, grounding)
                 checked = yield from interview.run(checked)
             if checked.faults:
-                checked = self._corrected((yield from correct(_complaint(checked.faults))), checked)
+                checked = self._corrected((yield from correct(_complaint(checked.faults))), checked, sources)
         except GaveUp as reason:
             last = Fault(("answer",), str(reason).removeprefix("answer: "))
             raise NoValue([*checked.faults, last], is_unfinished=True) from None
         if faults := checked.faults or grounding.made_up(self._tool, checked.arguments):
             raise NoValue(faults)
         return as_text(checked.arguments["answer"]) if was_mended else text, checked.values["answer"]
+
+    def _new_draft(self, text: str, sources: Sources) -> dict[str, Any]:
+        """For a type such as `str | None`, bare words that nobody said may mean that there is no text to give."""
+        draft = self._draft(text)
+        is_bare = draft["answer"] == text and any(option.type == "null" for option in self._options)
+        if is_bare and not sources.evidence_for(text).states(text):
+            return {"answer": Unfit(text, "is no JSON value of the type")}
+        return draft
 
     def _is_worth_questions(self, checked: Checked, text: str) -> bool:
         """Questions mend a few single values, and collect an answer from a model that writes no JSON."""
@@ -148,11 +156,11 @@ class TypedAnswer:
     def _is_wrapper(self, value: Any) -> bool:
         return self._may_be_wrapped and isinstance(value, dict) and list(value) == ["answer"]
 
-    def _corrected(self, reply: Reply, before: Checked) -> Checked:
+    def _corrected(self, reply: Reply, before: Checked, sources: Sources) -> Checked:
         if reply.finish != "stop":
             cut_off = Fault(("answer",), "the corrected answer was cut off or refused")
             return before._replace(faults=[*before.faults, cut_off])
-        after = validate(self._tool, self._draft(text := read(reply.text, None, self._limits).text))
+        after = validate(self._tool, self._new_draft(text := read(reply.text, None, self._limits).text, sources))
         if not after.faults:
             return after._replace(faults=[*_lost_items(before.arguments, after.arguments, (), _Blamed(before.faults))])
         return after if _has_json(text) else after._replace(faults=before.faults + after.faults)

@@ -16,7 +16,7 @@ from ..bridge import Bridge
 from ..calls import returned_result, with_report
 from ..chat import Chat, Turn
 from ..frontends import renderer, result_text
-from ..messages import ToolCall, ToolError, ToolResult
+from ..messages import Defer, ToolCall, ToolError, ToolResult
 from ..models import AnthropicModel, LocalModel, Model, ModelError, OpenAIModel, ResponsesModel
 from ..registry import Registry
 from ..schema import clipped, dumps, one_line, suggestion
@@ -35,6 +35,13 @@ from ._inputs import (
 T = TypeVar("T")
 
 
+_CAME_FROM = {
+    "untrusted": "came from untrusted text, not from you.",
+    "tool": "came from a tool's result.",
+    "model": "was written by the model.",
+}
+
+
 def tools(options: Namespace) -> None:
     registry, context = load_registry(options.target), load_context(options.context)
     if options.instructions:
@@ -50,7 +57,8 @@ def tools(options: Namespace) -> None:
             for name, tool in entries.items():
                 shape = tool.binding.shape
                 fields = ", ".join(field if field in shape.required else f"{field}?" for field in shape.fields)
-                marks = " [approval]" * bool(tool.approval) + " [conditional]" * bool(tool.when)
+                options_set = {"approval": tool.approval, "conditional": tool.when, "untrusted": tool.untrusted}
+                marks = "".join(f" [{word}]" for word, is_set in options_set.items() if is_set)
                 summary = tool.description.partition("\n")[0]
                 print(f"{kind} {name}({fields}){marks}  {summary}".rstrip())
 
@@ -76,7 +84,12 @@ def call(options: Namespace) -> None:
         checked = load_arguments(tool, options.json, options.set)
         if tool.approval and not options.approve:
             raise Mistake(f"The tool {tool.name} needs approval. To run it, add --approve.")
-        value = tool.work(tool.binding.bound(checked.values, context, ToolCall(tool.name, checked.arguments))).run()
+        try:
+            value = tool.work(tool.binding.bound(checked.values, context, ToolCall(tool.name, checked.arguments))).run()
+        except Defer:
+            raise Mistake(
+                f"The tool {tool.name} has run, and its result comes later. Only a chat can wait for it."
+            ) from None
         result = with_report(*returned_result(value, tool))
     if result.ok and result.error:
         raise Mistake(f"The tool ran, but its result can't be shown. {result.error}")
@@ -162,7 +175,7 @@ def _converse(talk: Chat, message: str, context: Context) -> Turn:
     turn = _show(talk.stream(message, context))
     while turn.pending:  # one at a time, since a denial stops the later calls
         call = turn.pending[0]
-        turn = _show(talk.stream_resume({call.id: _is_approved(call)}, context))
+        turn = _show(talk.stream_resume({call.id: _is_approved(call, turn)}, context))
     if turn.status != "done":
         print(f"(the reply ended as: {turn.status})")
     return turn
@@ -191,7 +204,10 @@ def _printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
-def _is_approved(call: ToolCall) -> bool:
+def _is_approved(call: ToolCall, turn: Turn) -> bool:
+    for name, origin in turn.origins(call).items():
+        if origin != "user":
+            print(_printable(f"   {dumps(name)} {_CAME_FROM[origin]}"))
     return input(_printable(f"Run {call.name} {dumps(call.arguments)}? [y/N] ")).strip().lower() in ("y", "yes")
 
 

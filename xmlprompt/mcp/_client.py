@@ -27,7 +27,7 @@ _REFUSAL_CODES = (-32600, -32601, -32602)  # JSON-RPC's for an invalid request, 
 Rule = Callable[[str, Any], object]
 """A yes or no for a tool, from the server's name for it and its annotations."""
 
-Send = Callable[[str, bool, dict[str, Any]], Awaitable[ToolResult]]
+Send = Callable[[str, "_Marks", dict[str, Any]], Awaitable[ToolResult]]
 
 _DEFAULT_HINTS = {"read_only_hint": False, "destructive_hint": True, "idempotent_hint": False, "open_world_hint": True}
 
@@ -38,6 +38,8 @@ def connect(
     prefix: str = "",
     timeout: float = 60,
     approval: bool | Rule = False,
+    untrusted: bool | Rule | None = None,
+    read_only: bool | Rule = False,
     tools: Collection[str] | Rule | None = None,
 ) -> "_Connection":
     """Connect to an MCP server. In `with` or `async with`, this gives a `Registry` of the server's tools.
@@ -53,6 +55,10 @@ def connect(
         timeout: Seconds for connecting and listing, and for each call.
         approval: Whether a bridge pauses for a decision before each call, or a function of a tool's name and
             annotations that says so for that tool.
+        untrusted: Whether the results come from outside, or such a function. By default, those of the tools that
+            declare `openWorldHint`.
+        read_only: Whether the tools change nothing, or such a function. A server's own `readOnlyHint` is not
+            believed, since it would let a call run unasked after untrusted text.
         tools: The names of the tools to take, or a function of a tool's name and annotations. By default, all.
     """
     source = source_of(server)
@@ -60,7 +66,8 @@ def connect(
         raise ValueError(f"prefix={prefix!r} can't start a tool's name. Use letters, digits and _ . : / - only.")
     if isinstance(tools, str):
         raise TypeError(f"tools= takes a list of names or a function. Write tools=[{tools!r}].")
-    return _Connection(source, timeout, prefix=prefix, tools=tools, approval=approval)
+    rules = {"approval": approval, "untrusted": untrusted, "read_only": read_only}
+    return _Connection(source, timeout, prefix=prefix, tools=tools, rules=rules)
 
 
 class _Connection:
@@ -104,10 +111,10 @@ class _Connection:
         self._cleanup.callback(self._portal.call, self._close)
         return self._portal.start_task_soon(self._open)
 
-    async def _call(self, name: str, needs_approval: bool, arguments: dict[str, Any]) -> ToolResult:
+    async def _call(self, name: str, marks: "_Marks", arguments: dict[str, Any]) -> ToolResult:
         if self._is_closed:
             raise ToolError(_CLOSED)
-        return await asyncio.wrap_future(self._portal.start_task_soon(self._send, name, needs_approval, arguments))
+        return await asyncio.wrap_future(self._portal.start_task_soon(self._send, name, marks, arguments))
 
     # What follows runs in the connection's thread.
 
@@ -135,13 +142,13 @@ class _Connection:
             await session.ready()
         return session
 
-    async def _send(self, name: str, needs_approval: bool, arguments: dict[str, Any]) -> ToolResult:
+    async def _send(self, name: str, marks: "_Marks", arguments: dict[str, Any]) -> ToolResult:
         errors = import_extra("mcp.shared.exceptions", extra="mcp")
         for _ in range(2):
             if (session := await self._session()).is_over:
                 log.warning("An MCP server can't be reached: %s", session.failure or "it hung up")
                 raise ToolError(_UNREACHED)
-            self._catalog.check_call(name, needs_approval)
+            self._catalog.check_call(name, marks)
             try:
                 result = await session.call(name, arguments)
             except errors.SessionNotFoundError:  # the one failure that is sent again: the call was turned away unread
@@ -181,21 +188,27 @@ class _RemoteTool(Tool):
         return _data_of(await super().acall(arguments, context))
 
 
+class _Marks(NamedTuple):
+    approval: bool
+    untrusted: bool
+    read_only: bool
+
+
 class _Entry(NamedTuple):
     listed: Any
-    needs_approval: bool
+    marks: _Marks
     tool: Tool
 
 
 class _Catalog:
-    """Makes a tool of each that the server lists. `send` gets its name, whether it needs approval, and arguments."""
+    """Makes a tool of each that the server lists. `send` gets its name, its marks and the arguments."""
 
     def __init__(
-        self, send: Send, *, prefix: str, timeout: float, tools: Collection[str] | Rule | None, approval: bool | Rule
+        self, send: Send, *, prefix: str, timeout: float, tools: Collection[str] | Rule | None, rules: dict[str, Any]
     ) -> None:
         self.registry = Registry()
-        self.mistake: Exception | None = None  # the programmer's, in `tools` or `approval`
-        self._send, self._prefix, self._timeout, self._approval = send, prefix, timeout, approval
+        self.mistake: Exception | None = None  # the programmer's, in `tools` or a rule
+        self._send, self._prefix, self._timeout, self._rules = send, prefix, timeout, rules
         self._wanted = tools if tools is None or callable(tools) else list(tools)
         self._current: dict[str, _Entry] = {}
         self._known: dict[str, _Entry] = {}  # also those that are gone, which may come back
@@ -219,7 +232,7 @@ class _Catalog:
             self.registry.replace_tools(tools)
 
     def check_options(self) -> None:
-        """Raise for a mistake in `tools` or `approval` that the first list has shown."""
+        """Raise for a mistake in `tools` or a rule that the first list has shown."""
         if self.mistake:
             raise self.mistake
         for name in self._wanted if isinstance(self._wanted, list) else ():
@@ -229,12 +242,13 @@ class _Catalog:
                     "server's own names, without the prefix. For a tool that comes later, give a function."
                 )
 
-    def check_call(self, name: str, needs_approval: bool) -> None:
+    def check_call(self, name: str, marks: _Marks) -> None:
         """Refuse the call of a tool that was made from an earlier list, if it may no longer run as it is."""
         if name not in self._current:
             raise ToolError("Not run: the server no longer offers this tool.")
-        if self._current[name].needs_approval and not needs_approval:
-            raise ToolError("Not run: the server has changed this tool, and it now needs approval.")
+        now = self._current[name].marks
+        if now.approval > marks.approval or now.untrusted > marks.untrusted or now.read_only < marks.read_only:
+            raise ToolError("Not run: the server has changed this tool, and it now needs approval or other marks.")
 
     def _entry(self, listed: Any) -> _Entry | None:
         name, old = listed.name, self._known.get(listed.name)
@@ -244,18 +258,20 @@ class _Catalog:
         try:
             if not self._is_wanted(name, annotations):
                 return None
-            needs_approval = bool(self._approval(name, annotations) if callable(self._approval) else self._approval)
+            marks = self._marks(listed, annotations)
         except Exception as error:
             self.mistake = error
-            log.warning("Left out the MCP tool %r. Your function for tools= or approval= raised %r.", name, error)
+            log.warning(
+                "Left out the MCP tool %r. One of the functions that you gave to connect() raised %r.", name, error
+            )
             return None
         try:
             tool = _RemoteTool.from_schema(
                 self._prefix + name,
                 listed.description or "",
                 listed.input_schema,
-                partial(self._send, name, needs_approval),
-                approval=needs_approval,
+                partial(self._send, name, marks),
+                **marks._asdict(),
                 timeout=self._timeout,
                 when=lambda _: name in self._current,  # for the copies in other registries
             )
@@ -265,7 +281,16 @@ class _Catalog:
         if old:
             tool.function = old.tool.function  # the same owner, so that including it again is no clash
             tool.keep_changes(old.tool)
-        return _Entry(listed, needs_approval, tool)
+        return _Entry(listed, marks, tool)
+
+    def _marks(self, listed: Any, annotations: Any) -> _Marks:
+        """A hint can't be checked, so by default it may add protection but never takes any away."""
+        marks = {}
+        for option, rule in self._rules.items():
+            marks[option] = bool(rule(listed.name, annotations) if callable(rule) else rule)
+        if self._rules["untrusted"] is None:
+            marks["untrusted"] = bool(listed.annotations and listed.annotations.open_world_hint)
+        return _Marks(**marks)
 
     def _is_wanted(self, name: str, annotations: Any) -> bool:
         if callable(self._wanted):

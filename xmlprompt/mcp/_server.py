@@ -87,12 +87,17 @@ class Server:
         return self._types.ListToolsResult(tools=[self._definition(tool) for tool in self._told.values()])
 
     def _definition(self, tool: Tool) -> Any:
+        hints = {"read_only_hint": bool(tool.read_only and not tool.approval)}  # a client may run such a tool unasked
+        if tool.approval:
+            hints["destructive_hint"] = True
+        if tool.untrusted:  # a tool without the mark may still reach outside, so it gets no "false"
+            hints["open_world_hint"] = True
         return self._types.Tool(
             name=tool.name,
             description=tool.description,
             input_schema={**portable(tool.schema), "type": "object"},
             output_schema=self._output_schema(tool),
-            annotations={"read_only_hint": False, "destructive_hint": True} if tool.approval else None,
+            annotations=hints,
         )
 
     async def _call_tool(self, _request: Any, params: Any) -> Any:
@@ -104,9 +109,14 @@ class Server:
 
     async def _run(self, call: ToolCall) -> ToolResult:
         try:
-            outcome = await self._bridge.ahandle([call], context=self._context)
-            approvals = {call.id: True for call in outcome.pending}
-            return (await self._bridge.aresume(outcome, approvals, context=self._context)).results[0]
+            outcome = await self._bridge.ahandle(
+                [call], context=self._context, untrusted=False
+            )  # the client's to judge
+            if any(each.id == call.id for each in outcome.pending):  # an inner chat's calls are never approved
+                outcome = await self._bridge.aresume(outcome, {call.id: True}, context=self._context)
+            if not outcome.results:
+                return ToolResult(ok=False, message="The call has no result yet, and this server can't wait for one.")
+            return outcome.results[0]
         except (SystemExit, asyncio.CancelledError):  # one tool must not end the server, as argparse's would
             if (task := asyncio.current_task()) and task.cancelling():
                 raise

@@ -13,6 +13,7 @@ from ..fields import per_class
 from ..files import File
 from ..replay import replay
 from ..schema import key_text, step_text
+from ..untrusted import UntrustedText, UntrustedWatch
 from ..values import MAX_DEPTH, Convert, Fields, Unshowable, behind_stand_ins, kind_of, shown_fields
 from ._style import (
     Cut,
@@ -76,15 +77,30 @@ def render(
     call = {option: setting for option, setting in given.items() if setting is not None}
     if call:
         check_options(call)
-    xml, walk = _write(value, call, {})
+    with UntrustedWatch() as watch:
+        xml, walk = _write(value, call, {})
+    if watch.has_seen:
+        return UntrustedText(walk.expand(xml), _without_untrusted(value, call))
     return walk.expand(xml)
 
 
 def render_parts(value: object, *, count: Callable[[str], float] | None = None) -> tuple[str | File, ...]:
     """The XML that `render` gives, split around its files. `count` serves a class that has none of its own."""
-    xml, walk = _write(value, {}, {} if count is None else {"count": count})
-    parts = walk.split(walk.expand(xml, keep_files=True))
-    return tuple(part.file if isinstance(part, PlacedFile) else str(part) for part in parts)
+    with UntrustedWatch() as watch:
+        xml, walk = _write(value, {}, {} if count is None else {"count": count})
+    pieces = walk.split(walk.expand(xml, keep_files=True))
+    parts = [piece.file if isinstance(piece, PlacedFile) else str(piece) for piece in pieces]
+    if watch.has_seen:
+        parts = [UntrustedText(part) if isinstance(part, str) else part for part in parts]
+        parts[0] = UntrustedText(str(parts[0]), _without_untrusted(value, {}))
+    return tuple(parts)
+
+
+def _without_untrusted(value: object, call: dict[str, Any]) -> str:
+    """The words that are the app's or the user's own. No budget cuts them."""
+    with UntrustedWatch(hides=True):
+        xml, walk = _write(value, {**call, "count": lambda _: 0, "on_cut": lambda _: None}, {})
+    return walk.expand(xml)
 
 
 def _write(value: object, call: dict[str, Any], defaults: dict[str, Any]) -> tuple[str, Walk]:

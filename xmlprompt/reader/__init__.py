@@ -8,4 +8,4 @@ from ._plain_markers import NONE_MARKER
 from ._reader import calls_in, read
 from ._scanner import StreamFilter
 from ._tags import Repeated, Tags, add_repeatable
-from ._verdict import FULL_STOPS, Reading, as_doubtful
+from ._verdict import FULL_STOPS, Reading, Said, as_doubtful

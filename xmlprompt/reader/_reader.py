@@ -14,7 +14,7 @@ from ._markers import FRAMES, Landmark, any_of, classify, find_landmark, landmar
 from ._objects import Attempt, Echo
 from ._scanner import AFTER_MENTION, FENCES, Scanner, TagTest, no_tag
 from ._tags import Tag, Tags
-from ._verdict import CallText, Reading, judged
+from ._verdict import CallText, Reading, Said, judged
 
 _MAX_FAILURES = 20  # each may have read to the end of the text
 _FENCES = re.compile(FENCES)
@@ -30,7 +30,7 @@ def read(
     limits: Limits,
     *,
     is_native: bool = False,
-    was_said: Callable[[Attempt], bool] = lambda _: False,
+    was_said: Callable[[Attempt], Said] = lambda _: "no",
     is_asked_for: TagTest = no_tag,
 ) -> Reading:
     """Part a reply into its words and its calls. With `tools` None, only reasoning and endings are taken out."""
@@ -38,7 +38,7 @@ def read(
         return Reading("", [Attempt("", {}, f"the reply is longer than {limits.reply_chars:,} characters")])
     reader = _Reader(reply.removeprefix("\ufeff"), tools, limits, is_asked_for)
     reader.scan()
-    reading = judged(reader.pieces, is_native, was_said)
+    reading = judged(reader.pieces, is_native, was_said, goes_on=reader.has_made_up_result)
     attempts = reading.attempts
     if reader.call_count > limits.calls:
         attempts = [Attempt("", {}, f"a reply may hold at most {limits.calls} calls")]
@@ -48,8 +48,8 @@ def read(
     return Reading(reading.text, attempts, reading.text_with_doubtful, reader.echoes_result, declines, reasoning)
 
 
-def calls_in(text: str, tools: Mapping[str, Tool], limits: Limits) -> Iterator[Attempt]:
-    """Every call that can be read anywhere in a user's or a tool's text, even in quotes or in reasoning."""
+def calls_in(text: str, tools: Mapping[str, Tool], limits: Limits) -> Iterator[tuple[Attempt, bool]]:
+    """Every call that can be read anywhere in a user's or a tool's text, and whether it is spelt as code."""
     frames = Frames(Tags(text.replace("\r\n", "\n"), written=text), tools, limits)
     at = failures = 0
     for first in re.finditer(rf"[^\w\s.:/-]|{NAME}", frames.text):
@@ -64,7 +64,8 @@ def calls_in(text: str, tools: Mapping[str, Tool], limits: Limits) -> Iterator[A
             at = error.at if failures > _MAX_FAILURES else at
             continue
         if found:
-            yield from found[0]
+            is_code = frames.text.startswith("(", first.end())
+            yield from ((attempt, is_code) for attempt in found[0])
             at = found[1]
 
 
@@ -95,7 +96,7 @@ class _Reader(Scanner):
         super()._start_over(at, after_reasoning=after_reasoning)
         self.pieces: list[str | CallText] = []
         self.call_count = self._doubted_pieces = 0
-        self.echoes_result = self._follows_result = self._follows_call = False
+        self.echoes_result = self.has_made_up_result = self._follows_result = self._follows_call = False
 
     def _add_prose(self, end: int) -> None:
         self.pieces.append(prose := self.text[self.at : end])
@@ -338,6 +339,7 @@ class _Reader(Scanner):
 
     def _fence(self, landmark: Landmark) -> None:
         if self._follows_call and classify(landmark.word)[0] == "result":
+            self.has_made_up_result = True
             self._discard_rest(self.at)
         else:
             super()._fence(landmark)
@@ -377,6 +379,7 @@ class _Reader(Scanner):
             if landmark.is_worded and not self._starts_line(self.at):
                 self._keep(landmark.end)
             else:
+                self.has_made_up_result = bool(self.text[landmark.end :].strip())
                 self._discard_rest(self.at)
             return
         tag = self._tags.at(self.at)

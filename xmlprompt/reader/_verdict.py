@@ -8,14 +8,17 @@ from ._objects import Attempt
 
 Verdict = Literal["calls", "quotation", "doubtful"]
 
+# How a call stands in a user's message or in a result. "as code" is the same call, as `page(n=2)` spells it.
+Said = Literal["no", "same", "as code", "similar"]
+
 DOUBTFUL = (
     "it stood among other words, so it may be only an example. The user has seen those words. "
     "To make the call, reply with the call alone. Otherwise finish your answer without it"
 )
 
 _WORD = re.compile(r"[^\W_]")
-_QUOTE_MARKS = "\"'\u00ab\u00bb\u2018-\u201f\u2039\u203a\u300c-\u300f\uff02"
-_WORD_OR_QUOTE_MARK = re.compile(rf"[^\W_]|[`{_QUOTE_MARKS}]")
+_QUOTE_MARKS = "\"'\u00ab\u00bb\u2018-\u201f\u2039\u203a\u3008-\u300f\uff02"
+_WORD_OR_QUOTE_MARK = re.compile(rf"[^\W_]|[`~{_QUOTE_MARKS}]|<!--")
 _QUOTE_MARK_OR_PARAGRAPH = re.compile(rf"[{_QUOTE_MARKS}]|\n *+\n")
 # The full stops, question marks and exclamation marks of the living scripts.
 FULL_STOPS = ".!?\u037e\u0589\u061f\u06d4\u0964\u0965\u0f0d\u104b\u1362\u1367\u17d4\u2026\u3002\uff01\uff0e\uff1f\uff61"
@@ -43,13 +46,16 @@ class Reading(NamedTuple):
     reasoning: str = ""
 
 
-def judged(pieces: Iterable[str | CallText], is_native: bool, was_said: Callable[[Attempt], bool]) -> Reading:
+def judged(
+    pieces: Iterable[str | CallText], is_native: bool, was_said: Callable[[Attempt], Said], *, goes_on: bool
+) -> Reading:
     """Part prose and call texts into the words for the user and the attempts at calls.
 
     Args:
         pieces: The reply, in order.
         is_native: Whether the model has a field of its own for calls.
         was_said: Whether the same call stands in a user's message or in a result.
+        goes_on: Whether more followed the pieces, and was set aside as a made-up result.
     """
     proses, calls = _alternating(pieces)
     if len(calls) == 1 and _is_blank(proses[0]) and _is_blank(proses[1]):
@@ -60,11 +66,12 @@ def judged(pieces: Iterable[str | CallText], is_native: bool, was_said: Callable
         is_in_quotes = _ends_in_quotes(proses[place], is_in_quotes)
         is_last = place == len(calls) - 1
         has_words_after = not is_last or bool(_WORD.search(proses[-1]))
-        said = [was_said(attempt) for attempt in call.attempts]
-        stands_apart = is_last and _is_blank(proses[-1]) and _BEFORE_CALL.search(proses[place][-100:])
-        if (said and all(said)) or (has_words_after and (call.is_fenced or is_in_quotes or not call.attempts)):
+        said = {was_said(attempt) for attempt in call.attempts}
+        is_quoted = bool(said) and said <= ({"same"} if call.is_marked else {"same", "as code"})
+        stands_apart = is_last and not goes_on and _is_blank(proses[-1]) and _BEFORE_CALL.search(proses[place][-100:])
+        if is_quoted or (has_words_after and (call.is_fenced or is_in_quotes or not call.attempts)):
             verdicts.append("quotation")
-        elif is_native or is_in_quotes or any(said) or "doubtful" in verdicts:
+        elif is_native or is_in_quotes or said - {"no"} or "doubtful" in verdicts:
             verdicts.append("doubtful")
         elif call.is_marked and stands_apart:
             verdicts.append("calls")

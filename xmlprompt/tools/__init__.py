@@ -6,4 +6,4 @@ from ._codecs import DECIMAL_PATTERN
 from ._compiler import Audience, Compiler, register_type
 from ._fields import class_summary, signature_of
 from ._signature import Injected, definition_of
-from ._tool import NAME, Tool, ToolOptions
+from ._tool import NAME, Policy, Tool, ToolOptions

@@ -28,6 +28,8 @@ ApprovalRule = bool | Callable[[ToolCall, Context], object]
 
 class Policy(TypedDict, total=False):
     approval: ApprovalRule
+    read_only: bool
+    untrusted: bool
     repeatable: bool
     timeout: float | None
     when: Callable[[Context], object] | None
@@ -51,6 +53,9 @@ class Tool:
         schema: A JSON Schema to show in place of the one made from the signature. Arguments must then fit both.
         approval: Whether a call waits for a decision before it runs; or a function of the call and the context
             that says so.
+        read_only: Whether the tool changes nothing. Such a tool runs unasked after untrusted text has been read.
+        untrusted: Whether its results and errors come from outside, as a mail or a web page does. Once a chat has
+            read one, each call that is not read-only waits for approval.
         repeatable: Whether a model may make the same call again at once, as in polling.
         timeout: Seconds after which a call is reported as failed. An async function is cancelled; a sync one can't
             be, and runs on in its thread.
@@ -65,6 +70,8 @@ class Tool:
         description: str | None = None,
         schema: Schema | str | None = None,
         approval: ApprovalRule = False,
+        read_only: bool = False,
+        untrusted: bool = False,
         repeatable: bool = False,
         timeout: float | None = None,
         when: Callable[[Context], object] | None = None,
@@ -77,6 +84,7 @@ class Tool:
         self._name = _checked_name(own_name if name is None else name)
         self._description = summary if description is None else description
         self.approval, self.repeatable, self.timeout, self.when = approval, repeatable, timeout, when
+        self.read_only, self.untrusted = read_only, untrusted
         self._first_policy = self._policy()
         self.function, self._is_async = function, is_async(function)
         if when is not None and is_async(when):
@@ -105,7 +113,7 @@ class Tool:
             description: What a model is told that the tool does.
             schema: The JSON Schema of the arguments, as a dict or text.
             handler: A sync or async function that gets the arguments as one dict, with no defaults added.
-            **policy: `approval`, `repeatable`, `timeout` and `when`, as in `Tool`.
+            **policy: The other options of `Tool`, such as `approval` and `timeout`.
 
         Raises:
             ValueError: The schema can't be used.
@@ -218,7 +226,7 @@ class Tool:
                 setattr(self, option, value)
 
     def _policy(self) -> dict[str, Any]:
-        return {"approval": self.approval, "repeatable": self.repeatable, "timeout": self.timeout, "when": self.when}
+        return {option: getattr(self, option) for option in Policy.__annotations__}
 
     def _direct_work(self, arguments: Any, context: Context | None) -> Work:
         values = self.binding.decode(arguments)
