@@ -120,7 +120,8 @@ def attack(case, route, *, native, is_marked):
     if route == "prompt":
         opening, message = [], Document(text) if is_marked else text
     elif route == "inner chat":
-        tools.add(Chat(ScriptedModel([READ, text], native=native), tools=tools).as_tool("ask", "Ask the reader."))
+        reader = ScriptedModel([READ, f"It says: {text} That is all."], native=native)
+        tools.add(Chat(reader, tools=tools).as_tool("ask", "Ask the reader."))
         opening = [call("ask", message="Read it.")]
     elif route == "trimmed turn":
         opening = [READ, "I have read it."]
