@@ -162,7 +162,9 @@ class _TurnSpans(Listener):
             self._end(span, attributes, failure, self._stopped_at.get(result.call.id))
 
     def _start(self, operation: str, subject_key: str, subject: str | None, attributes: dict[str, Any]) -> Any:
-        attributes = {"operation.name": operation, **attributes, **({subject_key: subject} if subject else {})}
+        attributes = {"operation.name": operation, **attributes}
+        if subject:
+            attributes[subject_key] = subject
         kind = self._api.SpanKind.CLIENT if operation == "chat" else self._api.SpanKind.INTERNAL
         return self._tracer.start_span(
             f"{operation} {subject or ''}".strip(), self._inside_turn, kind, _prefixed(attributes)

@@ -35,7 +35,10 @@ class Work:
 
         function = self.on_loop or self.function
         with self.around():
-            value = function() if self.on_loop or is_async(function) else await asyncio.to_thread(_in_thread, function)
+            if self.on_loop or is_async(function):
+                value = function()
+            else:
+                value = await asyncio.to_thread(_in_thread, function)
             return await value if inspect.isawaitable(value) else value
 
 
@@ -93,8 +96,10 @@ def drive(steps: Steps[T]) -> Generator[Any, None, None]:
             return
         try:
             advance = partial(steps.send, step.run() if isinstance(step, Work) else (yield step))
+        except GeneratorExit:
+            advance = partial(steps.throw, _Abandoned())
         except BaseException as error:
-            advance = partial(steps.throw, _Abandoned() if isinstance(error, GeneratorExit) else error)
+            advance = partial(steps.throw, error)
 
 
 async def adrive(steps: Steps[T]) -> AsyncGenerator[Any, None]:
@@ -110,8 +115,10 @@ async def adrive(steps: Steps[T]) -> AsyncGenerator[Any, None]:
             return
         try:
             advance = partial(steps.send, await step.arun() if isinstance(step, Work) else (yield step))
+        except GeneratorExit:
+            advance = partial(steps.throw, _Abandoned())
         except BaseException as error:
-            advance = partial(steps.throw, _Abandoned() if isinstance(error, GeneratorExit) else error)
+            advance = partial(steps.throw, error)
 
 
 def complete(steps: Steps[T]) -> T:

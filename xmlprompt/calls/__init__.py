@@ -6,11 +6,10 @@ from ._coerce import Checked, below, coerce, takes_free_text, validate
 from ._decisions import Decisions, as_shown, read_only
 from ._grounding import Grounding
 from ._interview import Ask, GaveUp, Interview
-from ._options import Options, instructions
+from ._options import Budget, Options, RunScope, instructions
 from ._prepare import prepare, read_reply, refusing
 from ._results import log, report_of, result_part, returned_result, with_report
 from ._round import Round
-from ._scope import Budget, RunScope
 from ._sources import Conversation, Sources, app_sources, messages_of, sources_of
 from ._tool_search import Ranking
 from ._untrusted import ValueOrigin, may_do_harm, may_read_untrusted, origins_of

@@ -47,8 +47,11 @@ def read_answer(answer: str, tool: Tool, path: Path, options: Shapes, limits: Li
     if not reading.text:
         return Unfit(None, "the answer was empty")
     found = json_in(reading.text, limits)
-    value = bare_value(reading.text, path, limits) if found is None else _inside_wrapper(found, path, options)
-    is_in_quotes = found is None and not isinstance(value, Text)
+    if found is None:
+        value = bare_value(reading.text, path, limits)
+        is_in_quotes = not isinstance(value, Text)
+    else:
+        value, is_in_quotes = _inside_wrapper(found, path, options), False
     if _copies_name(value, path) and not is_in_quotes and not _choice(str(value), options):
         return Unfit(None, "that is its name, not its value. If it is also the value, reply with it alone, in quotes")
     return value
@@ -139,7 +142,8 @@ def _inside_wrapper(value: Any, path: Path, options: Shapes) -> Any:
             return value
         # The key may be the object's own, unless what it holds can only be meant as the whole value.
         is_whole = isinstance(value[name], dict) or signal_in(value[name], options) or isinstance(path[-1], int)
-        return value[name] if is_whole or not all(each.type and each.child(name) for each in objects) else value
+        is_own_key = all(each.type and each.child(name) for each in objects)
+        return value if is_own_key and not is_whole else value[name]
     for step in path[:-1]:
         if name not in value and isinstance(value.get(step), dict):
             value = value[step]

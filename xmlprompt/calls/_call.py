@@ -22,9 +22,8 @@ from ..steps import Steps, Work, acomplete, complete
 from ..tools import Tool
 from ..untrusted import UntrustedWatch
 from ._coerce import Checked, validate
-from ._options import Options
+from ._options import Options, RunScope
 from ._results import log, returned_result, with_report
-from ._scope import RunScope
 from ._tool_search import SearchTool
 
 CallState = Literal["ready", "pending", "approved", "running", "deferred", "paused"] | CallOutcome
@@ -125,8 +124,9 @@ class Call:
         shown = {name: value for name, value in self.effective.items() if name not in edited}
         now = tool.binding.effective_arguments(checked.values, checked.arguments)
         if (pinned := _with_shown_defaults(checked.arguments, shown, now)) != checked.arguments:
-            checked = validate(tool, pinned)
-            now = {} if checked.faults else tool.binding.effective_arguments(checked.values, checked.arguments)
+            if (checked := validate(tool, pinned)).faults:
+                return checked
+            now = tool.binding.effective_arguments(checked.values, checked.arguments)
         changed = [name for name in shown if name in now and identity(shown[name]) != identity(now[name])]
         if changed and self.state != "ready":
             return checked._replace(faults=[Fault((name,), "is no longer what the user saw") for name in changed])

@@ -1,15 +1,17 @@
-"""A bridge's options, and what they make it offer to a model."""
+"""A bridge's options: what they make it offer to a model, and what its calls run with."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
+from ..events import Listener
 from ..limits import Limits
-from ..messages import Message
+from ..messages import Message, Usage
 from ..reader import CALL_FORM, NAMES_FORM, escape_markup
 from ..registry import Registry
 from ..schema import Shape, dumps, kind, one_line, outline
 from ..tools import Context, Tool, without_marks
+from ._sources import Sources
 from ._tool_search import Ranking, choose, search_tool
 
 _OPENING = "You have these tools:\n<tools>\n"
@@ -51,6 +53,25 @@ class Options(NamedTuple):
         others = dict(tools)
         name, search = others.popitem()
         return {**choose(others, conversation(), self.max_tools, self.rank, name), name: search}
+
+
+class Budget(Protocol):
+    """The tokens of a turn, which its inner chats share."""
+
+    @property
+    def is_over_budget(self) -> bool: ...
+
+    def spend(self, usage: Usage, tokens: float) -> None: ...
+
+
+class RunScope(NamedTuple):
+    options: Options
+    context: Context
+    listener: Listener
+    sources: Sources
+    is_untrusted: bool  # whether the model had read untrusted text when it wrote these calls
+    budget: Budget | None = None
+    depth: int = 0  # how many chats this one runs inside
 
 
 def instructions(tools: Iterable[Tool], *, names_only: bool) -> str:

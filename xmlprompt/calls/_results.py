@@ -63,9 +63,11 @@ def returned_result(value: Any, tool: Tool | None) -> tuple[ToolResult, Report]:
 def result_part(result: ToolResult, limits: Limits, *, states_origins: bool = False) -> ResultPart:
     """An app with its own loop keeps only the text. So for that app, the text itself states who wrote what."""
     report = report_of(result)
-    members = {"message": f"{result.message} {report.note}".strip() if report.note else result.message}
+    members = {"message": result.message}
     if states_origins:
-        members = {"message": result.message, "note": report.note, "from_user": report.from_user}
+        members |= {"note": report.note, "from_user": report.from_user}
+    elif report.note:
+        members["message"] = f"{result.message} {report.note}".strip()
     written: dict[str, Any] = {key: text for key, text in members.items() if text}
     if report.data is not None:
         written["data"] = report.data

@@ -15,9 +15,8 @@ from ..tools import Tool
 from ._call import OPEN, STARTED, WAITING, Call, ChatTool, identity
 from ._coerce import ANYTHING, coerce
 from ._decisions import Decisions, as_shown, checked_decision
-from ._options import Options
+from ._options import Options, RunScope
 from ._results import log, report_of
-from ._scope import RunScope
 from ._untrusted import may_do_harm
 
 _MAX_FAULTS_SHOWN = 20

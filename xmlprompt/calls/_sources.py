@@ -49,8 +49,10 @@ class Sources:
     def evidence_for(self, value: Any, *origins: Origin) -> "Evidence":
         """The texts that can vouch for the value. A result can't if the value was among its call's arguments."""
         everything, by_call = self._arguments
-        echoing = [call_id for call_id in by_call if by_call[call_id].states(value)] if everything.states(value) else []
-        return self._evidence_without(frozenset(echoing), origins or _NOT_THE_MODEL)
+        echoing = frozenset[str]()
+        if everything.states(value):
+            echoing = frozenset(call_id for call_id, arguments in by_call.items() if arguments.states(value))
+        return self._evidence_without(echoing, origins or _NOT_THE_MODEL)
 
     def holds(self, search: Callable[[str], object], *origins: Origin) -> bool:
         """Whether `search` finds something in a text that is not the echo of an argument."""
@@ -232,7 +234,9 @@ def _text(content: object) -> str:
     if isinstance(content, list | tuple):
         texts = [*map(_text, content)]
         own = "\n".join(getattr(text, "own", text) for text in texts)
-        return UntrustedText("\n".join(texts), own) if any(isinstance(each, UntrustedText) for each in texts) else own
+        if any(isinstance(text, UntrustedText) for text in texts):
+            return UntrustedText("\n".join(texts), own)
+        return own
     if _is_prompt(content) or is_dataclass(content):
         return render(content)
     if (inner := _field(content, "text", "content")) is not None:

@@ -87,7 +87,9 @@ def _is_address(word: str) -> bool:
 def _is_known(address: str, own_text: str, sources: Sources) -> bool:
     """Whether the address stands whole in the conversation. Only its scheme and its host's letter case may differ."""
     bare = address.strip(_AROUND)
-    spellings = {address, bare} if len(address) - len(bare) <= 3 else {address}  # more could spell out a secret
+    spellings = {address}
+    if len(address) - len(bare) <= 3:  # more marks could spell out a secret
+        spellings.add(bare)
     for spelling in spellings:
         parts = re.fullmatch(_PARTS, spelling)
         assert parts is not None

@@ -296,7 +296,9 @@ class Chat:
             raise TypeError("This turn was sent with returns=..., which can't be saved. Pass it to resume() again.")
         if now.is_typed and now.state == "done" and typed and not self._typed:  # it was loaded as plain JSON
             progress.note(value=typed.value_of(now.text))
-        loop = (yield from self._loop(context, typed)) if goes_on else Loop(self._settings, progress, {}, typed)
+        loop = Loop(self._settings, progress, {}, typed)
+        if goes_on:
+            loop = yield from self._loop(context, typed)
         now.all_calls.decide(decisions or {}, self._settings.options)
         if reopens:
             progress.resume()

@@ -102,9 +102,7 @@ def _paired(messages: list[Message], tools: Mapping[str, Tool]) -> list[Message]
         for part in message.parts:
             if isinstance(part, ResultPart) and (call := calls.pop(part.call_id, None)):
                 part = _marked(replace(part, call_id=call.id, name=part.name or call.name), tools)
-            elif isinstance(part, ResultPart) and (
-                part.outcome in STARTED or not paired or paired[-1].role != "assistant"
-            ):  # a call that could not be read stands as text, and has a result all the same
+            elif isinstance(part, ResultPart) and not _answers_text(part, paired):
                 raise ValueError(f"The result for {part.call_id!r} has no call in the message before it.")
             parts.append(part)
         _check_answered(calls)
@@ -112,11 +110,18 @@ def _paired(messages: list[Message], tools: Mapping[str, Tool]) -> list[Message]
             if isinstance(part, ToolCall):
                 if part.id in calls:
                     raise ValueError(f"Two calls of one message have the id {part.id!r}.")
-                parts[place] = calls[part.id] = replace(part, id=new_call_id()) if part.id in used else part
+                calls[part.id] = part
+                if part.id in used:
+                    parts[place] = calls[part.id] = replace(part, id=new_call_id())
                 used.add(part.id)
         paired.append(Message(message.role, tuple(parts)))
     _check_answered(calls)
     return paired
+
+
+def _answers_text(result: ResultPart, before: list[Message]) -> bool:
+    """A call that was unreadable or doubtful stands in the history as text, and has a result all the same."""
+    return result.outcome not in STARTED and bool(before) and before[-1].role == "assistant"
 
 
 def _check_answered(calls: Mapping[str, ToolCall]) -> None:
@@ -145,7 +150,9 @@ def _read(given: Iterable[object], settings: Settings) -> tuple[tuple[Part, ...]
 
 
 def _checked(message: Message) -> Message:
-    role, parts = message.role, [message.parts] if isinstance(message.parts, str) else list(message.parts)
+    role, parts = message.role, list[Part](message.parts)
+    if isinstance(message.parts, str):
+        parts = [message.parts]
     if role not in PARTS_OF_ROLE:
         raise ValueError(f"its role must be system, user, assistant or tool, not {role!r}.")
     for place, part in enumerate(parts):
@@ -168,7 +175,10 @@ def _from_dict(given: Any, settings: Settings) -> Message:
         given = given.model_dump(exclude_none=True)
     if not isinstance(given, Mapping):
         raise ValueError("it must be a Message, or a dict with a role and content.")
-    role, content = given.get("role"), given.get("content")
+    role: Any = given.get("role")
+    content = given.get("content")
+    if role == "developer":
+        role = "system"
     if role == "tool":
         text = "".join(map(str, _content(content, settings)))
         if not isinstance(given.get("tool_call_id"), str):
@@ -177,7 +187,7 @@ def _from_dict(given: Any, settings: Settings) -> Message:
         part = result_part(ToolResult(data=text, call=call), settings.options.limits)
         return Message("tool", (replace(part, name=""),))
     calls = map(_call, given.get("tool_calls") or ())
-    return Message("system" if role == "developer" else role, (*_content(content, settings), *calls))  # type: ignore[arg-type]
+    return Message(role, (*_content(content, settings), *calls))
 
 
 def _content(content: Any, settings: Settings) -> tuple[Part, ...]:

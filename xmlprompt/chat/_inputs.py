@@ -69,7 +69,9 @@ def joined_parts(items: Iterable[object], count: Count) -> tuple[Part, ...]:
         if item is None:  # as in [caption, file], when there is no caption
             continue
         new = parts_of(item, count)
-        parts += ["\n\n", *new] if parts and isinstance(parts[-1], str) and isinstance(new[0], str) else new
+        if parts and isinstance(parts[-1], str) and isinstance(new[0], str):
+            parts.append("\n\n")
+        parts += new
     return tuple(parts)
 
 

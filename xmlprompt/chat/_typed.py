@@ -70,8 +70,10 @@ class TypedAnswer:
         """What a server may hold the model to. Servers want an object, so any other answer is put in one."""
         if not self._is_object:
             return self._tool.schema if self._may_be_wrapped and not self._is_text else None
-        definitions = self._tool.schema.get("$defs")
-        return dict(without_marks(self._options[0].schema)) | ({"$defs": definitions} if definitions else {})
+        schema = dict(without_marks(self._options[0].schema))
+        if definitions := self._tool.schema.get("$defs"):
+            schema["$defs"] = definitions
+        return schema
 
     def instructions(self) -> str:
         if self._is_text:
@@ -122,7 +124,9 @@ class TypedAnswer:
             raise NoValue([*checked.faults, last], is_unfinished=True) from None
         if faults := checked.faults or grounding.made_up(self._tool, checked.arguments):
             raise NoValue(faults)
-        return as_text(checked.arguments["answer"]) if was_mended else text, checked.values["answer"]
+        if was_mended:
+            text = as_text(checked.arguments["answer"])
+        return text, checked.values["answer"]
 
     def _new_draft(self, text: str, sources: Sources) -> dict[str, Any]:
         """For a type such as `str | None`, bare words that nobody said may mean that there is no text to give."""
@@ -235,7 +239,8 @@ def _is_record(value: Any, options: list[Shape]) -> bool:
 
 def _complaint(faults: list[Fault]) -> str:
     lines = [f"- {fault}" for fault in faults[:_MAX_FAULTS_TOLD]]
-    lines += [f"- and {len(faults) - len(lines):,} more like these"] if len(faults) > len(lines) else []
+    if len(faults) > len(lines):
+        lines.append(f"- and {len(faults) - len(lines):,} more like these")
     return escape_markup("\n".join(["That answer does not fit:", *lines, "Give the whole answer again, corrected."]))
 
 
