@@ -188,14 +188,39 @@ def field_of(cls: type, name: str) -> Field:
     adapters = (adapter_for(hint, scope, where) for hint, scope in hints)
     marker, adapt = markers[0] if markers else Xml(), next(filter(None, adapters), None)
     if any(each.untrusted for each in markers):  # as with `hidden`, a subclass can't take it back
-        return Field(
-            "shown", replace(marker, untrusted=True), lambda value: from_outside(adapt(value) if adapt else value)
-        )
+        return Field("shown", replace(marker, untrusted=True), untrusted_adapter(adapt))
     return Field("shown", marker, adapt)
+
+
+def untrusted_adapter(adapt: Adapter | None) -> Adapter:
+    if adapt is None:
+        return from_outside
+    return lambda value: from_outside(adapt(value))
 
 
 def has_untrusted_field(cls: type) -> bool:
     return any(field_of(cls, name).marker.untrusted for name in declared_fields(cls) or ())
+
+
+def markers_in(hint: Any, scope: Scope) -> list[Xml]:
+    """The markers around a type and around its arguments, at any depth."""
+    whole = opened(hint, scope)
+    parts = [whole, *opened_within(whole.types, scope)]
+    return [item for part in parts for item in part.metadata if isinstance(item, Xml)]
+
+
+def names_untrusted(hint: Any, scope: Scope, seen: set[type]) -> bool:
+    """Whether a hint, or a field of a class that it names, is marked untrusted at any depth."""
+    if any(marker.untrusted for marker in markers_in(hint, scope)):
+        return True
+    for cls in map(origin_of, _all_types(opened(hint, scope).types, scope)):
+        if not isinstance(cls, type) or isinstance(cls, Undefined) or cls in seen:
+            continue
+        seen.add(cls)
+        names = declared_fields(cls) or {name for base in cls.__mro__ for name in own_annotations(base)}
+        if any(names_untrusted(*each, seen) for name in names for each in _hints_of(cls, name)):
+            return True
+    return False
 
 
 def is_shown(cls: type, name: str) -> bool:

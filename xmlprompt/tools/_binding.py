@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from ..fields import Adapter, adapter_for, names_marked_dict
+from ..fields import Adapter, adapter_for, markers_in, names_marked_dict, names_untrusted, untrusted_adapter
 from ..hints import Scope, opened
 from ..libraries import derives_from
 from ..messages import ToolCall, ToolError
@@ -40,10 +40,18 @@ class Binding:
         """Only the return annotation can tell that a dict is a TypedDict with hidden keys."""
         if type(self.returns) is type:
             return None
-        scope = Scope(self.definition)
-        if not names_marked_dict(opened(self.returns, scope).types, scope):
-            return None
-        return adapter_for(self.returns, scope, f"What {self.definition.__qualname__} returns")
+        scope, name = Scope(self.definition), self.definition.__qualname__
+        adapt: Adapter | None = None
+        if names_marked_dict(opened(self.returns, scope).types, scope):
+            adapt = adapter_for(self.returns, scope, f"What {name} returns")
+        if returns_untrusted(self.returns, scope, name):  # the marker may have been defined after the tool
+            return untrusted_adapter(adapt)
+        return adapt
+
+    @cached_property
+    def may_return_untrusted(self) -> bool:
+        """Whether the return annotation names, at any depth, a class with an untrusted field."""
+        return names_untrusted(self.returns, Scope(self.definition), set())
 
     @cached_property
     def shape(self) -> Shape:
@@ -81,6 +89,17 @@ class Binding:
             raise TypeError(f"Tool {call.name!r} needs {' and '.join(absent)} from you: pass context={{{example}}}.")
         injected = {name: context[name] for name in self.injected if name in context}
         return partial(self.invoke, **values, **injected, **dict.fromkeys(self.call_parameters, call))
+
+
+def returns_untrusted(annotation: Any, scope: Scope, name: str) -> bool:
+    """Whether a return annotation is marked untrusted. Raises TypeError if it is marked hidden."""
+    markers = markers_in(annotation, scope)
+    if any(marker.hidden for marker in markers):
+        raise TypeError(
+            f"Tool {name!r} has Xml(hidden=True) on its return type, but a model sees what a tool returns. "
+            "Return a dataclass, and hide its field."
+        )
+    return any(marker.untrusted for marker in markers)
 
 
 def _parse_json(text: str) -> Any:

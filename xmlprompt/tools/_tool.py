@@ -15,8 +15,9 @@ from ..messages import ToolCall
 from ..schema import Schema, Shape
 from ..steps import Work, is_async, settled
 from ._annotated import without_marks
-from ._binding import Binding, Context, timed
+from ._binding import Binding, Context, returns_untrusted, timed
 from ._codecs import Codec
+from ._fields import signature_of
 from ._signature import bind, definition_of, documentation, scope_of
 
 NAME = r"\w[\w.:/-]{0,199}"
@@ -55,7 +56,8 @@ class Tool:
             that says so.
         read_only: Whether the tool changes nothing. Such a tool runs unasked after untrusted text has been read.
         untrusted: Whether its results and errors come from outside, as a mail or a web page does. Once a chat has
-            read one, each call that is not read-only waits for approval.
+            read one, each call that is not read-only waits for approval. `Xml(untrusted=True)` on the return type
+            means the same.
         repeatable: Whether a model may make the same call again at once, as in polling.
         timeout: Seconds after which a call is reported as failed. An async function is cancelled; a sync one can't
             be, and runs on in its thread.
@@ -84,7 +86,9 @@ class Tool:
         self._name = _checked_name(own_name if name is None else name)
         self._description = summary if description is None else description
         self.approval, self.repeatable, self.timeout, self.when = approval, repeatable, timeout, when
-        self.read_only, self.untrusted = read_only, untrusted
+        scope = scope_of(function)
+        self.read_only = read_only
+        self.untrusted = returns_untrusted(signature_of(function).return_annotation, scope, self.name) or untrusted
         self._first_policy = self._policy()
         self.function, self._is_async = function, is_async(function)
         if when is not None and is_async(when):
@@ -93,7 +97,7 @@ class Tool:
             raise TypeError(f"Tool {self.name!r} is an async generator; return a list instead.")
         self._gives_awaitable = self._is_async or is_async(definition)  # also through a sync wrapper
         self._override = None if schema is None else _handwritten(self.name, schema)
-        self._scope: Scope | None = scope_of(function)
+        self._scope: Scope | None = scope
         with suppress(_UndefinedName):  # it may be defined further down; first use tries again
             self.binding  # noqa: B018
 
