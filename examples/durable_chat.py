@@ -56,6 +56,7 @@ class StoredChat:
         saving = [Tool(self._saving_first(function), **options) for function, options in tools.items()]
         self.chat = Chat(model, tools=saving, on_event=self._on_event)
         self.version, self.has_request = 0, False
+        self.failure: Exception | None = None  # of a save inside a tool, which the chat takes for the tool's own
         with engine.connect() as connection:
             row = connection.execute(CHATS.select().where(CHATS.c.id == chat_id)).first()
         if row:
@@ -70,7 +71,11 @@ class StoredChat:
 
         @wraps(function)
         def save_and_run(*arguments: Any, **keywords: Any) -> Any:
-            self.save()
+            try:
+                self.save()
+            except Exception as error:
+                self.failure = error
+                raise
             return function(*arguments, **keywords)
 
         return save_and_run
@@ -81,6 +86,8 @@ class StoredChat:
 
     def save(self) -> None:
         """Raises if another worker has written since, so that of two who hold the same call only one runs it."""
+        if self.failure:  # the tool has not run, so the next try starts from what was last saved
+            raise self.failure
         values = {"version": self.version + 1, "request_id": self.request_id, "saved": self.chat.save()}
         with self.engine.begin() as connection:
             if self.version == 0:

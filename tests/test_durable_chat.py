@@ -223,3 +223,25 @@ def test_a_result_is_kept_if_the_worker_dies_before_the_next_call_starts(stored,
         dying.answer(decisions)
     assert ran == [5]
     assert (outcomes(stored("2", "Paid.").answer(decisions)), ran) == (["succeeded"] * 2, [5, 6])
+
+
+def test_a_failed_save_before_a_tool_does_not_use_up_its_approval():
+    engine, ran, failures = sa.create_engine("sqlite://"), [], [OSError("The database is locked.")]
+    durable_chat.CHATS.create(engine)
+
+    def refund(order: int) -> None:
+        ran.append(order)
+
+    def answer(request_id, request):
+        return durable_chat.StoredChat(engine, "c", request_id, model, {refund: {"approval": True}}).answer(request)
+
+    def fail_once(_connection, _cursor, statement, *_):
+        if statement.startswith("UPDATE") and failures:
+            raise failures.pop()
+
+    model = ScriptedModel([ToolCall("refund", {"order": 7}), "Done."])
+    (call_id,) = answer("1", "Refund 7.")["pending"]
+    sa.event.listen(engine, "before_cursor_execute", fail_once)
+    with pytest.raises(OSError, match="locked"):
+        answer("2", {call_id: True})
+    assert (answer("2", {call_id: True})["status"], ran) == ("done", [7])

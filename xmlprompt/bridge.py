@@ -47,9 +47,11 @@ class Outcome:
 
     def origins(self, call: ToolCall) -> dict[str, ValueOrigin]:
         """Where each of the call's arguments came from: "user", "untrusted", "tool" or "model"."""
-        from .calls import origins_of
+        from .calls import Sources, origins_of, written_calls
 
-        return origins_of(call, [each.written for each in self._handled.calls.with_inner.calls], self._handled.sources)
+        calls = self._handled.calls.with_inner.calls
+        sources = [*self._handled.sources, *(each for call in calls if call.inner for each in call.inner.sources)]
+        return origins_of(call, written_calls(calls), Sources(sources.copy))
 
 
 class _Handled(NamedTuple):
@@ -188,7 +190,7 @@ class Bridge:
         conversation: Conversation | None,
         untrusted: bool | None,
     ) -> Steps[Outcome]:
-        from .calls import Sources, app_sources, instructions, may_do_harm, may_read_untrusted, prepare, read_reply
+        from .calls import Sources, app_sources, instructions, may_do_harm, may_give_untrusted, prepare, read_reply
 
         if isinstance(given, list | tuple) and all(isinstance(call, ToolCall) for call in given):
             given = Reply("", calls=tuple(given))
@@ -201,7 +203,9 @@ class Bridge:
         calls = yield from prepare(reading.attempts, tools, options, sources, partial(_ask_with, ask) if ask else None)
         is_untrusted = bool(untrusted) or any(source.origin in UNTRUSTED for source in sources)
         # The conversation may be trimmed, or hold results in the app's own form. So it can show a yes, but not a no.
-        is_unknown = untrusted is None and not is_untrusted and may_read_untrusted(options)
+        is_unknown = (
+            untrusted is None and not is_untrusted and any(map(may_give_untrusted, options.registry.snapshot()))
+        )
         if is_unknown and any(may_do_harm(call, sources) for call in calls.in_state("ready")):
             raise TypeError(
                 "A tool is marked untrusted, so handle() must know whether the model has read such text. Pass "

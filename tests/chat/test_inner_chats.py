@@ -102,6 +102,24 @@ def test_a_new_message_drops_the_inner_call_too(desk, ran):
     chat.load(chat.save())
 
 
+def test_a_dropped_helper_says_what_it_has_done(desk):
+    chat = nested(desk, [ASK, "Fine."], [ToolCall("note", {}), ToolCall("locate", {})])
+    chat.send("Note it.")
+    turn = chat.send("Stop.")
+    assert [(call["name"], call["outcome"]) for call in turn.dropped[-1].data] == [
+        ("note", "succeeded"),
+        ("locate", "dropped"),
+    ]
+    assert '"outcome": "succeeded"' in turn.transcript()
+
+
+@pytest.mark.parametrize("decision", [True, False])
+def test_the_outer_stream_tells_how_a_shown_inner_call_ended(desk, decision):
+    chat = nested(desk, [ASK, "Done."], [REFUND, ToolCall("note", {}), "Dealt with."])
+    events = chat.stream_resume({chat.send("Refund.").pending[0].id: decision})
+    assert [event.call.name for event in events if isinstance(event, ToolResult)] == ["refund", "ask"]
+
+
 def test_each_call_starts_from_the_given_messages_alone():
     model = ScriptedModel(["Hello.", "One.", "Two."])
     helper = Chat(model, messages=[{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}])

@@ -12,4 +12,4 @@ from ._results import log, report_of, result_part, returned_result, with_report
 from ._round import Round
 from ._sources import Conversation, Sources, app_sources, messages_of, sources_of
 from ._tool_search import Ranking
-from ._untrusted import ValueOrigin, may_do_harm, may_read_untrusted, origins_of
+from ._untrusted import ValueOrigin, WrittenCall, may_do_harm, may_give_untrusted, origins_of, written_calls

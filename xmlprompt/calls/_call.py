@@ -16,7 +16,7 @@ from inspect import isawaitable
 from threading import Lock
 from typing import Any, Literal, Protocol
 
-from ..messages import CallOutcome, Defer, Origin, Report, ToolCall, ToolError, ToolResult
+from ..messages import CallOutcome, Defer, Origin, Report, Source, ToolCall, ToolError, ToolResult
 from ..schema import Fault, message_text
 from ..steps import Steps, Work, acomplete, complete
 from ..tools import Tool
@@ -65,6 +65,9 @@ class InnerTurn(Protocol):
 
     @property
     def is_untrusted(self) -> bool: ...
+
+    @property
+    def sources(self) -> Iterator[Source]: ...
 
 
 class ChatTool(Tool, ABC):
@@ -162,8 +165,11 @@ class Call:
             return
         try:
             self.inner = self.inner or tool.start(self.values["message"], scope)
-            if result := (yield from tool.go_on(self.inner, scope)):
+            result = yield from tool.go_on(self.inner, scope)
+            if result and result.ok:
                 self.finish(*returned_result(result, tool))
+            elif result:
+                self.move("fail", self._failure("failed", result.message))
         finally:
             self.move("pause")
 
@@ -238,8 +244,17 @@ class Call:
     def _failure(
         self, outcome: Any, message: str, error: BaseException | None = None, origin: Origin = "library"
     ) -> ToolResult:
-        result = ToolResult(ok=False, message=message, call=self.written, error=error, outcome=outcome)
-        return with_report(result, Report(None, (), origin, self.note, self.from_user))
+        data = self._inner_calls() or None
+        result = ToolResult(ok=False, message=message, data=data, call=self.written, error=error, outcome=outcome)
+        return with_report(result, Report(data, (), origin, self.note, self.from_user))
+
+    def _inner_calls(self) -> list[dict[str, Any]]:
+        """A chat that gave no answer may have done some of its work, which must not be asked for again."""
+        listed = []
+        for call in self.inner.calls if self.inner else ():
+            listed += call._inner_calls()
+            listed.append({"name": call.written.name, "arguments": call.written.arguments, "outcome": call.state})
+        return listed
 
 
 def _with_shown_defaults(written: Any, shown: Any, now: Any) -> Any:

@@ -204,6 +204,7 @@ def _needs_approval(call: Call, scope: RunScope) -> Steps[bool]:
 
 def _run_group(calls: list[Call], work: Mapping[Call, Work], scope: RunScope) -> Steps[None]:
     listener, together = scope.listener, []
+    inner_open = [each for call in calls for each in _inner(call).with_inner.calls if each.told != "result"]
     for call in calls:
         if call.told == "nothing" or call.state in WAITING:
             call.told = "call"
@@ -215,6 +216,8 @@ def _run_group(calls: list[Call], work: Mapping[Call, Work], scope: RunScope) ->
     elif together:
         yield together[0]
         yield from _wait_until_stopped(calls[0])  # another thread's `run` may have started it first
+    # The outer turn has shown these as its own, so its stream tells how they ended.
+    yield from (call.result for call in inner_open if call.told == "result")
     for call in calls:
         if call.result:
             call.told = "result"

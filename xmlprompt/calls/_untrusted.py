@@ -6,13 +6,13 @@ The model is assumed to obey every planted order, so nothing here looks at what 
 import re
 import unicodedata
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote
 
 from ..messages import UNTRUSTED, Origin, ToolCall
-from ..schema import dumps
+from ..schema import Schema, dumps
+from ..tools import Tool
 from ._call import Call, ChatTool
-from ._options import Options
 from ._sources import Sources
 
 ValueOrigin = Literal["untrusted", "model", "tool", "user"]
@@ -23,7 +23,8 @@ _SOURCES_OF: dict[ValueOrigin, tuple[Origin, ...]] = {
     "untrusted": UNTRUSTED,
     "tool": ("tool",),
 }
-_MAX_ADDRESSES = 100  # each takes a pass over the conversation
+_TRUE_TO_SOURCE: tuple[Origin, ...] = ("user", "program", "tool", "untrusted")  # an inner chat's model may build one
+_MAX_VALUES = 100  # each takes a pass over the conversation
 
 # A file's name, such as notes.md, can't be told from a host's, and so counts too.
 _ADDRESS = r"""(?x)
@@ -35,21 +36,22 @@ _ADDRESS = r"""(?x)
     | (?<!\w)(?:localhost|0x[\da-f.x]++|[\d.]{8,20})[:/?\#]   # a host without a name or a dot
     | (?<![\w-])[a-z][\w-]{0,62}:\d{2,5}/              # a host with a port
 """
-_AROUND = "\"'`<>()[]{},.;:!?\u00ab\u00bb\u201c\u201d\u201e\u3002\uff0c"
-_PARTS = r"(?is)(?:https?://)?([^/?#]*)(.*?)/?"
+_SENTENCE_MARKS = r"""\A["'`<(\[\u00ab\u201c\u201e]|["'`>)\]\u00bb\u201c\u201d]?[,.;:!?\u3002\uff0c]?\Z"""
+_SEARCH_OPERATOR = r"\A[a-z]{1,20}:(?=[\w.-]+\Z)"  # as in site:example.com, which no client can contact
+_HOST_ALONE = r"(?i)(?:\w+://)?[^/?#@\s]+/?"
+_HOST_AND_PATH = r"(?is)(?:https?://)?([^/?#]*)(.*?)/?"
 _BEFORE = r"(?:(?<=://)|(?<![a-zA-Z0-9_.@/%+~-]))"
 _AFTER = r"""/?(?=[.,;:!?*]{0,3}(?:[\s"'`<>()\[\]{}|\u2010-\u206f\u00ab\u00bb\u3000-\U0001ffff]|\Z))"""
 
 
-def may_read_untrusted(options: Options) -> bool:
-    """Whether one of the tools is untrusted, or one of an inner chat's."""
-    registries = [options.registry]
-    for registry in registries:
-        for tool in registry.snapshot():
-            if tool.untrusted:
-                return True
-            if isinstance(tool, ChatTool) and tool.options.registry not in registries:
-                registries.append(tool.options.registry)
+def may_give_untrusted(tool: Tool) -> bool:
+    """Whether the tool is untrusted, or is a chat that can reach such a tool."""
+    tools = [tool]
+    for each in tools:
+        if each.untrusted:
+            return True
+        if isinstance(each, ChatTool):
+            tools += [inner for inner in each.options.registry.snapshot() if inner not in tools]
     return False
 
 
@@ -58,24 +60,33 @@ def may_do_harm(call: Call, sources: Sources) -> bool:
     assert call.tool is not None
     if not call.tool.read_only:
         return True
-    texts = [value for value in _scalars(call.written.arguments, with_keys=True) if isinstance(value, str)]
-    addresses = {address for text in texts for address in _addresses_in(text)}
+    schema = dumps(call.tool.binding.codec.schema)  # its choices and defaults are the program's own
+    values = {str(value) for value in _scalars(call.written.arguments, schema) if not isinstance(value, bool | None)}
+    addresses = {address for value in values for address in _addresses_in(value)}
     if not addresses:
         return False
-    addresses.update(text for text in texts if text.lstrip().startswith(("/", "?", "#", "&")))  # the rest of one
-    if len(addresses) > _MAX_ADDRESSES:
+    if len(values | addresses) > _MAX_VALUES:
         return True
-    own_text = dumps(call.tool.schema)  # with its choices and defaults
-    return not all(_is_known(address, own_text, sources) for address in addresses)
+    if not all(_is_known(address, schema, sources, _TRUE_TO_SOURCE) for address in addresses):
+        return True
+    # The tool may join a stranger's host and another argument, which must then tell the stranger nothing new.
+    hosts = [value for value in values & addresses if re.fullmatch(_HOST_ALONE, value)]
+    has_strange_host = not all(_is_known(host, schema, sources, _SOURCES_OF["user"]) for host in hosts)
+    tails = [value for value in values - addresses if has_strange_host or value.lstrip().startswith(tuple("/?#&"))]
+    return not all(_is_known(tail, schema, sources, ("untrusted",)) for tail in tails if tail)
 
 
 def _addresses_in(text: str) -> Iterator[str]:
-    words = text.split()
-    yield from filter(_is_address, words)
-    # A client that is given the whole text drops its tabs and line ends, and sends its spaces as part of the path.
-    joined = re.sub(r"[\t\r\n]", "", text).split()
-    if len(words) > 1 and _is_address(joined[0]) and (joined[0] != words[0] or re.search(r"[/\\?#@]", text)):
-        yield text.strip()
+    """What a client would take for an address: the whole text, or one of its words."""
+    words = re.findall(r"[^ \t\r\n]+", text)
+    first = re.sub(r"[\t\r\n]", "", text).strip(" ").partition(" ")[0]  # clients drop tabs and line ends
+    is_alone = len(words) < 2 or first != words[0]
+    if _is_address(first) and (is_alone or re.search(r"[/\\?#]", first)):  # after a path, spaces are sent too
+        yield re.sub(r"\A\s+|(?:\r?\n| )\Z", "", text)
+        return
+    for word in filter(_is_address, words):
+        word = re.sub(_SENTENCE_MARKS, "", word)
+        yield re.sub(_SEARCH_OPERATOR, "", word)
 
 
 def _is_address(word: str) -> bool:
@@ -84,27 +95,31 @@ def _is_address(word: str) -> bool:
     return bool(re.search(_ADDRESS, "".join(c for c in word if unicodedata.category(c) not in ("Cf", "Cc", "Mn"))))
 
 
-def _is_known(address: str, own_text: str, sources: Sources) -> bool:
+def _is_known(address: str, schema: str, sources: Sources, origins: tuple[Origin, ...]) -> bool:
     """Whether the address stands whole in the conversation. Only its scheme and its host's letter case may differ."""
-    bare = address.strip(_AROUND)
-    spellings = {address}
-    if len(address) - len(bare) <= 3:  # more marks could spell out a secret
-        spellings.add(bare)
-    for spelling in spellings:
-        parts = re.fullmatch(_PARTS, spelling)
-        assert parts is not None
-        whole = re.compile(f"{_BEFORE}(?i:{re.escape(parts[1])}){re.escape(parts[2])}{_AFTER}")
-        if whole.search(own_text) or sources.holds(whole.search, "user", "program", "tool", "untrusted"):
-            return True
-    return False
+    parts = re.fullmatch(_HOST_AND_PATH, address)
+    assert parts is not None
+    whole = re.compile(f"{_BEFORE}(?i:{re.escape(parts[1])}){re.escape(parts[2])}{_AFTER}")
+    return bool(whole.search(schema)) or sources.holds(whole.search, *origins)
 
 
-def origins_of(shown: ToolCall, written: list[ToolCall], sources: Sources) -> dict[str, ValueOrigin]:
+class WrittenCall(NamedTuple):
+    """A call as the model wrote it, and its tool's schema where that is known."""
+
+    call: ToolCall
+    schema: Schema
+
+
+def written_calls(calls: list[Call]) -> list[WrittenCall]:
+    return [WrittenCall(call.written, call.tool.binding.codec.schema if call.tool else {}) for call in calls]
+
+
+def origins_of(shown: ToolCall, written: list[WrittenCall], sources: Sources) -> dict[str, ValueOrigin]:
     """Where each argument stands in the conversation. A list or an object is as little trusted as any value in it."""
-    arguments = next((call for call in written if call.id == shown.id), shown).arguments
+    call, schema = next((each for each in written if each.call.id == shown.id), (shown, {}))
     found = dict.fromkeys(shown.arguments, _LEAST_TRUSTED_FIRST[-1])  # a default is the program's own
-    for name, value in arguments.items():
-        origins = (_origin_of(each, sources) for each in _scalars(value))
+    for name, value in call.arguments.items():
+        origins = (_origin_of(each, sources) for each in _scalars(value, dumps(schema)))
         found[name] = min(origins, key=_LEAST_TRUSTED_FIRST.index, default="model")
     return found
 
@@ -117,11 +132,12 @@ def _origin_of(value: Any, sources: Sources) -> ValueOrigin:
     return "model"
 
 
-def _scalars(value: Any, *, with_keys: bool = False) -> Iterator[Any]:
+def _scalars(value: Any, schema: str) -> Iterator[Any]:
+    """A key is a value too, unless the schema names it."""
     if isinstance(value, dict):
-        value = [*value.values(), *(value if with_keys else ())]
+        value = [*value.values(), *(key for key in value if dumps(key) not in schema)]
     if isinstance(value, list | tuple):
         for item in value:
-            yield from _scalars(item, with_keys=with_keys)
+            yield from _scalars(item, schema)
     else:
         yield value

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, Unpack
 
-from ..calls import STARTED, ChatTool, RunScope, Sources
+from ..calls import ChatTool, RunScope, Sources
 from ..events import Listener
 from ..messages import Message, ToolError, ToolResult
 from ..steps import Steps, acomplete, complete
 from ..tools import Context, Policy
+from ..untrusted import UntrustedText
 from ._loop import Loop
 from ._requests import Sender, Settings
 from ._turn import Progress, Snapshot
@@ -61,19 +62,16 @@ class InnerChat(ChatTool):
             return None
         if turn.now.state == "done":
             return ToolResult(data=turn.now.text)
-        calls, status = turn.now.all_calls, turn.turn().status
-        calls.drop_open("the chat ran out of tokens.")
-        ran = [
-            {"name": call.written.name, "arguments": call.written.arguments, "outcome": call.state}
-            for call in calls.in_state(*STARTED)
-        ]
-        return ToolResult(ok=False, message=f"No answer came ({status}). These calls had been made.", data=ran)
+        status = turn.turn().status
+        turn.now.all_calls.drop_open("the chat ran out of tokens.")
+        return ToolResult(ok=False, message=f"No answer came ({status}).")
 
     def _run_alone(self, arguments: Any, context: Context | None) -> Steps[Any]:
         scope = RunScope(self.options, context or {}, Listener(), Sources(None), is_untrusted=False)
-        result = yield from self.go_on(self.start(self.binding.decode(arguments)["message"], scope), scope)
+        turn = self.start(self.binding.decode(arguments)["message"], scope)
+        result = yield from self.go_on(turn, scope)
         if result is None:
             raise ToolError("A call waits for approval or for its result, which takes a Chat or a Bridge.")
         if not result.ok:
             raise ToolError(result.message)
-        return result.data
+        return UntrustedText(result.data) if turn.is_untrusted else result.data

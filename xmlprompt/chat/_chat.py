@@ -15,6 +15,7 @@ from ..prompts import estimate_tokens
 from ..registry import Registry, registry_of
 from ..steps import Steps, acomplete, adrive, complete, drive
 from ..tools import Context, Policy, Tool
+from ..untrusted import UntrustedText
 from . import _saved
 from ._as_tool import InnerChat
 from ._formats import Count, Entry, tokens_of
@@ -160,7 +161,11 @@ class Chat:
         entries = [entry for entry in now.history if entry.message.role != "system"]
         if (calls := now.open_round) and calls.results:
             entries.append(Entry(results_message(calls, self._settings.options.limits)))
-        return [dict(entry.with_markup.as_dict) for entry in entries]
+        messages = [dict(entry.with_markup.as_dict) for entry in entries]
+        for entry, message in zip(entries, messages, strict=True):
+            if entry.message.is_untrusted:  # so that another chat does not take it for the user's words
+                message["content"] = UntrustedText(message["content"])
+        return messages
 
     @property
     def turn(self) -> Turn | None:

@@ -180,12 +180,12 @@ def _from_dict(given: Any, settings: Settings) -> Message:
     if role == "developer":
         role = "system"
     if role == "tool":
-        text = "".join(map(str, _content(content, settings)))
+        given_result = Message("user", _content(content, settings))
         if not isinstance(given.get("tool_call_id"), str):
             raise ValueError("a result must have a tool_call_id.")
         call = ToolCall("", {}, given["tool_call_id"])
-        part = result_part(ToolResult(data=text, call=call), settings.options.limits)
-        return Message("tool", (replace(part, name=""),))
+        part = result_part(ToolResult(data=given_result.as_dict["content"], call=call), settings.options.limits)
+        return Message("tool", (replace(part, name="", origin="untrusted" if given_result.is_untrusted else "tool"),))
     calls = map(_call, given.get("tool_calls") or ())
     return Message(role, (*_content(content, settings), *calls))
 

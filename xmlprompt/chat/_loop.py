@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 from ..calls import OPEN, Ask, GaveUp, Round, RunScope, Sources, instructions, log, prepare, read_reply, refusing
 from ..events import Event, Partial, Purpose, Reasoning
@@ -244,11 +245,9 @@ class Loop:
         return [*self.progress.system, *messages_in(self.progress.now.turns)]
 
     def _sources(self) -> Iterator[Source]:
-        turns = self.progress.now.turns
-        if self.outer and self.outer.sources.is_given:  # the outer model wrote the message, and can vouch for nothing
-            yield from self.outer.sources
-            turns = (*turns[:-1], turns[-1][1:])
-        yield from sources_in(self.progress.system, turns)
+        if self.outer and (self.outer.sources.is_given or self.outer.is_untrusted):
+            return chain(self.outer.sources, self.progress.sources)
+        return sources_in(self.progress.system, self.progress.now.turns)
 
     def _asker(self) -> Ask:
         """Questions go on a scratch copy that offers no tools, or small models answer with calls."""

@@ -10,7 +10,20 @@ from typing import Any, Generic, Literal, NamedTuple, cast, get_args
 
 from typing_extensions import TypeVar
 
-from ..calls import WAITING, Call, Round, Sources, ValueOrigin, as_shown, log, origins_of, result_part, sources_of
+from ..calls import (
+    WAITING,
+    Call,
+    Round,
+    Sources,
+    ValueOrigin,
+    WrittenCall,
+    as_shown,
+    log,
+    origins_of,
+    result_part,
+    sources_of,
+    written_calls,
+)
 from ..events import TrimEvent
 from ..limits import Limits
 from ..messages import Message, Part, Source, ToolCall, ToolResult, Usage
@@ -68,7 +81,7 @@ class _Conversation:
 
     system: list[Message]
     turns: Turns
-    calls: list[ToolCall]  # as they were written
+    calls: list[WrittenCall]
 
     @cached_property
     def sources(self) -> Sources:
@@ -174,6 +187,11 @@ class Progress:
         calls = self.now.open_round
         return self.now.is_untrusted or bool(calls and calls.is_untrusted)
 
+    @property
+    def sources(self) -> Iterator[Source]:
+        """Of an inner chat. A model wrote its message, so that is none."""
+        return sources_in(self.system, (*self.now.turns[:-1], self.now.turns[-1][1:]))
+
     def can(self, move: str) -> bool:
         return move in MOVES[self.now.state]
 
@@ -277,7 +295,7 @@ class Progress:
         for call in every_call.calls:
             if isinstance(inner := call.inner, Progress):  # a model wrote its message, so that is no source
                 system, turns = [*system, *inner.system], (*turns, inner.now.turns[-1][1:])
-        vars(turn)["_conversation"] = _Conversation(system, turns, [call.written for call in every_call.calls])
+        vars(turn)["_conversation"] = _Conversation(system, turns, written_calls(every_call.calls))
         return turn
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ..bridge import Bridge
-from ..calls import report_of
+from ..calls import may_give_untrusted, report_of
 from ..files import File
 from ..frontends import fitted, renderer, result_text
 from ..hints import Scope
@@ -90,7 +90,7 @@ class Server:
         hints = {"read_only_hint": bool(tool.read_only and not tool.approval)}  # a client may run such a tool unasked
         if tool.approval:
             hints["destructive_hint"] = True
-        if tool.untrusted:  # a tool without the mark may still reach outside, so it gets no "false"
+        if may_give_untrusted(tool):  # a tool without the mark may still reach outside, so it gets no "false"
             hints["open_world_hint"] = True
         return self._types.Tool(
             name=tool.name,
