@@ -6,6 +6,7 @@ python examples/shop.py --model llama3.2 --base-url http://localhost:11434/v1
 
 import argparse
 import json
+import math
 import sqlite3
 import sys
 import tempfile
@@ -14,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from shop_matching import best_matches, is_name_of, keywords_of, price_limit_in
+from shop_matching import best_matches, keywords_of, named_by, price_limit_in
 from shop_store import (
     MAX_QUANTITY,
     Cart,
@@ -28,7 +29,7 @@ from shop_store import (
     set_quantity,
 )
 
-from xmlprompt import Bridge, Chat, Injected, Registry, ToolCall, ToolError, ToolResult, Turn, prompt
+from xmlprompt import Chat, Injected, Registry, ToolCall, ToolError, ToolResult, Turn, prompt
 from xmlprompt.models import LocalModel, ModelError, OpenAIModel
 
 Quote = dict[str, Any]  # a Cart as the shopper saw it, the "call_id" of its checkout, and any "warnings"
@@ -63,12 +64,12 @@ def search_products(store: Injected[Store], query: str = "", under_price: float 
         query: The kind of product, in one or two words.
         under_price: Only products under this price, in dollars.
     """
-    limit = price_limit_in(query) if under_price is None else under_price
+    limits = [limit for limit in (under_price, price_limit_in(query)) if limit is not None]
     with store.transaction() as database:
-        affordable = "select * from products where :limit is null or price < :limit order by price"
-        found = database.execute(affordable, {"limit": limit}).fetchall()
-    if keywords_of(query):
-        found = best_matches(query, found, ["name", "category", "description"])
+        affordable = "select * from products where price < ? order by price"
+        found = database.execute(affordable, [min(limits, default=math.inf)]).fetchall()
+        if keywords_of(query):
+            found = best_matches(database, query, found)
     if not found:
         raise ShopError("No product matches.")
     return [summary_of(row) for row in found]
@@ -83,7 +84,8 @@ def add_to_cart(
         # After a crash a call may run again. Its id is the same, so it can tell that its work is done.
         if call and (earlier := earlier_result(database, visitor, call.id)):
             return earlier
-        name = product_named(product, database.execute("select * from products").fetchall(), "Nothing was added.")
+        on_sale = database.execute("select * from products").fetchall()
+        name = product_named(database, product, on_sale, "Nothing was added.")
         in_all = quantity_of(database, visitor, name) + quantity
         if quantity < 1 or in_all > MAX_QUANTITY:
             raise ShopError(f"Nothing was added. A cart holds from 1 to {MAX_QUANTITY} of a product.")
@@ -106,7 +108,7 @@ def remove_from_cart(
         if quantity is not None and quantity < 1:
             raise ShopError("Nothing was removed. The quantity must be at least 1.")
         in_cart = database.execute("select * from carts join products on name = product where visitor = ?", [visitor])
-        name = product_named(product, in_cart.fetchall(), "Nothing was removed from the cart.")
+        name = product_named(database, product, in_cart.fetchall(), "Nothing was removed from the cart.")
         held = quantity_of(database, visitor, name)
         removed = min(quantity or held, held)
         set_quantity(database, visitor, name, held - removed)
@@ -120,24 +122,19 @@ def show_cart(store: Injected[Store], visitor: Injected[str]) -> Cart:
         return cart_of(database, visitor)
 
 
-@shop.tool(name="checkout", approval=True)
-def checkout_as_quoted(
+@shop.tool(approval=True)
+def checkout(
     store: Injected[Store], visitor: Injected[str], call: ToolCall, quote: Injected[Quote | None] = None
 ) -> dict[str, Any]:
     """Place an order for the cart and pay."""
-    # The quote comes from the app, never from the model. Without one, no cart matches.
-    return checkout(store, visitor, call, quote or {})
-
-
-def checkout(store: Store, visitor: str, call: ToolCall, quote: Quote | None = None) -> dict[str, Any]:
-    """Order the cart, once for each call. Given a quote, order exactly that or nothing."""
+    # The quote comes from the app, never from the model. Exactly that is ordered, or nothing.
     with store.transaction() as database:  # One transaction, so the cart can't change between the check and the order.
         if earlier := earlier_result(database, visitor, call.id):
             return earlier
         cart = cart_of(database, visitor)
         if not cart["items"]:
             raise ShopError("Nothing was ordered. The cart is empty.")
-        if quote is not None and not is_same_order(quote, {"call_id": call.id, **cart}):
+        if not quote or not is_same_order(quote, {"call_id": call.id, **cart}):
             raise ShopError("Nothing was ordered. The cart is not the one that was approved.")
         return place_order(database, visitor, call.id, cart)
 
@@ -164,14 +161,15 @@ def quote_for(turn: Turn, store: Store, visitor: str) -> Quote:
     return {"call_id": checkout_call.id, **cart, "warnings": warnings}
 
 
-def product_named(written: str, products: list[sqlite3.Row], refusal: str) -> str:
+def product_named(database: sqlite3.Connection, written: str, among: list[sqlite3.Row], refusal: str) -> str:
     """The name of the one product that is meant. Anything less sure is put to the shopper."""
-    named = [row for row in products if is_name_of(written, row["name"])]
+    named = named_by(database, written, among)
     if len(named) == 1:
         return named[0]["name"]
-    choices = named or best_matches(written, products, ["name", "description"])
-    question = f"Did you mean {' or '.join(row['name'] for row in choices)}?" if choices else "No product matches."
-    raise ShopError(f"{refusal} {question}", choices)
+    choices = named or best_matches(database, written, among)
+    if not choices:
+        raise ShopError(f"{refusal} No product matches.")
+    raise ShopError(f"{refusal} Did you mean {' or '.join(row['name'] for row in choices)}?", choices)
 
 
 def remember(database: sqlite3.Connection, visitor: str, call: ToolCall | None, result: str) -> str:
@@ -186,7 +184,7 @@ def summary_of(product: sqlite3.Row) -> dict[str, Any]:
 
 def new_chat(model: Any, on_event: Callable[[Any], object] | None = None) -> Chat:
     # One round of calls a turn keeps a small model from making calls that nobody asked for.
-    return Chat(model, Bridge(shop), system=Assistant(), max_rounds=1, max_messages=24, on_event=on_event)
+    return Chat(model, tools=shop, system=Assistant(), max_rounds=1, max_messages=24, on_event=on_event)
 
 
 def converse(chat: Chat, message: str, context: dict[str, Any]) -> None:

@@ -1,45 +1,66 @@
-"""Finding products by a shopper's words. A search may be generous, but what goes into a cart must be certain."""
+"""Finding products by a shopper's words. A search may be generous, but what goes into a cart must be certain.
+
+SQLite's full-text index does the matching. Its stemmer knows that "batteries" are a "battery", and "camp" is "camping".
+"""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
 from itertools import pairwise
-from sqlite3 import Row
+from sqlite3 import Connection, Row
 
 # These say nothing of the kind of product, as in "anything under 10 dollars".
-GENERAL_WORDS = """a all an and any anything below cheap dollar everything for in item less of on or
-    product something stuff than the thing to under with"""
+GENERAL_WORDS = """a all an and any anything below bucks cheap cheaper dollar dollars everything for in item items less
+    of on or please product products something stuff than the thing things to under usd with"""
 
-
-def words_of(text: str) -> list[str]:
-    """The words in lower case and without plural endings, so that "Torches" is "torch", and "knives" is "knife"."""
-    words = re.findall(r"\w+", re.sub(r"['\u2019]", "", text.casefold()))
-    return [re.sub("v$", "f", re.sub(r"(?<!s)s$", "", word).removesuffix("e")) or word for word in words]
-
-
-def keywords_of(query: str) -> set[str]:
-    return {word for word in words_of(query) if not word.isdigit()} - set(words_of(GENERAL_WORDS))
+PRICE_LIMIT = re.compile(
+    r"""\b(?:under|below|(?:less|cheaper)\s+than) \s* \$? \s*
+        (?P<dollars>\d++(?:,\d{3})*+) (?:[.,](?P<cents>\d++))?+
+        (?!\s*(?:kg|g|mm|cm|m|l|litres?|liters?|hours?)\b)  # "under 2.5 kg" is no price""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def price_limit_in(query: str) -> float | None:
-    """The limit in "lamps under $30" or "below 30 dollars". A model may write it there instead of in its own field."""
-    amount = r"(\d[\d,]*(?:\.\d+)?)"
-    found = re.search(rf"(?i)\b(?:under|below|less than)\s+(?:\$\s*{amount}|{amount}\s*(?:\$|dollars?|$))", query)
-    return float((found[1] or found[2]).replace(",", "")) if found else None
+    """The limit in "lamps under $30" or "below 30". A model may write it there instead of in its own field."""
+    if found := PRICE_LIMIT.search(query):
+        return float(f"{found['dollars'].replace(',', '')}.{found['cents'] or 0}")
+    return None
 
 
-def best_matches(query: str, rows: Iterable[Row], columns: Iterable[str]) -> list[Row]:
-    """The rows that share the most keywords with the query."""
-    joined = " ".join(first + second for first, second in pairwise(query.split()))  # "ear buds" are earbuds
-    keywords = keywords_of(f"{query} {joined}")
-    scored = [(len(keywords & set(words_of(" ".join(row[name] for name in columns)))), row) for row in rows]
-    best = max((score for score, _ in scored), default=0)
-    return [row for score, row in scored if score == best > 0]
+def words_of(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"['\u2019]s\b", "", text.lower()))
 
 
-def is_name_of(written: str, name: str) -> bool:
-    """Whether the text has the name's last word, and no word that the name lacks.
+def keywords_of(query: str) -> list[str]:
+    return [word for word in words_of(query) if not word.isdigit() and word not in GENERAL_WORDS.split()]
+
+
+def term_for(word: str) -> str:
+    """The word in FTS5's query language. The quotes keep it from being read as an operator."""
+    singular = re.sub("ives$", "ife", word)  # The stemmer does not know "knives".
+    return f'("{word}" OR "{singular}")'
+
+
+def best_matches(database: Connection, query: str, among: list[Row]) -> list[Row]:
+    """The products that share the most keywords with the query, in their given order."""
+    keywords = keywords_of(query)
+    joined = [first + second for first, second in pairwise(keywords)]  # "ear buds" are earbuds
+    scores: Counter[str] = Counter()
+    for word in {*keywords, *joined}:
+        scores.update(row["name"] for row in database.execute("select name from product_words(?)", [term_for(word)]))
+    best = max((scores[row["name"]] for row in among), default=0)
+    return [row for row in among if scores[row["name"]] == best > 0]
+
+
+def named_by(database: Connection, written: str, among: list[Row]) -> list[Row]:
+    """The products whose name has every word of the text, and ends in one of them.
 
     So "whisks" names the Balloon whisk, but "coffee press" is no Garlic press, and "laptop" is no Laptop stand.
     """
-    given, words = set(words_of(re.sub(r"(?i)^\s*(an?|the|my)\s", "", written))), words_of(name)
-    return words[-1] in given and given <= set(words)
+    words = words_of(re.sub(r"(?i)^\s*(an?|the|my)\s", "", written))
+    if not words:
+        return []
+    query = "select name, highlight(product_words, 0, '<', '>') from product_words where name match ?"
+    found = database.execute(query, [" AND ".join(map(term_for, words))])
+    names = {name for name, highlighted in found if highlighted.endswith(">")}
+    return [row for row in among if row["name"] in names]

@@ -16,6 +16,23 @@ create table if not exists order_items (number integer, name text, quantity inte
 create index if not exists orders_by_visitor on orders (visitor);
 create index if not exists items_by_order on order_items (number);
 """
+# The triggers keep the full-text index in step with the products, whoever changes them.
+SEARCH_INDEX = """
+create virtual table if not exists product_words using fts5 (name, category, description, tokenize = porter);
+insert into product_words
+    select name, category, description from products where not exists (select 1 from product_words);
+create trigger if not exists product_added after insert on products begin
+    delete from product_words where name = new.name;
+    insert into product_words values (new.name, new.category, new.description);
+end;
+create trigger if not exists product_changed after update of name, category, description on products begin
+    delete from product_words where name = old.name;
+    insert into product_words values (new.name, new.category, new.description);
+end;
+create trigger if not exists product_removed after delete on products begin
+    delete from product_words where name = old.name;
+end;
+"""
 MAX_QUANTITY = 99
 
 Cart = dict[str, Any]  # "items", each with a name, a quantity and a price, and their "total"
@@ -25,7 +42,7 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         with closing(sqlite3.connect(path, timeout=30)) as database:
-            database.executescript(TABLES)
+            database.executescript(f"begin immediate; {TABLES} {SEARCH_INDEX} commit;")
         with self.transaction() as database, open(Path(__file__).with_name("catalogue.csv"), encoding="utf-8") as rows:
             database.executemany("insert or ignore into products values (?, ?, ?, ?)", list(csv.reader(rows))[1:])
 

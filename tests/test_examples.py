@@ -181,9 +181,23 @@ def test_a_search_by_price_alone(store, query):
     assert [each["name"] for each in shop.search_products(store, query, 6)] == ["Herb seeds", "Vegetable peeler"]
 
 
-@pytest.mark.parametrize("query", ["under $6", "Anything below 6 dollars", "stuff for less than $ 5.99", "under 6"])
-def test_a_price_limit_in_the_query_holds(store, query):
-    assert [each["name"] for each in shop.search_products(store, query)] == ["Herb seeds", "Vegetable peeler"]
+@pytest.mark.parametrize(
+    "query",
+    [
+        "under $6",
+        "Anything below 6 dollars",
+        "stuff for less than $ 5.99",
+        "under 6",
+        "UNDER 6?",
+        "under 6.",
+        "cheaper than 5,99 please",
+        "under 6 for the garden or kitchen",
+    ],
+)
+@pytest.mark.parametrize("under_price", [None, 100])
+def test_a_price_limit_in_the_query_holds(store, query, under_price):
+    found = shop.search_products(store, query, under_price)
+    assert [each["name"] for each in found] == ["Herb seeds", "Vegetable peeler"]
 
 
 @pytest.mark.parametrize(
@@ -191,6 +205,11 @@ def test_a_price_limit_in_the_query_holds(store, query):
     [
         ("knives", "Chef's knife"),
         ("glove", "Work gloves"),
+        ("gardening tools", "Leaf rake"),
+        ("camp", "Sleeping bag"),
+        ("batteries", "Wireless earbuds"),
+        ("chives", "Herb seeds"),
+        ('"lamp* NOT NEAR( name:', "Desk lamp"),
         ("ear buds", "Wireless earbuds"),
         ("back pack", "Hiking backpack"),
         ("kettle bell", "Kettlebell"),
@@ -200,6 +219,17 @@ def test_a_price_limit_in_the_query_holds(store, query):
 )
 def test_a_search_as_people_write_it(store, query, name):
     assert name in [each["name"] for each in shop.search_products(store, query)]
+
+
+def test_a_search_follows_changes_to_the_products(store):
+    with store.transaction() as database:
+        database.execute("update products set name = 'Egg beater' where name = 'Balloon whisk'")
+        database.execute("replace into products values ('Stapler', 'office', 9, 'Binds paper')")
+        database.execute("delete from products where name = 'Yoga mat'")
+        assert database.execute("select count(*) from product_words").fetchone()[0] == 35
+    assert [each["name"] for each in shop.search_products(store, "beaters or paper")] == ["Egg beater", "Stapler"]
+    with pytest.raises(ToolError, match="No product"):
+        shop.search_products(store, "balloon sheets yoga")
 
 
 def test_a_discount_to_a_part_of_a_cent_shows_the_price_that_is_charged(store):
@@ -294,8 +324,9 @@ def test_an_approval_without_its_own_quote_orders_nothing(store, other_call):
 def test_checkout_orders_once_for_each_call_id(store):
     shop.add_to_cart(store, "you", "whisk")
     checkout = ToolCall("checkout", {})
-    assert shop.checkout(store, "you", checkout) == {"order_number": 1, "total": 7.5}
-    assert shop.checkout(store, "you", checkout) == {"order_number": 1, "total": 7.5}
+    quote = {"call_id": checkout.id, **shop.show_cart(store, "you")}
+    for _ in range(2):
+        assert shop.checkout(store, "you", checkout, quote) == {"order_number": 1, "total": 7.5}
     with pytest.raises(ToolError, match="empty"):
         shop.checkout(store, "you", ToolCall("checkout", {}))
     assert order_totals(store) == [7.5]
