@@ -12,9 +12,10 @@ from typing import Any
 
 from shop import Quote, is_same_order, new_chat, quote_for
 from shop_store import Store, cart_of, earlier_result, orders_of
-from web_wording import ENDINGS, UNFINISHED, Entry, describe, result_entry, upgraded
+from web_migration import migrate
+from web_wording import ENDINGS, UNFINISHED, Entry, describe, result_entry
 
-from xmlprompt import ReplyEvent, RequestEvent, ToolCall, ToolResult, Turn
+from xmlprompt import Reply, ReplyEvent, RequestEvent, ToolCall, ToolResult, Turn
 
 log = logging.getLogger("web_shop")
 
@@ -35,10 +36,7 @@ def create_tables(store: Store) -> None:
     with store.transaction() as database:
         for table in TABLES:
             database.execute(table)
-        # The first release had no quotes. Its page showed the cart.
-        unquoted = database.execute("select visitor from conversations except select visitor from quotes")
-        for (visitor,) in unquoted.fetchall():
-            database.execute("insert into quotes values (?, ?)", [visitor, json.dumps(cart_of(database, visitor))])
+    migrate(store)
 
 
 class Conversation:
@@ -52,11 +50,14 @@ class Conversation:
             saved = database.execute("select * from conversations where visitor = ?", [visitor]).fetchone()
             quoted = database.execute("select quote from quotes where visitor = ?", [visitor]).fetchone()
             self.orders = orders_of(database, visitor)
+        self.transcript: list[Entry] = []
         if saved:
             chat.load(saved["chat"])
-        self.transcript: list[Entry] = upgraded(json.loads(saved["transcript"])) if saved else []
-        self.quote: Quote = json.loads(quoted["quote"]) if quoted else {}
+            self.transcript = json.loads(saved["transcript"])
+        self.quote: Quote = json.loads(quoted["quote"]) if quoted else {}  # the one that was approved last
         self.recorded_calls = {result.call.id for result in chat.turn.results} if chat.turn else set()
+        self.draft = ""  # what has streamed of the present reply
+        self.earlier_words = ""  # the part of the turn's text that came before that reply
 
     @property
     def context(self) -> dict[str, Any]:
@@ -68,14 +69,16 @@ class Conversation:
             database.execute("replace into conversations values (?, ?, ?)", row)
             database.execute("replace into quotes values (?, ?)", [self.visitor, json.dumps(self.quote)])
 
-    def cart(self) -> dict[str, Any]:
+    def save_transcript(self) -> None:
+        row = [json.dumps(self.transcript), self.visitor]
         with self.store.transaction() as database:
-            return cart_of(database, self.visitor)
+            database.execute("update conversations set transcript = ? where visitor = ?", row)
 
     def state(self) -> dict[str, Any]:
         turn = self.chat.turn
-        state = {"status": turn.status if turn else "new", "transcript": self.transcript, "cart": self.cart()}
-        state["waiting"] = []
+        state = {"status": turn.status if turn else "new", "transcript": self.transcript, "waiting": []}
+        with self.store.transaction() as database:
+            state["cart"] = cart_of(database, self.visitor)
         if self.orders:
             state["orders"] = self.orders
         if turn and turn.pending:
@@ -89,7 +92,18 @@ class Conversation:
         self.record("user", message)
         return self.chat.astream(message, self.context)
 
-    def resume(self, decisions: dict[str, bool], seen: Quote | None) -> Events:
+    def check_out(self) -> Events:
+        """A turn in which the shop makes the call itself, so that an order never depends on what the model writes."""
+        model = self.chat.model
+
+        def call_checkout(_messages: object) -> Reply:
+            self.chat.model = model
+            return Reply("", calls=(ToolCall("checkout", {}),))
+
+        self.chat.model = call_checkout
+        return self.send("Check out my cart.")
+
+    def resume(self, decisions: dict[str, bool], seen: Quote) -> Events:
         """Go on with the turn. An approval counts only if what the visitor has seen is what would be ordered."""
         turn = self.chat.turn
         if not turn or not decisions.keys() <= {call.id for call in turn.pending}:
@@ -99,7 +113,6 @@ class Conversation:
             approved = {call_id for call_id in approved if not earlier_result(database, self.visitor, call_id)}
         if approved:
             quote = quote_for(turn, self.store, self.visitor)
-            seen = seen or {"call_id": quote["call_id"], **self.quote}
             if not is_same_order(seen, quote) or approved != {quote["call_id"]}:
                 raise OutOfDate("The order has changed, so nothing was ordered. Please read it again.")
             self.quote = quote  # It is saved with the approval, so that both outlast a crash.
@@ -113,18 +126,26 @@ class Conversation:
         except Exception:
             log.exception("The turn failed")  # The details are for the operator, not the visitor.
             notice = UNFINISHED
+        self.settle_draft(send)
         # A turn that stopped or paused may hold results that never came as events.
-        await self.record_results(self.chat.turn.results if self.chat.turn else [], send)
+        for result in results_to_show(self.chat.turn):
+            await self.record_result(result, send)
         if notice:
             send(self.record("notice", notice))
-        await asyncio.to_thread(self.save)
+        if should_start_over(self.chat.turn):
+            # The chat stays as it was last saved, as after a stop. So the same message again is a new turn.
+            await asyncio.to_thread(self.save_transcript)
+        else:
+            await asyncio.to_thread(self.save)
 
     async def on_event(self, event: object) -> None:
         if isinstance(event, RequestEvent | ToolCall):
             # Saved first, so that a reload or a crash loses neither the message nor an approval.
             await asyncio.to_thread(self.save)
-        if isinstance(event, RequestEvent | ReplyEvent):
-            self.model_silent_since = time.monotonic() if isinstance(event, RequestEvent) else None
+        if isinstance(event, RequestEvent):
+            self.model_silent_since, self.earlier_words = time.monotonic(), self.chat.turn.text
+        elif isinstance(event, ReplyEvent):
+            self.model_silent_since = None
 
     async def watch(self, task: asyncio.Task[Turn], timeout: float) -> str:
         """Wait for the task, or cancel it and say why. A tool is never cut short, as its outcome would be unknown."""
@@ -142,9 +163,6 @@ class Conversation:
         while turn.pending and not (await asyncio.to_thread(quote_for, turn, self.store, self.visitor))["items"]:
             self.quote = {}  # With an empty cart there is nothing to ask: checkout runs, and says that it is empty.
             turn = await self.follow(self.chat.astream_resume({turn.pending[0].id: True}, self.context), send)
-        if turn.pending and turn.pending[0].id != self.quote.get("call_id"):
-            # A client that sends no quote with its approval has seen only the cart as it is now.
-            self.quote = {"call_id": turn.pending[0].id, **await asyncio.to_thread(self.cart)}
         return turn
 
     async def follow(self, events: Events, send: Send) -> Turn:
@@ -153,29 +171,60 @@ class Conversation:
             while not isinstance(event := await anext(events), Turn):
                 if isinstance(event, str):
                     self.model_silent_since = self.model_silent_since and time.monotonic()
-                    send(self.record("assistant", event))
-                elif isinstance(event, ToolResult):
-                    await self.record_results([event], send)
-        if event.text and self.transcript[-1]["kind"] == "assistant":
-            self.transcript[-1]["text"] = event.text  # What streamed may have held reasoning.
+                    self.draft += event
+                    send({"kind": "assistant", "text": event})
+                    continue
+                self.settle_draft(send)
+                # After a doubtful call the model gets another try, so it is too early to say "not done".
+                if isinstance(event, ToolResult) and event.outcome != "doubtful":
+                    await self.record_result(event, send)
         return event
 
-    def record(self, kind: str, text: str) -> Entry:
-        if kind == "assistant" and self.transcript[-1]["kind"] == kind:
-            self.transcript[-1]["text"] += text
-        else:
-            self.transcript.append({"kind": kind, "text": text})
-        return {"kind": kind, "text": text}
+    def settle_draft(self, send: Send) -> None:
+        """Keep only the words that the whole reply bears out. What streamed may have turned out to be reasoning."""
+        if not self.draft:
+            return
+        words = self.chat.turn.text.removeprefix(self.earlier_words).strip()
+        if words:
+            self.record("assistant", words)
+        if words != self.draft:
+            send({"kind": "correction", "text": words})
+        self.draft = ""
 
-    async def record_results(self, results: list[ToolResult], send: Send) -> None:
-        for result in results:
-            if result.call.id not in self.recorded_calls:
-                entry = await asyncio.to_thread(result_entry, result, self.store, self.visitor)
-                send(self.record("call", describe(result.call)))
-                self.transcript.append(entry)
-                self.recorded_calls.add(result.call.id)
-                await asyncio.to_thread(self.save)
-                send(entry)
+    def record(self, kind: str, text: str) -> Entry:
+        self.transcript.append({"kind": kind, "text": text})
+        return self.transcript[-1]
+
+    async def record_result(self, result: ToolResult, send: Send) -> None:
+        if result.call.id in self.recorded_calls:
+            return
+        entry = await asyncio.to_thread(result_entry, result, self.store, self.visitor)
+        send(self.record("call", describe(result.call)))
+        self.transcript.append(entry)
+        self.recorded_calls.add(result.call.id)
+        await asyncio.to_thread(self.save)
+        send(entry)
+
+
+def results_to_show(turn: Turn | None) -> list[ToolResult]:
+    """All of the turn's results, but for doubtful calls that the model went on to make again."""
+    if not turn:
+        return []
+    calls = [*(result.call for result in turn.results), *turn.waiting]
+    latest = {call.name: call.id for call in calls}
+    return [each for each in turn.results if each.outcome != "doubtful" or each.call.id == latest[each.call.name]]
+
+
+def should_start_over(turn: Turn | None) -> bool:
+    """Whether a failed turn is of no use to a shopper who repeats its message.
+
+    A chat takes that message for a retry. But a turn that has had its one round of calls can no longer check out.
+    """
+    if not turn or not turn.results:
+        return False
+    if turn.status == "interrupted":  # Here a retry is welcome if it keeps the cart from being changed twice.
+        return not any(each.ok and each.call.name in ("add_to_cart", "remove_from_cart") for each in turn.results)
+    return turn.status in ("empty", "cut_off")
 
 
 def lock_folder(store: Store) -> Path:

@@ -102,6 +102,10 @@ def create_app(model: Any, store: Store, *, timeout: float = SERVED_TIMEOUT) -> 
             raise HTTPException(422, "The message is empty.")
         return await stream_turn(visitor, lambda conversation: conversation.send(message))
 
+    @app.post("/checkout")
+    async def check_out(visitor: Visitor) -> StreamingResponse:
+        return await stream_turn(visitor, Conversation.check_out)
+
     @app.post("/resume")
     async def resume(
         visitor: Visitor,
@@ -109,7 +113,7 @@ def create_app(model: Any, store: Store, *, timeout: float = SERVED_TIMEOUT) -> 
         quote: Annotated[Quote | None, Body()] = None,
     ) -> StreamingResponse:
         try:
-            return await stream_turn(visitor, lambda conversation: conversation.resume(decisions, quote))
+            return await stream_turn(visitor, lambda conversation: conversation.resume(decisions, quote or {}))
         except OutOfDate as error:
             raise HTTPException(409, str(error)) from None
 
@@ -121,15 +125,21 @@ def create_app(model: Any, store: Store, *, timeout: float = SERVED_TIMEOUT) -> 
     def change_cart(
         visitor: Visitor,
         product: Annotated[str, Body()],
-        quantity: Annotated[int, Body()],
+        change: Annotated[int | None, Body()] = None,
+        quantity: Annotated[int | None, Body()] = None,
         seen: Annotated[int | None, Body()] = None,
     ) -> None:
-        if not 0 <= quantity <= MAX_QUANTITY:
-            raise HTTPException(422, f"A cart holds from 1 to {MAX_QUANTITY} of a product.")
+        if (change is None) == (quantity is None):
+            raise HTTPException(422, "Give either a change or a quantity.")
         with store.transaction() as database:
             if not database.execute("select 1 from products where name = ?", [product]).fetchone():
                 raise HTTPException(404, "The shop does not sell that product.")
-            if seen is not None and quantity_of(database, visitor, product) not in (seen, quantity):
+            held = quantity_of(database, visitor, product)
+            if change is not None:
+                quantity = max(held + change, 0)
+            if not 0 <= quantity <= MAX_QUANTITY:
+                raise HTTPException(422, f"A cart holds from 1 to {MAX_QUANTITY} of a product.")
+            if seen not in (None, held) and quantity != held:
                 raise HTTPException(409, "Your cart had changed, so your click changed nothing. Please look again.")
             set_quantity(database, visitor, product, quantity)
 

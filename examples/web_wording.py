@@ -67,19 +67,3 @@ def not_done(call: ToolCall, error: BaseException | None = None) -> Entry:
         summary = str(error) if call.name == "search_products" else f"{summary} {error}"
         return {"ok": False, "summary": summary, "products": error.choices}
     return {"ok": False, "summary": summary}
-
-
-def upgraded(transcript: list[Entry]) -> list[Entry]:
-    """The first release stored only raw text, with each call just before its result. This adds the plain words."""
-    for entry in transcript:
-        if entry["kind"] == "call":
-            name, _, arguments = entry["text"].partition(" ")
-        elif entry["kind"] == "result" and "summary" not in entry:
-            call = ToolCall(name, json.loads(arguments) if name in ACTIONS else {})
-            try:
-                entry |= done(call, json.loads(entry["text"]))
-            except json.JSONDecodeError:  # A failure's text is its message.
-                entry |= not_done(call)
-        elif entry["kind"] == "notice" and entry["text"].startswith("The reply ended as: "):
-            entry["text"] = ENDINGS.get(entry["text"].split()[-1].rstrip("."), UNFINISHED)
-    return transcript

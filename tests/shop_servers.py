@@ -21,6 +21,7 @@ from xmlprompt import Reply
 
 PATIENCE = 60  # seconds; only so that a broken test can't hang
 FAULT = object()
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def call(name, **arguments):
@@ -32,10 +33,10 @@ CHECKOUT = call("checkout")
 RELEASED_VISITOR = "0123456789abcdef" * 2
 
 
-def write_released_database(path):
-    """It holds one order, a stapler in the cart, and a reply that waits to add a stand mixer and check out."""
+def write_released_database(path, dump="shop_v1.sql"):
+    """The default has one order, a stapler in the cart, and a reply that waits to add a stand mixer and check out."""
     with closing(sqlite3.connect(path)) as database:
-        database.executescript((Path(__file__).parent / "fixtures" / "shop_v1.sql").read_text(encoding="utf-8"))
+        database.executescript((FIXTURES / dump).read_text(encoding="utf-8"))
     return path
 
 

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import pytest
 import shop
 import web_conversation
+import web_migration
 import web_shop
 import web_wording
 from shop import Store
@@ -22,6 +23,7 @@ from shop_servers import (
     ADD_WHISK,
     CHECKOUT,
     FAULT,
+    FIXTURES,
     PATIENCE,
     RELEASED_VISITOR,
     ModelServer,
@@ -73,12 +75,11 @@ def texts(entries, kind):
 
 
 def reach_checkout(worker, model, visitor):
-    """Put a whisk in the cart, ask to pay, and return the id of the call that waits."""
+    """Put a whisk in the cart, ask to pay, and return the quote that waits."""
     model.replies += [ADD_WHISK, "Added.", CHECKOUT]
     worker.post("/send", visitor, message="A whisk, please")
     worker.post("/send", visitor, message="Check out")
-    [waiting] = worker.state(visitor)["waiting"]
-    return waiting["id"]
+    return worker.state(visitor)["quote"]
 
 
 def summaries(entries):
@@ -114,10 +115,10 @@ def read_until(response, kind):
 
 def test_killed_while_an_approval_waits_then_approved_twice_makes_one_order(start_worker, other_worker, model, visitor):
     doomed = start_worker()
-    call_id = reach_checkout(doomed, model, visitor)
+    quote = reach_checkout(doomed, model, visitor)
     doomed.kill()
     restarted = start_worker()
-    assert restarted.state(visitor)["waiting"] == [{"id": call_id, "text": "checkout {}", "ask": True}]
+    assert restarted.state(visitor)["waiting"] == [{"id": quote["call_id"], "text": "checkout {}", "ask": True}]
     assert restarted.order_totals(visitor) == []
 
     model.replies += ["Ordered."]
@@ -125,12 +126,12 @@ def test_killed_while_an_approval_waits_then_approved_twice_makes_one_order(star
 
     def approve_together(worker):
         together.wait(PATIENCE)
-        return worker.post("/resume", visitor, decisions={call_id: True})
+        return approve(worker, visitor, quote)
 
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(approve_together, [restarted, other_worker] * 2))
     assert answers.count(409) == 3
-    assert restarted.post("/resume", visitor, decisions={call_id: True}) == 409
+    assert approve(restarted, visitor, quote) == 409
     assert restarted.order_totals(visitor) == [7.5]
     state = restarted.state(visitor)
     assert (state["status"], state["waiting"], state["cart"]["items"]) == ("done", [], [])
@@ -138,12 +139,12 @@ def test_killed_while_an_approval_waits_then_approved_twice_makes_one_order(star
 
 
 def test_an_order_whose_conversation_was_not_saved_is_not_placed_again(worker, model, visitor):
-    call_id = reach_checkout(worker, model, visitor)
+    quote = reach_checkout(worker, model, visitor)
     paused = saved_row(worker, visitor)
     model.replies += ["Ordered.", "Ordered."]
-    first = worker.post("/resume", visitor, decisions={call_id: True})
+    first = approve(worker, visitor, quote)
     restore(worker, paused)
-    assert worker.post("/resume", visitor, decisions={call_id: True}) == first
+    assert approve(worker, visitor, quote) == first
     assert worker.order_totals(visitor) == [7.5]
 
 
@@ -178,19 +179,19 @@ def test_workers_share_conversations_and_visitors_do_not(worker, other_worker, m
 
 
 def test_a_denial_stands_and_keeps_the_cart(worker, model, visitor):
-    call_id = reach_checkout(worker, model, visitor)
+    quote = reach_checkout(worker, model, visitor)
     model.replies += ["Nothing was ordered."]
-    assert "denied" in texts(worker.post("/resume", visitor, decisions={call_id: False}), "result")[0]
-    assert worker.post("/resume", visitor, decisions={call_id: True}) == 409
+    assert "denied" in texts(worker.post("/resume", visitor, decisions={quote["call_id"]: False}), "result")[0]
+    assert approve(worker, visitor, quote) == 409
     assert (worker.order_totals(visitor), worker.state(visitor)["cart"]["total"]) == ([], 7.5)
 
 
 def test_an_approval_needs_its_own_visitor_and_lapses_with_a_new_message(worker, model, visitor):
-    call_id = reach_checkout(worker, model, visitor)
-    assert worker.post("/resume", worker.new_visitor(), decisions={call_id: True}) == 409
+    quote = reach_checkout(worker, model, visitor)
+    assert approve(worker, worker.new_visitor(), quote) == 409
     model.replies += ["Take your time."]
     worker.post("/send", visitor, message="Wait")
-    assert worker.post("/resume", visitor, decisions={call_id: True}) == 409
+    assert approve(worker, visitor, quote) == 409
     assert worker.order_totals(visitor) == []
 
 
@@ -211,11 +212,8 @@ def test_the_quote_counts_the_calls_that_wait_with_it_and_the_order_keeps_its_it
     assert (order["items"], order["total"]) == (items, 237.75)
 
 
-def test_an_approval_without_a_quote_covers_only_the_cart_as_it_was(worker, model, visitor):
-    quote = quote_after(ADD_MIXER + CHECKOUT, worker, model, visitor)
-    assert worker.post("/resume", visitor, decisions={quote["call_id"]: True}) == 409
+def test_an_approval_without_a_quote_orders_nothing(worker, model, visitor):
     quote = quote_after(CHECKOUT, worker, model, visitor)
-    worker.post("/cart", visitor, product="Stapler", quantity=2)
     assert worker.post("/resume", visitor, decisions={quote["call_id"]: True}) == 409
     assert worker.order_totals(visitor) == []
 
@@ -251,6 +249,13 @@ def test_each_checkout_of_a_reply_needs_its_own_quote(worker, model, visitor):
     assert worker.post("/resume", visitor, decisions=both, quote=quote) == 409
     approve(worker, visitor, quote)
     assert (worker.order_totals(visitor), worker.state(visitor)["quote"]["total"]) == ([8.75], 229)
+
+
+def test_the_model_takes_over_after_the_shops_own_call(worker, model, visitor):
+    model.replies += ["Add something first."]
+    entries = worker.post("/checkout", visitor)
+    assert summaries(entries) == ["Not done: placing your order. Nothing was ordered. The cart is empty."]
+    assert texts(entries, "assistant") == ["Add something first."]
 
 
 def test_an_empty_cart_is_not_put_up_for_approval(worker, model, visitor):
@@ -358,16 +363,49 @@ def test_a_change_to_the_cart_counts_once_and_only_on_the_cart_that_was_seen(wor
     assert worker.state(visitor)["cart"]["total"] == 17.5
 
 
-@pytest.mark.parametrize(("staplers", "totals"), [(1, [8.75]), (2, [])], ids=["the same cart", "a changed cart"])
-def test_a_client_of_the_first_release_can_approve_the_cart_that_it_saw(worker, model, visitor, staplers, totals):
-    quote, store = quote_after(CHECKOUT, worker, model, visitor), Store(worker.database)
+def test_changes_to_the_cart_add_up_within_its_limits(worker, visitor):
+    for change, status, total in [(1, 204, 8.75), (1, 204, 17.5), (98, 422, 17.5), (-3, 204, 0)]:
+        assert worker.post("/cart", visitor, product="Stapler", change=change) == status
+        assert worker.state(visitor)["cart"]["total"] == total
+    assert worker.post("/cart", visitor, product="Stapler") == 422
+    assert worker.post("/cart", visitor, product="Stapler", change=1, quantity=1) == 422
+
+
+def test_a_database_of_the_second_release_opens_whole(start_worker, model, tmp_path):
+    worker = start_worker(database=write_released_database(tmp_path / "shop.db", "shop_v2.sql"))
+    states = json.loads((FIXTURES / "shop_v2_states.json").read_text(encoding="utf-8"))
+    waiting, approved, failed = "c" * 32, "d" * 32, "e" * 32
+    # A call that waits is now shown with its defaults.
+    states[waiting]["waiting"][0]["text"] = 'add_to_cart {"product": "stand mixer", "quantity": 1}'
+    assert {visitor: worker.state(visitor) for visitor in states} == states
+
+    model.replies[:] = ["Ordered.", "Ordered.", call("search_products", query="mats"), "One."]
+    approve(worker, waiting, states[waiting]["quote"])
+    assert {"role": "user", "content": "Add two"} in model.requests[-1]
+    worker.post("/resume", approved, decisions={})
+    assert [worker.order_totals(each) for each in (waiting, approved)] == [[15, 237.75], [229]]
+    [mat] = worker.post("/send", failed, message="Check out")[1]["products"]  # a new turn, which may make a call
+    assert (mat["name"], mat["price"]) == ("Yoga mat", 30)
+
+
+@pytest.mark.parametrize("dump", ["shop_v1_approved.sql", "shop_v2.sql"])
+def test_an_approval_saved_without_a_quote_orders_only_the_cart_that_was_seen(start_worker, model, tmp_path, dump):
+    worker = start_worker(database=write_released_database(tmp_path / "shop.db", dump))
+    model.replies[:] = ["Ordered.", "Ordered."]
+    for visitor, totals in [("a" * 32, [8.75]), ("b" * 32, [])]:
+        worker.post("/resume", visitor, decisions={})
+        assert (worker.state(visitor)["status"], worker.order_totals(visitor)) == ("done", totals)
+
+
+def test_a_database_is_migrated_once_even_with_a_damaged_chat(tmp_path, monkeypatch):
+    store = Store(write_released_database(tmp_path / "shop.db"))
     with store.transaction() as database:
-        database.execute("delete from quotes where visitor = ?", [visitor])
-    web_shop.create_tables(store)
-    worker.post("/cart", visitor, product="Stapler", quantity=staplers)
-    model.replies += ["Ordered."]
-    worker.post("/resume", visitor, decisions={quote["call_id"]: True})
-    assert worker.order_totals(visitor) == totals
+        database.execute("insert into conversations values ('damaged', '{', '[]')")
+    seen = []
+    monkeypatch.setattr(web_migration, "with_plain_words", lambda transcript: seen.append(transcript) or transcript)
+    for _ in range(2):
+        web_shop.create_tables(store)
+    assert len(seen) == 2
 
 
 def test_a_database_of_the_first_release_opens_whole_and_orders_no_unseen_sum(start_worker, model, tmp_path):
@@ -443,9 +481,9 @@ def test_an_empty_reply_gets_a_notice(worker, model, visitor):
     assert worker.post("/send", visitor, message="Hi") == [{"kind": "notice", "text": "The assistant gave no answer."}]
 
 
-def test_the_transcript_keeps_the_final_text_without_reasoning(worker, model, visitor):
+def test_a_stream_corrects_words_that_turn_out_to_be_reasoning(worker, model, visitor):
     model.replies += [["A greeting is due. ", "</think>Hello."]]
-    worker.post("/send", visitor, message="Hi")
+    assert worker.post("/send", visitor, message="Hi")[-1] == {"kind": "correction", "text": "Hello."}
     assert texts(worker.state(visitor)["transcript"], "assistant") == ["Hello."]
 
 

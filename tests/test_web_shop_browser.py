@@ -26,6 +26,8 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
 expect.set_options(timeout=PATIENCE * 1000)
 
 LONG_REPLY = "One more line.\n" * 60
+FIND_WHISK = call("search_products", query="whisk")
+BARE_CALL = ["Sure! ", '{"name": "add_to_cart", ', '"arguments": {"product": "whisk"}}']
 
 
 @pytest.fixture(scope="module")
@@ -79,8 +81,36 @@ def say(page, model, message, *replies):
     expect(button(page, "Send")).to_be_enabled()
 
 
+def visitor_of(page):
+    return page.context.cookies()[0]["value"]
+
+
 def order_totals(page, worker):
-    return worker.order_totals(page.context.cookies()[0]["value"])
+    return worker.order_totals(visitor_of(page))
+
+
+def hold_requests(page, path):
+    """A slow link: the requests wait in the returned list until they are let through."""
+    held = []
+    page.route(f"**/{path}", lambda route: held.append(route))
+    return held
+
+
+def next_held(page, held):
+    for _ in range(PATIENCE * 20):
+        if held:
+            return held.pop(0)
+        page.wait_for_timeout(50)
+    pytest.fail("No request came.")
+
+
+def after_drawing(page):
+    page.evaluate("new Promise(drawn => requestAnimationFrame(() => setTimeout(drawn)))")
+
+
+def press(page, name):
+    expect(button(page, name)).to_be_enabled()
+    button(page, name).press("Enter")
 
 
 def test_the_sum_approved_is_the_sum_ordered(page, model, worker):
@@ -194,12 +224,11 @@ def test_an_order_whose_items_are_not_all_in_view_says_so(page, model):
     expect(hint).to_be_hidden()
 
 
-def test_add_in_an_old_tab_does_not_lower_the_quantity(page, model, worker):
-    say(page, model, "Whisks?", call("search_products", query="whisk"), "One.")
-    worker.post("/cart", page.context.cookies()[0]["value"], product="Balloon whisk", quantity=5)
+def test_add_in_an_old_tab_adds_to_what_the_cart_holds(page, model, worker):
+    say(page, model, "Whisks?", FIND_WHISK, "One.")
+    worker.post("/cart", visitor_of(page), product="Balloon whisk", quantity=5)
     button(page, "Add Balloon whisk").click()
-    expect(page.get_by_role("alert")).to_contain_text("Your cart had changed")
-    expect(page.locator("#cart summary")).to_have_text("Cart: 5 items, $37.50")
+    expect(page.locator("#cart summary")).to_have_text("Cart: 6 items, $45.00")
 
 
 def test_an_empty_cart_can_not_check_out_whatever_the_model_claims(page, model, worker):
@@ -330,7 +359,7 @@ def test_streaming_follows_the_end_but_leaves_a_reader_who_scrolled_up(page, mod
     go_on.set()
     expect(button(page, "Send")).to_be_enabled()
     expect(page.locator(".assistant")).to_contain_text("The end.")
-    page.evaluate("new Promise(drawn => requestAnimationFrame(() => setTimeout(drawn)))")
+    after_drawing(page)
     assert page.evaluate("scrollY") == 100
 
 
@@ -346,3 +375,191 @@ def test_a_reply_can_be_stopped_even_after_a_reload_and_then_continued(page, mod
     go_on.set()
     button(page, "Continue").click()
     expect(page.locator(".assistant").last).to_have_text("Hello.")
+
+
+@pytest.mark.parametrize("ending", ["fault", "stop"])
+def test_the_same_message_after_an_order_whose_reply_failed_checks_out_the_present_cart(page, model, worker, ending):
+    go_on = threading.Event()
+    say(page, model, "check out", ADD_STAPLER + CHECKOUT, FAULT if ending == "fault" else ["Thank ", go_on])
+    button(page, "Approve").click()
+    if ending == "stop":
+        expect(page.locator(".assistant")).to_contain_text("Thank")
+        button(page, "Stop").click()
+    expect(button(page, "Continue")).to_be_enabled()
+    go_on.set()
+    worker.post("/cart", visitor_of(page), product="Yoga mat", quantity=1)
+    say(page, model, "check out", CHECKOUT, "Ordered.")
+    button(page, "Approve").click()
+    expect(page.get_by_text("Ordered.")).to_be_visible()
+    assert order_totals(page, worker) == [8.75, 22]
+
+
+@pytest.mark.parametrize(
+    "failure", [FAULT, "", Reply("You have", "length"), CHECKOUT], ids=["fault", "empty", "cut off", "too late"]
+)
+def test_the_same_message_after_a_turn_that_used_its_round_can_check_out(page, model, worker, failure):
+    say(page, model, "check out", call("show_cart"), failure)
+    worker.post("/cart", visitor_of(page), product="Yoga mat", quantity=1)
+    say(page, model, "check out", CHECKOUT)
+    expect(page.locator(".approval .total")).to_have_text("Total$22.00")
+    expect(page.locator("#transcript .notice")).to_have_count(1)
+
+
+def test_on_a_slow_link_every_tap_shows_at_once_and_counts_before_a_checkout(page, model):
+    say(page, model, "Whisks?", FIND_WHISK, "One.")
+    held, cart = hold_requests(page, "cart"), page.locator("#cart summary")
+    cart.click()
+    taps = ["Add", "Add", "Remove", "Add", "Add one more", "Add one more", "Remove one"]
+    for tap in taps:
+        button(page, f"{tap} Balloon whisk").click()
+    expect(cart).to_have_text("Cart: 2 items, $15.00")
+    model.replies += [CHECKOUT]
+    start(page, "Check out")
+    for _ in taps:
+        next_held(page, held).continue_()
+    expect(page.locator(".approval .total")).to_have_text("Total$15.00")
+
+    expect(button(page, "Approve")).to_be_enabled()
+    button(page, "Add one more Balloon whisk").click()
+    assert button(page, "Approve").is_disabled()
+    next_held(page, held).continue_()
+    expect(page.locator(".approval .total")).to_have_text("Total$22.50")
+
+
+def test_a_late_answer_does_not_take_a_tap_back(page, model):
+    say(page, model, "Whisks?", FIND_WHISK, "One.")
+    held = hold_requests(page, "state")
+    button(page, "Add Balloon whisk").click()
+    late = next_held(page, held)
+    answer = late.fetch()
+    button(page, "Add Balloon whisk").click()
+    next_held(page, held)
+    with page.expect_request_finished(lambda request: request.url.endswith("/state")):
+        late.fulfill(response=answer)
+    after_drawing(page)
+    assert page.inner_text("#cart summary") == "Cart: 2 items, $15.00"
+
+
+def test_a_tap_that_is_lost_is_taken_back_and_named(page, model):
+    say(page, model, "Whisks?", FIND_WHISK, "One.")
+    page.context.set_offline(True)
+    with page.expect_event("requestfailed", lambda request: request.url.endswith("/state")):
+        button(page, "Add Balloon whisk").click()
+    page.context.set_offline(False)
+    expect(page.locator("#cart summary")).to_have_text("Your cart is empty.")
+    expect(page.get_by_role("alert")).to_contain_text("Check “Balloon whisk” in your cart.")
+
+
+def test_while_a_reply_streams_the_cart_keeps_up_and_a_slow_tap_counts(page, model, worker):
+    more, finish = threading.Event(), threading.Event()
+    model.replies += [FIND_WHISK + ADD_WHISK, ["Here ", more, LONG_REPLY + "Half way. ", finish]]
+    start(page, "A whisk")
+    cart = page.locator("#cart summary")
+    expect(cart).to_have_text("Cart: 1 item, $7.50")
+    assert button(page, "Stop").is_visible()
+    button(page, "Add Balloon whisk").hover()
+    page.mouse.down()
+    more.set()
+    expect(page.locator(".assistant")).to_contain_text("Half way.")
+    finish.set()
+    expect(button(page, "Send")).to_be_enabled()
+    after_drawing(page)
+    with page.expect_response("**/cart"):
+        page.mouse.up()
+    expect(cart).to_have_text("Cart: 2 items, $15.00")
+    assert worker.state(visitor_of(page))["cart"]["total"] == 15
+
+
+def test_the_keyboard_focus_is_always_somewhere(page, model):
+    message = page.get_by_label("Message")
+    expect(message).to_be_focused()
+    say(page, model, "Both", FIND_WHISK + ADD_STAPLER, "Added.")
+    expect(message).to_be_focused()
+    page.locator("#cart summary").press("Enter")
+    for name in ("Add Balloon whisk", "Add one more Stapler"):
+        with page.expect_request_finished(lambda request: request.url.endswith("/state")):
+            press(page, name)
+        after_drawing(page)
+        expect(button(page, name)).to_be_focused()
+    press(page, "Remove Stapler")
+    expect(page.locator("#cart summary")).to_be_focused()
+
+    go_on = threading.Event()
+    say(page, model, "Check out", CHECKOUT, ["Thank ", go_on], "Ordered.")
+    press(page, "Approve")
+    expect(message).to_be_focused()
+    expect(page.locator(".assistant").last).to_contain_text("Thank")
+    for name in ("Stop", "Continue"):
+        press(page, name)
+        expect(message).to_be_focused()
+    go_on.set()
+    expect(page.get_by_text("Ordered.")).to_be_visible()
+
+
+def test_a_focused_button_is_never_behind_the_header_or_the_footer(page, model):
+    page.set_viewport_size({"width": 320, "height": 568})
+    say(page, model, "Kitchen?", call("search_products", query="kitchen"), "Eight.")
+    page.locator("#cart summary").click()
+    page.get_by_label("Details").focus()
+    for key in ["Tab"] * 6 + ["Enter", "Tab", "Enter", "Tab"] + ["Shift+Tab"] * 7:
+        page.keyboard.press(key)
+        after_drawing(page)
+        header, focused, footer = (page.locator(each).bounding_box() for each in ("header", ".card :focus", "footer"))
+        assert header["y"] + header["height"] <= focused["y"] <= footer["y"] - focused["height"]
+
+
+def test_the_narrowest_phone_has_room_for_the_names_in_the_cart(page, model):
+    page.set_viewport_size({"width": 320, "height": 568})
+    say(page, model, "Both", FIND_WHISK + call("add_to_cart", product="peeler", quantity=99) + ADD_MIXER, "Added.")
+    page.locator("#cart summary").click()
+    widths = [name.bounding_box()["width"] for name in page.locator("#cart .row > :first-child").all()]
+    assert len(widths) == 2
+    assert min(widths) >= 140
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_a_search_knows_other_forms_of_a_word_and_a_bare_price(page, model):
+    for query, count in [("gardening tools", 6), ("camp", 6), ("batteries", 1), ("under 10 for gardening", 2)]:
+        say(page, model, query, call("search_products", query=query), "Here.")
+        expect(page.locator(".result").last.locator(".card")).to_have_count(count)
+
+
+@pytest.mark.parametrize(
+    ("replies", "shown"),
+    [
+        ([BARE_CALL, ADD_WHISK, "Added."], ["Sure!", "Added 1 x Balloon whisk.", "Added."]),
+        ([BARE_CALL, "Added."], ["Sure!", "Added.", "Not done: adding “whisk” to your cart."]),
+        ([BARE_CALL, BARE_CALL], ["Sure!", "Not done: adding “whisk” to your cart.", "The assistant gave no answer."]),
+        ([["Hmm. ", "</think>", ADD_WHISK], ["Good. ", "</think>Added."]], ["Added 1 x Balloon whisk.", "Added."]),
+        ([["Hmm. ", "</think>One moment. ", ADD_WHISK + CHECKOUT]], ["One moment."]),
+    ],
+    ids=["a call made again", "a call given up", "two doubtful calls", "reasoning", "reasoning before an approval"],
+)
+def test_call_text_and_reasoning_are_not_shown(page, model, replies, shown):
+    say(page, model, "A whisk", *replies)
+    expect(page.locator("#transcript p:visible")).to_have_text(["A whisk", *shown])
+
+
+def test_reasoning_goes_as_soon_as_its_reply_ends_or_is_stopped(page, model):
+    go_on = threading.Event()
+    model.replies += [["They want one. ", "</think>", ADD_WHISK], ["That worked. ", go_on]]
+    start(page, "A whisk")
+    expect(page.locator(".assistant")).to_have_text(["That worked."])
+    button(page, "Stop").click()
+    expect(button(page, "Continue")).to_be_enabled()
+    go_on.set()
+    assert page.locator(".assistant").count() == 0
+
+
+def test_the_check_out_button_orders_though_the_model_can_not_write_the_call(page, model, worker):
+    assert button(page, "Check out").is_hidden()
+    say(page, model, "A whisk", ADD_WHISK, "Added.")
+    say(page, model, "check out", call("checkout", quantity=1), "Sorry, I can't help with that.")
+    press(page, "Check out")
+    expect(page.locator(".approval .total")).to_have_text("Total$7.50")
+    expect(page.get_by_label("Message")).to_be_focused()
+    assert order_totals(page, worker) == []
+    model.replies += ["Thank you."]
+    button(page, "Approve").click()
+    expect(page.locator(".assistant").last).to_have_text("Thank you.")
+    assert order_totals(page, worker) == [7.5]
