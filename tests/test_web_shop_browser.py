@@ -414,9 +414,13 @@ def test_on_a_slow_link_every_tap_shows_at_once_and_counts_before_a_checkout(pag
         button(page, f"{tap} Balloon whisk").click()
     expect(cart).to_have_text("Cart: 2 items, $15.00")
     model.replies += [CHECKOUT]
+    sent = hold_requests(page, "send")
     start(page, "Check out")
     for _ in taps:
-        next_held(page, held).continue_()
+        request = next_held(page, held)
+        assert sent == []
+        request.continue_()
+    next_held(page, sent).continue_()
     expect(page.locator(".approval .total")).to_have_text("Total$15.00")
 
     expect(button(page, "Approve")).to_be_enabled()
