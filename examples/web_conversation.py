@@ -15,7 +15,7 @@ from shop_store import Store, cart_of, earlier_result, orders_of
 from web_migration import migrate
 from web_wording import ENDINGS, UNFINISHED, Entry, describe, result_entry
 
-from xmlprompt import Reply, ReplyEvent, RequestEvent, ToolCall, ToolResult, Turn
+from xmlprompt import Reasoning, Reply, ReplyEvent, RequestEvent, ToolCall, ToolResult, Turn
 
 log = logging.getLogger("web_shop")
 
@@ -69,11 +69,6 @@ class Conversation:
             database.execute("replace into conversations values (?, ?, ?)", row)
             database.execute("replace into quotes values (?, ?)", [self.visitor, json.dumps(self.quote)])
 
-    def save_transcript(self) -> None:
-        row = [json.dumps(self.transcript), self.visitor]
-        with self.store.transaction() as database:
-            database.execute("update conversations set transcript = ? where visitor = ?", row)
-
     def state(self) -> dict[str, Any]:
         turn = self.chat.turn
         state = {"status": turn.status if turn else "new", "transcript": self.transcript, "waiting": []}
@@ -89,6 +84,9 @@ class Conversation:
         return state
 
     def send(self, message: str) -> Events:
+        history = self.chat.history
+        if should_start_over(self.chat.turn) and not history[-1].calls:  # Calls need their results first.
+            self.chat.history = history  # Assigning it ends the turn.
         self.record("user", message)
         return self.chat.astream(message, self.context)
 
@@ -132,11 +130,7 @@ class Conversation:
             await self.record_result(result, send)
         if notice:
             send(self.record("notice", notice))
-        if should_start_over(self.chat.turn):
-            # The chat stays as it was last saved, as after a stop. So the same message again is a new turn.
-            await asyncio.to_thread(self.save_transcript)
-        else:
-            await asyncio.to_thread(self.save)
+        await asyncio.to_thread(self.save)
 
     async def on_event(self, event: object) -> None:
         if isinstance(event, RequestEvent | ToolCall):
@@ -169,10 +163,9 @@ class Conversation:
         """Record and send on a stream's events. The first are the results of any calls that a new message dropped."""
         async with aclosing(events):
             while not isinstance(event := await anext(events), Turn):
-                if isinstance(event, str):
+                if isinstance(event, str | Reasoning):
                     self.model_silent_since = self.model_silent_since and time.monotonic()
-                    self.draft += event
-                    send({"kind": "assistant", "text": event})
+                    self.update_draft(event, send)
                     continue
                 self.settle_draft(send)
                 # After a doubtful call the model gets another try, so it is too early to say "not done".
@@ -180,8 +173,17 @@ class Conversation:
                     await self.record_result(event, send)
         return event
 
+    def update_draft(self, piece: str | Reasoning, send: Send) -> None:
+        if isinstance(piece, str):
+            text = piece if self.draft else piece.lstrip()
+            self.draft += text
+            send({"kind": "assistant", "text": text})
+        elif self.draft and piece.text.lstrip().startswith(self.draft):  # A lone </think> has shown what it was.
+            self.draft = ""
+            send({"kind": "correction", "text": ""})
+
     def settle_draft(self, send: Send) -> None:
-        """Keep only the words that the whole reply bears out. What streamed may have turned out to be reasoning."""
+        """Keep only the words that the whole reply bears out. A reply that failed bears out none."""
         if not self.draft:
             return
         words = self.chat.turn.text.removeprefix(self.earlier_words).strip()

@@ -339,7 +339,8 @@ def test_only_the_model_is_stopped_or_timed_out_and_never_an_order(worker, model
     assert texts(entries, "notice") == ["You stopped this reply."]
 
 
-def test_the_timeout_counts_from_the_latest_words(worker, visitor, monkeypatch):
+@pytest.mark.parametrize(("piece", "words"), [("Word. ", ["Word."] * 3), ("<think>Hmm.</think>", [])])
+def test_the_timeout_counts_from_the_latest_words_or_reasoning(worker, visitor, monkeypatch, piece, words):
     clock, entries = SimpleNamespace(now=1, monotonic=lambda: clock.now), []
 
     class Slow(ScriptedModel):
@@ -347,12 +348,13 @@ def test_the_timeout_counts_from_the_latest_words(worker, visitor, monkeypatch):
             for seconds in (40, 40, 40, 61):
                 clock.now += seconds
                 await asyncio.sleep(0.25 if seconds < 60 else PATIENCE)
-                yield "Word. "
+                yield piece
 
     monkeypatch.setattr(web_conversation, "time", clock)
     conversation = web_shop.Conversation(Store(worker.database), visitor, Slow([]))
     asyncio.run(conversation.run(conversation.send("Hi"), entries.append, 60))
-    assert "".join(texts(entries, "assistant")).split() == ["Word."] * 3
+    assert "".join(texts(entries, "assistant")).split() == words
+    assert clock.now == 182
     assert texts(entries, "notice") == ["The assistant took too long to reply."]
 
 
@@ -476,6 +478,19 @@ def test_after_a_model_fault_the_tool_does_not_run_again(worker, other_worker, m
     assert worker.state(visitor)["cart"]["total"] == 7.5
 
 
+def test_a_new_message_is_taken_after_a_crash_between_two_calls(worker, model, visitor):
+    async def die_after_the_first_result():
+        two_calls = ScriptedModel([call("show_cart") + ADD_WHISK])
+        conversation = web_shop.Conversation(Store(worker.database), visitor, two_calls)
+        async with aclosing(conversation.send("Both")) as events:
+            for _ in ("call", "result", "call"):
+                await anext(events)
+
+    asyncio.run(die_after_the_first_result())
+    model.replies += ["Hello."]
+    assert texts(worker.post("/send", visitor, message="Hi"), "assistant") == ["Hello."]
+
+
 def test_an_empty_reply_gets_a_notice(worker, model, visitor):
     model.replies += [""]
     assert worker.post("/send", visitor, message="Hi") == [{"kind": "notice", "text": "The assistant gave no answer."}]
@@ -483,7 +498,9 @@ def test_an_empty_reply_gets_a_notice(worker, model, visitor):
 
 def test_a_stream_corrects_words_that_turn_out_to_be_reasoning(worker, model, visitor):
     model.replies += [["A greeting is due. ", "</think>Hello."]]
-    assert worker.post("/send", visitor, message="Hi")[-1] == {"kind": "correction", "text": "Hello."}
+    entries = worker.post("/send", visitor, message="Hi")
+    assert [entry["kind"] for entry in entries] == ["assistant", "correction", "assistant"]
+    assert [entry["text"] for entry in entries[1:]] == ["", "Hello."]
     assert texts(worker.state(visitor)["transcript"], "assistant") == ["Hello."]
 
 

@@ -544,11 +544,11 @@ def test_call_text_and_reasoning_are_not_shown(page, model, replies, shown):
     expect(page.locator("#transcript p:visible")).to_have_text(["A whisk", *shown])
 
 
-def test_reasoning_goes_as_soon_as_its_reply_ends_or_is_stopped(page, model):
+def test_reasoning_goes_as_soon_as_its_end_comes_and_a_stopped_draft_is_not_kept(page, model):
     go_on = threading.Event()
-    model.replies += [["They want one. ", "</think>", ADD_WHISK], ["That worked. ", go_on]]
+    model.replies += [["They want one. ", "</think>One moment. ", go_on]]
     start(page, "A whisk")
-    expect(page.locator(".assistant")).to_have_text(["That worked."])
+    expect(page.locator(".assistant")).to_have_text(["One moment."])
     button(page, "Stop").click()
     expect(button(page, "Continue")).to_be_enabled()
     go_on.set()
