@@ -148,6 +148,15 @@ def computed_fields(cls: type) -> dict[str, Any]:
 
 
 @per_class
+def aliases_of(cls: type, as_data: bool) -> dict[str, str]:
+    """The keys that pydantic gives a class's fields in JSON that it writes or, with `as_data`, reads."""
+    attribute = "validation_alias" if as_data else "serialization_alias"
+    aliases = {name: getattr(info, attribute) for name, info in pydantic_fields(cls).items()}
+    aliases |= {name: info.alias for name, info in computed_fields(cls).items()}
+    return {name: alias for name, alias in aliases.items() if isinstance(alias, str)}
+
+
+@per_class
 def declared_fields(cls: Any) -> tuple[str, ...] | None:
     """All fields of a dataclass, TypedDict, NamedTuple, attrs or pydantic class; None for other classes."""
     if dataclasses.is_dataclass(cls):
@@ -232,6 +241,26 @@ def shows_key(cls: type, key: object) -> bool:
     if key == "_id":
         return not any(marks_hidden(*each) for each in _hints_of(cls, "_id"))
     return not isinstance(key, str) or is_shown(cls, key)
+
+
+@per_class
+def attribute_for_key(cls: type, key: str, names: tuple[str, ...]) -> str | None:
+    """Which of a record's attributes a key of its dict stands for; None if that may be a hidden one.
+
+    A key may be an alias, or the name in another style, as `apiKey` is for `api_key`.
+    """
+    meant = [name for name, alias in aliases_of(cls, False).items() if alias == key]
+    if key in names:
+        meant.insert(0, key)
+    meant = meant or [name for name in names if _letters(name) == _letters(key)]
+    # Whoever gives `_total` as "total" means to show it.
+    if not all(shows_key(cls, name) for name in meant if not name.startswith("_")) or not shows_key(cls, key):
+        return None
+    return meant[0] if meant else key
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
 
 
 def marks_hidden(hint: Any, scope: Scope) -> bool:

@@ -177,3 +177,27 @@ def test_a_date_with_a_time(text):
 @pytest.mark.parametrize("text", ["14 Mar 2027", "14 Mar 2027 9:30 pm", "03/04/2027 09:30"])
 def test_no_time_is_guessed(text):
     assert not dated(text, datetime).ok
+
+
+def paying(amounts, approval):
+    def pay(amounts: list[Decimal]):
+        return amounts
+
+    calls = [ToolCall("pay", {"amounts": [amount]}) for amount in amounts]
+    return Chat(ScriptedModel([calls, *["Done."] * 5], native=True), tools=[Tool(pay, approval=approval)])
+
+
+def test_a_person_sees_every_digit_of_a_decimal_also_after_a_save():
+    amounts = ["1.000000000000000001", "1.000000000000000002", "1.25"]
+    chat, later = paying(amounts, True), paying([], True)
+    shown = [call.arguments["amounts"] for call in chat.send("Pay.").pending]
+    assert shown == [[amounts[0]], [amounts[1]], [1.25]]
+    later.load(chat.save())
+    assert [call.arguments["amounts"] for call in later.turn.pending] == shown
+
+
+def test_a_decimal_that_a_rule_would_see_rounded_is_refused():
+    chat = paying(["100.000000000000000001"], lambda call, _: call.arguments["amounts"][0] > 100)
+    turn = chat.send("Pay.")
+    assert not any(result.ok for result in turn.results)
+    assert "write at most 15" in str(chat.model.requests)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
-from ..fields import Adapter, adapter_for, markers_in, names_marked_dict, names_untrusted, untrusted_adapter
+from ..fields import Adapter, adapter_for, aliases_of, markers_in, names_marked_dict, names_untrusted, untrusted_adapter
 from ..hints import Scope, opened
 from ..libraries import derives_from
 from ..messages import ToolCall, ToolError
-from ..schema import Shape, aliases_of, dumps, invalid, key_text, read_float, same_json, to_data
+from ..schema import ArgumentError, Fault, Path, Shape, dumps, invalid, key_text, read_float, same_json, to_data
 from ..steps import Work, settled
 from ..values import Unshowable, kind_of
 from ._annotated import has_marks
@@ -21,6 +21,7 @@ Context = Mapping[str, Any]
 
 _DECODER: Any = json.JSONDecoder(parse_float=read_float)
 _NOT_WRITTEN: Any = object()
+_MAX_INTEGER_DIGITS = 640  # Python can be set to refuse longer ones
 
 
 @dataclass(eq=False, repr=False)
@@ -34,6 +35,7 @@ class Binding:
     defaults: Mapping[str, Any]  # those that the model is told of
     definition: Any
     returns: Any  # the return annotation, which may name what is defined further down
+    is_for_rule: bool = False  # an approval rule will compute with the arguments
 
     @cached_property
     def adapt_result(self) -> Adapter | None:
@@ -68,9 +70,12 @@ class Binding:
                 arguments = _parse_json(arguments)
             elif type(arguments) is not dict and isinstance(arguments, Mapping):
                 arguments = dict(arguments)
-            return self.codec.decode(arguments)  # type: ignore[no-any-return]
+            values: dict[str, Any] = self.codec.decode(arguments)
         except RecursionError:
             raise invalid("nested too deeply") from None
+        if self.is_for_rule and (faults := _too_long_numbers(_as_object(values, arguments), ())):
+            raise ArgumentError(faults)
+        return values
 
     def effective_arguments(self, values: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
         """What the function will get, as JSON: the decoded values, and then the defaults."""
@@ -128,7 +133,7 @@ def _as_json(value: Any, written: Any) -> Any:
     if cls is str or cls is int or cls is bool or value is None:
         return value
     if derives_from(cls, "decimal.Decimal") and value.is_finite():
-        return int(value) if value == value.to_integral_value() else float(value)
+        return _exact_number(value)
     if getattr(cls, "__pydantic_root_model__", False):
         return _as_json(value.root, written)
     kind, read = kind_of(cls, True)
@@ -149,6 +154,31 @@ def _as_json(value: Any, written: Any) -> Any:
         converted = to_data(value)
         return written if cls is float and same_json(converted, written) else converted
     return written
+
+
+class _Digits(str):
+    """A Decimal that stays text, because a JSON number would round it."""
+
+
+def _exact_number(value: Any) -> int | float | _Digits:
+    if value == value.to_integral_value() and value.adjusted() < _MAX_INTEGER_DIGITS:
+        return int(value)
+    if type(value)(repr(float(value))) == value:
+        return float(value)
+    digits = to_data(value)
+    if "." in digits and "E" not in digits:  # 1.10 repeats 1.1
+        digits = digits.rstrip("0").rstrip(".")
+    return _Digits(digits)
+
+
+def _too_long_numbers(value: Any, path: Path) -> list[Fault]:
+    if isinstance(value, _Digits):
+        return [Fault(path, "has more digits than can be checked for approval; write at most 15")]
+    if isinstance(value, list):
+        value = dict(enumerate(value))
+    if isinstance(value, dict):
+        return [fault for step, item in value.items() for fault in _too_long_numbers(item, (*path, step))]
+    return []
 
 
 def _has(written: Any, key: str) -> bool:

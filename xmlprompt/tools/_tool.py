@@ -99,7 +99,7 @@ class Tool:
         self._override = None if schema is None else _handwritten(self.name, schema)
         self._scope: Scope | None = scope
         with suppress(_UndefinedName):  # it may be defined further down; first use tries again
-            self.binding  # noqa: B018
+            self._binding  # noqa: B018
 
     @classmethod
     def from_schema(
@@ -147,7 +147,7 @@ class Tool:
     @property
     def schema(self) -> Schema:
         """A copy of the JSON Schema of the arguments."""
-        return without_marks(self.binding.codec.schema)  # type: ignore[no-any-return]
+        return without_marks(self._binding.codec.schema)  # type: ignore[no-any-return]
 
     def call(self, arguments: Mapping[str, Any] | str, context: Context | None = None) -> Any:
         """Check the arguments, run the function and return its value. `approval` and `when` are ignored.
@@ -159,7 +159,7 @@ class Tool:
         Raises:
             ArgumentError: The arguments do not fit. It lists every fault by path.
         """
-        binding = self.binding
+        binding = self._binding
         if self.timeout is None and not binding.injected and not binding.call_parameters:
             return settled(binding.invoke(**binding.decode(arguments)))
         return self._direct_work(arguments, context).run()
@@ -173,11 +173,21 @@ class Tool:
 
     # The rest serves the library's other packages, and is no part of the documented API.
 
-    @cached_property
+    @property
     def binding(self) -> Binding:
+        if callable(self.approval):
+            return self._binding_for_rule
+        return self._binding
+
+    @cached_property
+    def _binding_for_rule(self) -> Binding:
+        return replace(self._binding, is_for_rule=True)
+
+    @cached_property
+    def _binding(self) -> Binding:
         scope = self._scope
         if scope is None:  # another thread has just finished
-            return self.binding
+            return self._binding
         try:
             binding = bind(self.function, scope, self._notes)
         except NameError as error:
@@ -194,7 +204,7 @@ class Tool:
             derived = binding.codec.decode
             codec = Codec(override.schema, lambda value: derived(override.decode(value)))
             binding = replace(binding, codec=codec, defaults={**_stated_defaults(override.schema), **binding.defaults})
-        self.__dict__["binding"], self._scope = binding, None  # the scope holds stack frames
+        self.__dict__["_binding"], self._scope = binding, None  # the scope holds stack frames
         return binding
 
     def is_offered(self, context: Context) -> bool:
@@ -233,9 +243,9 @@ class Tool:
         return {option: getattr(self, option) for option in Policy.__annotations__}
 
     def _direct_work(self, arguments: Any, context: Context | None) -> Work:
-        values = self.binding.decode(arguments)
+        values = self._binding.decode(arguments)
         call = ToolCall(self.name, json.loads(arguments) if isinstance(arguments, str) else dict(arguments))
-        return self.work(self.binding.bound(values, context or {}, call))
+        return self.work(self._binding.bound(values, context or {}, call))
 
 
 class _UndefinedName(TypeError):
