@@ -1,7 +1,7 @@
 """What must be known of the insides of pandas, numpy and pydantic to show their values. None of them is imported."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 Schema = dict[str, Any]
@@ -70,6 +70,19 @@ def _duration(value: Any) -> Any:
     if count % 10 ** (digits - 6):
         return f"{sign}PT{Decimal(abs(count)).scaleb(-digits).normalize():f}S"
     return value.astype("timedelta64[us]").item()
+
+
+def json_serializer(cls: Any) -> Any:
+    """A pydantic class's serializer, set to keep infinity and NaN, which it would turn into None."""
+    settings = getattr(cls, "model_config", None) or getattr(cls, "__pydantic_config__", {})
+    config = {name: value for name, value in settings.items() if name.startswith("ser_json_")}
+    config["ser_json_inf_nan"] = "constants"
+    return sys.modules["pydantic_core"].SchemaSerializer({**cls.__pydantic_core_schema__}, config)
+
+
+def dumped_by_pydantic(value: Any, fallback: Callable[[Any], Any]) -> Any:
+    """What pydantic makes of a value that has no serializer."""
+    return sys.modules["pydantic_core"].to_jsonable_python(value, fallback=fallback)
 
 
 def serialized_fields(cls: Any) -> tuple[set[str] | None, list[tuple[str, type]]]:

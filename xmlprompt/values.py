@@ -3,7 +3,8 @@
 import re
 import sys
 from collections import UserString
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
+from contextlib import suppress
 from datetime import date, time, timedelta
 from enum import Enum
 from functools import cached_property, partial
@@ -17,6 +18,7 @@ from typing import Any, Literal, NoReturn
 from .fields import (
     Adapter,
     Typed,
+    attribute_for_key,
     declared_fields,
     field_of,
     has_untrusted_field,
@@ -30,7 +32,15 @@ from .fields import (
 )
 from .files import File
 from .hints import is_class_variable, own_annotations
-from .libraries import derives_from, frame_columns, from_numpy, pandas_cells, serialized_fields
+from .libraries import (
+    derives_from,
+    dumped_by_pydantic,
+    frame_columns,
+    from_numpy,
+    json_serializer,
+    pandas_cells,
+    serialized_fields,
+)
 from .replay import replay
 from .untrusted import from_outside
 
@@ -54,6 +64,7 @@ MAX_DEPTH = 100
 MAX_EXACT_DIGITS = 100_000  # writing digits takes quadratic time
 
 encoders: dict[type, Convert] = {}
+_serializer_of = per_class(json_serializer)
 
 
 class Unshowable(TypeError):
@@ -267,29 +278,31 @@ def _from_to_dict(value: Any) -> Any:
     has_data_for_keys = (is_mapping(cls) or hasattr(cls, "columns")) and declared_fields(cls) is None
     if has_data_for_keys or not isinstance(data, Mapping):
         return _with_unknown_origin(data, cls)
-    return _Screen(wraps=False).record(data, cls, value)
+    return _Screen().record(data, cls, value)
 
 
 class _Screen:
-    """Takes the fields that records hide out of the plain data that `to_dict()` or a serializer made of them."""
+    """Takes the fields that records hide out of the plain data that `to_dict()` made of them.
 
-    def __init__(self, *, wraps: bool) -> None:
-        self._wraps = wraps  # whether each record's dict becomes Fields, so that all of its markers hold
-        self._set_aside: dict[str, Any] = {}
+    Each part of the data is paired with its `original`, the value that the record holds in that place.
+    """
 
-    def set_aside(self, value: Any) -> str:
-        """Keep a value that a serializer does not know, and give what stands for it in the data."""
-        self._set_aside[key := f"\0{id(value)}"] = value
-        return key
+    def __init__(self) -> None:
+        self._set_aside: dict[str, Any] = {}  # values that the data holds only a key for
 
     def record(self, data: Mapping[Any, Any], cls: type, original: Any) -> Any:
-        keys = [key for key in data if shows_key(cls, key)]
-        values = {key: self.part(data[key], _stored(original, cls, key)) for key in keys}
-        return _with_unknown_origin(Fields(cls, values) if self._wraps else values, cls)
+        return _with_unknown_origin(self.members(data, cls, original), cls)
+
+    def members(self, data: Mapping[Any, Any], cls: type, original: Any) -> Any:
+        names = declared_fields(cls) or tuple(_attributes(original))
+        values = {}
+        for key, item in data.items():
+            name = attribute_for_key(cls, str(key), names)
+            if name is not None:
+                values[key] = self.part(item, _adapted(cls, name, _stored(original, name)))
+        return values
 
     def part(self, data: Any, original: Any) -> Any:
-        if isinstance(data, str):
-            return self._set_aside.get(data, data)
         if getattr(type(original), "__pydantic_root_model__", False) and data is not original:
             original = _adapted(type(original), "root", original.root)
         source = original.value if isinstance(original, Typed) else original
@@ -297,15 +310,31 @@ class _Screen:
             return original
         if original is None and not self._set_aside:
             return data
+        if isinstance(data, str):
+            return self.text(data, source)
         if isinstance(data, dict):
             return self._mapping(data, source, original)
-        if not isinstance(data, list | tuple):
-            return data
+        if isinstance(data, list | tuple):
+            return self._items(data, source, original)
+        return data
+
+    def text(self, data: str, source: Any) -> Any:
+        if not isinstance(source, str | None) and _lists_hidden_field(data, [source]):
+            raise Unshowable(f"the text of a {type(source).__qualname__} lists a hidden field. Give the value itself.")
+        return data
+
+    def original_keys(self, source: Mapping[Any, Any]) -> dict[Any, Any]:
+        """The keys that should stand in place of what was made of them."""
+        return {}
+
+    def _items(self, data: Sequence[Any], source: Any, original: Any) -> Any:
+        if isinstance(source, Iterator):
+            raise Unshowable("to_dict() or a serializer used up an iterator, whose items may hide fields. Use a list.")
         if is_named_tuple(type(source)) and len(data) == len(source):
             return self.record(dict(zip(source._fields, data, strict=True)), type(source), source)
         if is_named_tuple(type(data)):
             return data
-        items = list(source) if isinstance(source, Sequence | Set) else []
+        items = _held_items(source)
         if isinstance(source, Set) and data == items:
             return original  # to be sorted
         if isinstance(original, Typed):
@@ -321,18 +350,84 @@ class _Screen:
             return original
         if declared_fields(cls) is not None or (hasattr(source, "__dict__") and not isinstance(source, Iterable)):
             return self.record(data, cls, source)
-        by_key = {str(key): item for key, item in source.items()} if isinstance(source, Mapping) else {}
-        like = next(iter(source if isinstance(source, Sequence | Set) else by_key.values()), None)
-        return {key: self.part(item, by_key.get(str(key), like)) for key, item in data.items()}
+        first = next(iter(_held_items(source)), None)
+        if not isinstance(source, Mapping):
+            return {key: self.part(item, first) for key, item in data.items()}
+        keys = self.original_keys(source)
+        data = {keys.get(key, key): item for key, item in data.items()}
+        self.text(" ".join(key for key in data if isinstance(key, str) and key not in source), list(source))
+        by_key = {str(key): item for key, item in source.items()}
+        return {key: self.part(item, by_key.get(str(key), first)) for key, item in data.items()}
 
 
-def _stored(original: Any, cls: type, key: Any) -> Any:
-    """The value that a record holds under a key, without running a property that is no field."""
-    if isinstance(original, Mapping):
-        return _adapted(cls, str(key), original.get(key))
-    if key in (declared_fields(cls) or ()):
-        return _adapted(cls, key, getattr(original, key, None))
-    return _adapted(cls, str(key), _attributes(original).get(key))
+class _DumpScreen(_Screen):
+    """The same for a pydantic dump. What no serializer changed is put back, so that it looks as it does elsewhere."""
+
+    def set_aside(self, value: Any) -> str:
+        """Keep a value that pydantic does not know, and give what stands for it in the data."""
+        key = f"\0{id(value)}"
+        self._set_aside[key] = value
+        return key
+
+    def members(self, data: Mapping[Any, Any], cls: type, original: Any) -> Fields:
+        return Fields(cls, super().members(data, cls, original))  # so that all of the class's markers hold
+
+    def text(self, data: str, source: Any) -> Any:
+        if data in self._set_aside:
+            return self._set_aside[data]
+        if kind_of(type(source))[0] == "token" and data == dumped_by_pydantic(source, str):
+            return source
+        return super().text(data, source)
+
+    def original_keys(self, source: Mapping[Any, Any]) -> dict[Any, Any]:
+        keys = {}
+        for key in source:
+            if not isinstance(key, str):
+                with suppress(TypeError, ValueError):  # then it is a serializer that wrote the key
+                    keys.update(dict.fromkeys(dumped_by_pydantic({key: None}, self.set_aside), key))
+        return keys
+
+
+def _stored(record: Any, name: str) -> Any:
+    """The value that a record holds under a name, without running a property that is no field."""
+    if isinstance(record, Mapping):
+        return record.get(name)
+    if name in (declared_fields(type(record)) or ()):
+        return getattr(record, name, None)
+    return _attributes(record).get(name)
+
+
+def _held_items(value: Any) -> list[Any]:
+    """The items or values of a collection that can be read again at no cost."""
+    if isinstance(value, Mapping):
+        return list(value.values())
+    if isinstance(value, Sequence | Set | ValuesView) and not isinstance(value, str | bytes | range):
+        return list(value)
+    return []
+
+
+def _lists_hidden_field(text: str, values: list[Any]) -> bool:
+    """Whether a text spells out, as a `repr` does, a hidden field of one of the values or of what they hold."""
+    listed = _listed_names(text)
+    waiting, seen = list(values), {}
+    while listed and waiting:
+        value = waiting.pop()
+        if id(value) in seen or isinstance(value, str | int | float | None):
+            continue
+        seen[id(value)] = value  # which keeps its id from being reused
+        waiting += _held_items(value)
+        if isinstance(value, Mapping):
+            waiting += value.keys()
+        attributes = value._asdict() if is_named_tuple(type(value)) else _attributes(value)
+        for name in listed & attributes.keys():
+            if not is_shown(type(value), name) and repr(attributes[name]) in text:
+                return True
+            waiting.append(attributes[name])
+    return False
+
+
+def _listed_names(text: str) -> set[str]:
+    return set(re.findall(r"\b(\w+)(?:=|':)", text))
 
 
 def _pydantic_kind(cls: Any, as_data: bool) -> tuple[Kind, Convert] | None:
@@ -348,8 +443,8 @@ def _pydantic_kind(cls: Any, as_data: bool) -> tuple[Kind, Convert] | None:
         return {*(serialized or ()), *(name for name, inner in nested if inner.__subclasses__())}
 
     def dump(model: Any, include: set[str] | None = None) -> Any:
-        screen = _Screen(wraps=True)
-        data = cls.__pydantic_serializer__.to_python(
+        screen = _DumpScreen()
+        data = _serializer_of(cls).to_python(
             model, mode="json", include=include, by_alias=False, fallback=screen.set_aside, warnings=False
         )
         if isinstance(data, dict) and not is_root:
@@ -396,12 +491,17 @@ def _object_reader(cls: Any) -> Convert:
 
 def _attributes(value: Any) -> dict[str, Any]:
     """What an instance stores, and the defaults that its class declares."""
+    found = {name: getattr(value, name) for name in _slots_and_defaults(type(value)) if hasattr(value, name)}
+    return found | getattr(value, "__dict__", {})
+
+
+@per_class
+def _slots_and_defaults(cls: type) -> list[str]:
     names = []
-    for base in reversed(type(value).__mro__):
+    for base in reversed(cls.__mro__):
         annotated = [name for name, hint in own_annotations(base).items() if not is_class_variable(hint)]
         names += [name for name, each in vars(base).items() if name in annotated or ismemberdescriptor(each)]
-    found = {name: getattr(value, name) for name in names if not name.endswith("__") and hasattr(value, name)}
-    return found | getattr(value, "__dict__", {})
+    return [name for name in names if not name.endswith("__")]
 
 
 def _is_flat(value: Any) -> bool:
@@ -416,11 +516,15 @@ def _from_exception(error: BaseException) -> Any:
 
 
 def _from_str(value: Any) -> str:
-    text = _own_text(value)
-    for name in _attributes(value):
-        # Such a __str__ lists what the object stores, as a repr would.
-        if not is_shown(type(value), name) and re.search(rf"\b{re.escape(name)}(=|':)", text):
-            _refuse(value)
+    """A `__str__` may list what the object stores, as a `repr` would."""
+    text, attributes = _own_text(value), _attributes(value)
+    held = list(attributes.values())
+    if isinstance(value, BaseException):
+        held += value.args
+    lists_own = any(not is_shown(type(value), name) for name in _listed_names(text) & attributes.keys())
+    if lists_own or _lists_hidden_field(text, held):
+        name = type(value).__qualname__
+        raise Unshowable(f"the text of a {name} lists a hidden field. Leave it out of __str__(), or add __prompt__().")
     return text
 
 

@@ -287,3 +287,15 @@ def test_a_first_item_that_is_too_long_is_cut_into(documents, path):
 @pytest.mark.parametrize("letters", ["abcdefghijklmnopqrstuvwxyz", "acgt", "qzxjkvwpf", "aeiou"])
 def test_letters_that_form_no_words_count_as_more_than_half_a_token_each(letters):
     assert estimate_tokens("".join(random.Random(0).choices(letters, k=1000))) > 700
+
+
+@pytest.mark.parametrize("document", [tuple, list])
+def test_a_first_document_that_is_a_title_and_a_body_is_cut_into(document):
+    @prompt
+    class Ask:
+        documents: Annotated[list, Xml(priority=1)]
+
+    xml = render(Ask([document(["Manual", "word " * 999])] * 2), budget=1000, count=len)
+    assert len(xml) <= 1000
+    assert xml.count("Manual") == 1
+    assert xml.count("word") > 100

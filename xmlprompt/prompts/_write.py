@@ -162,7 +162,7 @@ def writer_for(cls: type) -> Writer:
         case "fields" if class_options(cls) is not None:
             return _guarded(_within_budget(cls, _prompt_writer(cls, convert)))
         case "fields":
-            return _guarded(lambda value, tag, pad, walk: _write_record(convert(value), tag, pad, walk))
+            return _guarded(_fields_writer(convert))
         case "mapping":
             return _guarded(lambda value, tag, pad, walk: _write_mapping(convert(value), tag, pad, walk))
         case "frame":  # a mapping of its columns
@@ -234,6 +234,17 @@ def _stand_in_writer(cls: type, convert: Convert) -> Writer:
         if type(stand_in) is dict and not hasattr(cls, "__prompt__"):  # a value and its own dict are one level
             return _write_mapping(stand_in.items(), tag, pad, walk)
         return writer_for(type(stand_in))(stand_in, tag, pad, walk.styled(options))
+
+    return write
+
+
+def _fields_writer(read: Convert) -> Writer:
+    def write(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
+        try:
+            fields = read(value)
+        except Unshowable as error:
+            return _write_unshowable(str(error), value, tag, pad, walk)
+        return _write_record(fields, tag, pad, walk)
 
     return write
 
@@ -384,7 +395,9 @@ def _key_tag(name: str, fallback: str) -> Tag:
 
 
 def _write_items(items: Iterable[Any], tag: Tag, pad: str, walk: Walk) -> str:
-    inner, in_item = pad + walk.indent, walk.in_item()
+    inner = pad + walk.indent
+    # A list in a list is one item, such as a title and a body, and each of its parts may be cut into.
+    in_later_item = walk if isinstance(tag, _Item) else walk.in_item()
     item_tag = _Item(tag.item, tag.item)
     parts: list[str] = []
     last_class = None
@@ -394,7 +407,7 @@ def _write_items(items: Iterable[Any], tag: Tag, pad: str, walk: Walk) -> str:
         for item in replay(items) if isinstance(items, Iterator) else items:
             if type(item) is not last_class:
                 write = writer_for(last_class := type(item))
-            parts.append(write(item, item_tag, inner, in_item if parts else walk))
+            parts.append(write(item, item_tag, inner, in_later_item if parts else walk))
     except Fault as fault:
         fault.steps.append(f"[{len(parts)}]")
         raise

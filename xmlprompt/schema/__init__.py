@@ -19,7 +19,6 @@ from ._faults import (
 )
 from ._json import (
     LongNumber,
-    aliases_of,
     as_text,
     dumps,
     key_text,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sized
 from itertools import count
 from typing import Any, cast
 
-from ..fields import computed_fields, per_class, pydantic_fields
+from ..fields import aliases_of
 from ..files import File
 from ..values import MAX_EXACT_DIGITS, Unshowable, kind_of
 
@@ -150,15 +150,6 @@ class _Converter:
             items.append("… [cut: reading the next item failed]")
         self._open_iterators -= 1
         return items
-
-
-@per_class
-def aliases_of(cls: type, as_data: bool) -> dict[str, str]:
-    """The keys that pydantic gives a class's fields in JSON that it writes or, with `as_data`, reads."""
-    attribute = "validation_alias" if as_data else "serialization_alias"
-    aliases = {name: getattr(info, attribute) for name, info in pydantic_fields(cls).items()}
-    aliases |= {name: info.alias for name, info in computed_fields(cls).items()}
-    return {name: alias for name, alias in aliases.items() if isinstance(alias, str)}
 
 
 def _huge_integer(value: int) -> int | str:

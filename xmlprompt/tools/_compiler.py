@@ -12,6 +12,7 @@ from typing import Annotated, Any, ForwardRef, Literal, NamedTuple, TypeVar, Uni
 
 from ..fields import (
     adapter_for,
+    aliases_of,
     declared_fields,
     forget_classes,
     is_named_tuple,
@@ -21,7 +22,7 @@ from ..fields import (
 )
 from ..hints import QUALIFIERS, Scope, alias_value, declarations, is_alias, is_typed_dict, special_form
 from ..libraries import serialized_fields
-from ..schema import IGNORES_OTHERS, Schema, Shape, aliases_of, to_data, to_json
+from ..schema import IGNORES_OTHERS, Schema, Shape, to_data, to_json
 from ..values import encoders, kind_of
 from . import _codecs as codecs
 from ._annotated import (
