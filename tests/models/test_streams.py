@@ -134,8 +134,6 @@ def test_any_stream_gives_the_calls_of_the_whole_reply_once_each(server, model, 
         ([piece('{"q": 1}'), piece(None, "find", ID)], [("find", {"q": 1})]),
         ([piece('{"q": 1}', "find", ID), piece("", "find", ID)], [("find", {"q": 1})]),
         ([piece('{"q": 1}', "find", ID), piece('{"q":1}', "find", ID, index=1)], [("find", {"q": 1})]),
-        ([piece("{}", "find", "a"), piece('{"q": 1}', "find", "b")], [("find", {}), ("find", {"q": 1})]),
-        ([piece("", "find", "a"), piece("", "find", "b")], [("find", {}), ("find", {})]),
         ([piece("", "find"), piece("", "delete")], [("find", {}), ("delete", {})]),
         ([piece("", "delete"), piece('{"q": 1}', "_all")], [("delete_all", {"q": 1})]),
         ([piece({"q": 1}, "find<|channel|>commentary")], [("find", {"q": 1})]),
@@ -144,6 +142,47 @@ def test_any_stream_gives_the_calls_of_the_whole_reply_once_each(server, model, 
 def test_odd_pieces(server, model, events, calls):
     server.answer(None, [*events, chunk("tool_calls")])
     assert calls_of(items_of(model)[-1]) == calls
+
+
+Q = '{"q": 1}'
+ECHOES = [("", Q), ("{}", Q), (Q, "{}"), (Q, '{"q":1}'), ("", "{}")]
+
+
+def listed(*events):
+    return chunk(tool_calls=[event["choices"][0]["delta"]["tool_calls"][0] for event in events])
+
+
+@pytest.mark.parametrize("texts", ECHOES)
+@pytest.mark.parametrize("ids", ["xx", "xy", ("x", None), (None, "y"), (None, None)])
+@pytest.mark.parametrize("indexes", [(0, 0), (0, 1), (None, None)])
+def test_an_echo_is_a_second_call_only_under_another_id_and_another_index(server, model, texts, ids, indexes):
+    server.answer(None, [*map(piece, texts, ["find"] * 2, ids, indexes), chunk("tool_calls")])
+    both = [("find", json.loads(text or "{}")) for text in texts]
+    one = [max(both, key=lambda call: len(call[1]))]
+    assert calls_of(items_of(model)[-1]) == (both if (ids, indexes) == ("xy", (0, 1)) else one)
+
+
+def test_pieces_under_changing_ids_and_then_the_whole_are_one_call(server, model):
+    events = [piece(Q[:4], "find", "x"), piece(Q[4:], None, "y"), piece(Q, "find", "z")]
+    server.answer(None, [*events, chunk("tool_calls")])
+    assert calls_of(items_of(model)[-1]) == [("find", {"q": 1})]
+
+
+@pytest.mark.parametrize("ids", ["xy", (None, None)])
+@pytest.mark.parametrize("first", ["{}", Q])
+@pytest.mark.parametrize("times", [1, 2])
+def test_calls_that_one_event_lists_are_two_however_often_it_comes(server, model, ids, first, times):
+    event = listed(piece(first, "find", ids[0]), piece(Q, "find", ids[1]))
+    server.answer(None, [*[event] * times, chunk("tool_calls")])
+    assert calls_of(items_of(model)[-1]) == [("find", json.loads(first)), ("find", {"q": 1})]
+
+
+def test_the_signature_of_a_placeholder_goes_back_with_its_call(server, model):
+    placeholder = piece("{}", "find", "x")
+    placeholder["choices"][0]["delta"]["tool_calls"][0]["thought_signature"] = "signed"
+    server.answer(None, [placeholder, piece(Q, "find", "y"), chunk("tool_calls")])
+    (call,) = items_of(model)[-1].provider_data.data["tool_calls"]
+    assert (call["thought_signature"], call["function"]["arguments"]) == ("signed", Q)
 
 
 @pytest.mark.parametrize("second", ['{"q": 2}', '{"q": true}', '{"q": 1'])

@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -38,7 +39,8 @@ class CallPart:
         place: Where the server put it, such as its index.
         pieces: Of its arguments, as JSON text.
         fields: Whatever else came with it.
-        is_apart: It was listed after another call in one event, and so continues none.
+        event: The number of the event that began it.
+        is_apart: It has no id and was listed after another call in one event, and so continues none.
     """
 
     place: Hashable
@@ -46,6 +48,7 @@ class CallPart:
     name: str
     pieces: list[str]
     fields: Json = field(default_factory=dict)
+    event: int = 0
     is_apart: bool = False
 
     @property
@@ -74,10 +77,20 @@ class CallAssembler:
     def __init__(self, offered: Iterable[str] = ()) -> None:
         self._offered = set(offered)
         self._parts: list[CallPart] = []
+        self._events = 0
         self._latest = _Latest()
         self._last_use: dict[str, int] = {}  # for each id, how many parts had begun by then
 
-    def add(self, piece: CallPart) -> None:
+    def add(self, *pieces: CallPart) -> None:
+        """Take in the pieces that one event lists."""
+        self._events += 1
+        follows_name = False
+        for piece in pieces:
+            piece.event, piece.is_apart = self._events, follows_name and not piece.id
+            follows_name = follows_name or bool(piece.name)
+            self._add(piece)
+
+    def _add(self, piece: CallPart) -> None:
         self._last_use[piece.id] = len(self._parts)
         part = self._latest.at_place_of(piece)
         if part and piece.name == part.name and not piece.is_apart:
@@ -155,17 +168,51 @@ def _ids_differ(one: CallPart, other: CallPart) -> bool:
 
 
 def _without_echoes(calls: list[CallPart]) -> list[CallPart]:
-    """Without the calls that only announce or repeat another: the same tool, under its id or in its place."""
-    with_arguments = {(call.id, call.name) for call in calls if call.id and call.start}
-    kept: list[CallPart] = []
-    seen: dict[Hashable, CallPart] = {}
+    """Without the calls that may only announce or repeat another call of the same tool."""
+    with_arguments = _Originals()
     for call in calls:
-        same = seen.setdefault((call.place, call.name, _finished(call) or call), call)
-        repeats = same is not call and not call.is_apart and not _ids_differ(same, call)
-        announces = not call.start and (call.id, call.name) in with_arguments
-        if not repeats and not announces:
+        if not _is_empty(call):
+            with_arguments.add(call)
+    alike: defaultdict[Hashable, _Originals] = defaultdict(_Originals)
+    kept = []
+    for call in calls:
+        if _is_empty(call):
+            earlier = alike["{}"]
+            original = with_arguments.echoed_by(call) or earlier.echoed_by(call)
+        else:
+            earlier = alike[_finished(call) or call]  # broken arguments are like no others
+            original = earlier.echoed_by(call)
+        if original:
+            original.fields = call.fields | original.fields  # a signature may have come with either
+        else:
+            earlier.add(call)
             kept.append(call)
     return kept
+
+
+class _Originals:
+    """Two calls of a tool are surely two only if one event lists both, or both their ids and their places differ."""
+
+    def __init__(self) -> None:
+        self._first: dict[Hashable, CallPart] = {}
+
+    def add(self, call: CallPart) -> None:
+        for label in (("place", call.place), ("id", call.id), "any"):
+            self._first.setdefault((call.name, label), call)
+
+    def echoed_by(self, call: CallPart) -> CallPart | None:
+        labels: list[Hashable] = [("place", call.place), ("id", call.id), ("id", "")]
+        if not call.id:
+            labels.append("any")
+        for label in labels:
+            original = self._first.get((call.name, label))
+            if original and original.event != call.event:
+                return original
+        return None
+
+
+def _is_empty(call: CallPart) -> bool:
+    return not call.start or _finished(call) == "{}"
 
 
 def _finished(call: CallPart) -> str | None:
