@@ -1,13 +1,16 @@
 """Whatever made a server refuse a request, the next message is answered, and no more is left out than it takes."""
 
 import json
+from contextlib import suppress
 
+import httpx2
+import openai
 import pytest
 from chat_ways import send
 from services import SERVICES, Call, demand
 
 from xmlprompt import Chat, File, Reply, ToolCall
-from xmlprompt.models import ModelError, ResponsesModel, ScriptedModel
+from xmlprompt.models import ModelError, OpenAIModel, ResponsesModel, ScriptedModel
 
 PNG = File(b"\x89PNG-picture")
 
@@ -116,9 +119,9 @@ def test_a_bad_message_whose_first_request_met_an_outage(strict, server):
     chat = Chat(strict("Hello."))
     chat.send("Hi")
     server.fail(503, "Overloaded")
-    assert [refused(chat, "rhubarb"), refused(chat, "Well?")] == [False, True]
+    assert not refused(chat, "rhubarb")
     turn = chat.send("Go on")
-    assert (said(chat), [each.text for each in turn.left_out]) == (["Hi", "Go on"], ["Well?", "rhubarb"])
+    assert (said(chat), [each.text for each in turn.left_out]) == (["Hi", "Go on"], ["rhubarb"])
 
 
 def test_a_second_bad_message_costs_no_history(strict):
@@ -136,7 +139,8 @@ def test_an_outage_loses_nothing(strict, server, status):
     assert not refused(chat, "Pay")
     chat.model = strict()
     server.fail(status, "Nein.")
-    assert not refused(chat, "Well?")
+    with suppress(ModelError):  # after a second failure in a row, the chat may try again by itself
+        chat.send("Well?")
     assert chat.send("Go on").left_out == []
     assert all(text in json.dumps(server.bodies[-1]) for text in ("receipt 4711", "Well?"))
 
@@ -170,7 +174,88 @@ def test_an_overflow_in_the_middle_of_a_stream(server, way):
     for _ in range(2):
         server.answer(None, [{"type": "response.output_text.delta", "delta": "So"}, error])
     server.answer(None, [{"type": "response.completed", "response": {"output": output}}])
+    for _ in range(2):
+        server.answer(None, [error])
     starting = [{"role": "user", "content": "Long"}, {"role": "assistant", "content": "Yes."}]
     chat = Chat(ResponsesModel("m", base_url=server.url), messages=starting)
     assert refused(chat, "a", way)
     assert (send(way, chat, "b").text, said(chat)) == ("Fine.", ["b"])
+
+
+def gateway(failure_of):
+    """A model whose server gives the status and the words that `failure_of` has for a request's text, if any."""
+
+    def answer(request):
+        text = request.content.decode()
+        status, words = failure_of(text) or (200, "")
+        said = {"content": f"Read {len(json.loads(text)['messages'])}."}
+        body = {"choices": [{"message": said, "delta": said, "finish_reason": "stop"}]}
+        if words:
+            body = {"error": {"message": words}}
+        if status == 200 and json.loads(text).get("stream"):
+            return httpx2.Response(200, text=f"data: {json.dumps(body)}\n\n")
+        return httpx2.Response(status, json=body)
+
+    transport = httpx2.Client(transport=httpx2.MockTransport(answer))
+    return OpenAIModel("m", client=openai.OpenAI(api_key="key", http_client=transport, max_retries=0))
+
+
+def chat_of(model, questions):
+    starting = [{"role": role, "content": text} for text in questions for role in ("user", "assistant")]
+    return Chat(model, messages=starting)
+
+
+WORDINGS = [
+    (200, "Input is too long for requested model."),
+    (400, "Too many tokens: 'What is my credit balance?'"),
+    (400, "This file is only supported in the Responses API"),
+    (403, "Forbidden by guardrail"),
+    (404, "No endpoints found"),
+    (500, "Failed to load image"),
+]
+
+
+@pytest.mark.parametrize("failure", WORDINGS)
+def test_the_next_message_is_answered_whatever_the_status_and_the_words(failure, way):
+    chat = chat_of(gateway(lambda text: "rhubarb" in text and failure), "ab")
+    refused(chat, "rhubarb", way)
+    turn = send(way, chat := reloaded(chat), "c")
+    assert (turn.status, said(chat), [each.text for each in turn.left_out]) == ("done", [*"abc"], ["rhubarb"])
+
+
+@pytest.mark.parametrize("failure", WORDINGS)
+def test_an_overflow_is_mended_whatever_the_status_and_the_words(failure):
+    chat = chat_of(gateway(lambda text: text.count("role") > 6 and failure), "abcd")
+    refused(chat, "e")
+    *pieces, turn = chat.stream("e")
+    assert ("".join(pieces), turn.text, said(chat)) == ("Read 5.", "Read 5.", [*"cde"])
+
+
+@pytest.mark.parametrize("status", [400, 500])
+@pytest.mark.parametrize("fails", ["xxx", "xxxx", "xx.x", "xxx.x"])
+def test_a_passing_failure_costs_no_history_and_its_answer_is_shown_once(status, fails):
+    script = iter(fails)
+    chat = chat_of(gateway(lambda text: next(script, "") == "x" and (status, "Model is unloaded")), "abcdef")
+    refused(chat, "g")
+    *pieces, turn = chat.stream("g")
+    assert ("".join(pieces), turn.left_out, said(chat)) == ("Read 13.", [], [*"abcdefg"])
+
+
+def test_a_passing_failure_beside_a_real_cause_costs_only_the_cause():
+    script = iter("xxxx")
+    chat = chat_of(gateway(lambda text: (next(script, "") or "rhubarb" in text) and (500, "Nein.")), "abcdef")
+    refused(chat, "rhubarb")
+    assert ([each.text for each in chat.send("g").left_out], said(chat)) == (["rhubarb"], [*"abcdefg"])
+
+
+def test_a_passing_refusal_costs_no_result():
+    chat = Chat(ScriptedModel([ToolCall("pay", {}), ModelError("unloaded", rejected=True), "Paid."]), tools=TOOLS)
+    assert refused(chat, "Pay")
+    turn = chat.send("Well?")
+    assert (turn.left_out, "receipt 4711" in str(turn.requests[-1])) == ([], True)
+
+
+@pytest.mark.parametrize("status", [401, 429, 503])
+def test_a_limit_that_shorter_requests_would_pass_costs_no_history(status):
+    chat = chat_of(gateway(lambda text: text.count("role") > 3 and (status, "No room for the context size")), "ab")
+    assert [refused(chat, "c"), refused(chat, "d"), said(chat)] == [False, False, [*"abcd"]]

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from ..messages import Message, ProviderData, ResultPart
+from ..messages import Message, ModelError, ProviderData, Reply, ResultPart
 from ..schema import dumps
+from ..steps import Steps
 from ._formats import Entry, text_only
 
 Turns = tuple[tuple[Entry, ...], ...]
@@ -14,33 +15,74 @@ _FILE_NOTE = "(not shown: the server refused it)"
 _RESULT_NOTE = "The result is not shown: the server refused it, perhaps for its size."
 
 
+def may_be_refusal(error: ModelError) -> bool:
+    return error.rejected or error.is_unclear
+
+
+def find_accepted(turns: Turns, error: ModelError, send: Callable[[Turns], Steps[Reply]]) -> Steps[tuple[Turns, Reply]]:
+    """The fullest history that the server accepts, and its reply, after `turns` has met `error`.
+
+    A shorter one may be accepted only because an outage has just ended. So each longer one is then sent again, and
+    the whole one twice, since a server may fail every other request.
+    """
+    refused = [turns]
+    for shorter in _shorter_histories(turns):
+        reply = yield from _reply_or_refusal(send(shorter))
+        if isinstance(reply, Reply):
+            break
+        refused.append(shorter)
+        error = reply
+    else:
+        raise error
+    for longer in (turns, *refused):
+        fuller_reply = yield from _reply_or_refusal(send(longer))
+        if isinstance(fuller_reply, Reply):
+            return longer, fuller_reply
+    return shorter, reply
+
+
+def _reply_or_refusal(sending: Steps[Reply]) -> Steps[Reply | ModelError]:
+    try:
+        return (yield from sending)
+    except ModelError as error:
+        if may_be_refusal(error):
+            return error
+        raise
+
+
 def without_likeliest_cause(turns: Turns) -> Turns:
     """Without the latest turn or, if calls have run in it, without the files or the longest of their last results."""
-    if _is_unanswered(turns[-1]):
+    if is_unanswered(turns[-1]):
         return turns[:-1]
     if any(entry.message.has_files for entry in _new_results(turns)):
         return _changed(turns, _new_results(turns), _without_files)
     return _changed(turns, _new_results(turns), _without_longest_result)
 
 
-def shorter_histories(turns: Turns) -> Iterator[Turns]:
-    """The history as it is, and then with more and more left out. The latest turn's message always stays."""
-    tried: list[list[Message]] = []
+def _shorter_histories(turns: Turns) -> Iterator[Turns]:
+    """The history with more and more left out. The latest turn's message always stays."""
+    tried = [_messages(turns)]
     for shorter in _ways_to_shorten(turns):
-        if (messages := [entry.message for turn in shorter for entry in turn]) not in tried:
-            tried.append(messages)
+        if _messages(shorter) not in tried:
+            tried.append(_messages(shorter))
             yield shorter
 
 
+def _messages(turns: Turns) -> list[Message]:
+    return [entry.message for turn in turns for entry in turn]
+
+
 def _ways_to_shorten(turns: Turns) -> Iterator[Turns]:
-    yield turns
     # First what was added since the last accepted request
     for change in (_without_files, _without_longest_result, _without_results):
-        yield (turns := _changed(turns, _new_results(turns), change))
+        turns = _changed(turns, _new_results(turns), change)
+        yield turns
     *earlier, latest = turns
-    while earlier and _is_unanswered(earlier[-1]):
+    if earlier and is_unanswered(earlier[-1]):
+        yield (*earlier[:-1], latest)
+    while earlier and is_unanswered(earlier[-1]):
         earlier.pop()
-        yield (*earlier, latest)
+    yield (*earlier, latest)
     # The cause is older. The chat may have a new model, which takes no files, or has outgrown the context.
     others = [entry for turn in (*earlier, latest[1:]) for entry in turn]
     yield _changed((*earlier, latest), others, _words_only)
@@ -53,7 +95,7 @@ def _ways_to_shorten(turns: Turns) -> Iterator[Turns]:
     yield (latest,)
 
 
-def _is_unanswered(turn: tuple[Entry, ...]) -> bool:
+def is_unanswered(turn: tuple[Entry, ...]) -> bool:
     return all(entry.message.role in ("user", "system") for entry in turn)
 
 

@@ -14,6 +14,7 @@ from ..models import Model, awhole_reply, joined, whole_reply
 from ..steps import Steps, Work
 from ._formats import Count, without_files
 from ._inputs import SystemPrompt
+from ._refusals import Turns, find_accepted, may_be_refusal
 from ._turn import Progress, messages_text
 
 Streaming = Literal["no", "sync", "async"]
@@ -58,6 +59,30 @@ class Sender:
         self.progress.note(usage=now.usage + usage, tokens_spent=now.tokens_spent + tokens)
         if self.outer:
             self.outer.spend(usage, tokens)
+
+    def send_history(
+        self, model: Model, request_of: Callable[[Turns], Request], on_piece: OnPiece | None, *, may_shorten: bool
+    ) -> Steps[tuple[Reply, bool]]:
+        """The reply to the history, or to as much of it as the server accepts, and whether `on_piece` has seen it."""
+        progress, turns = self.progress, self.progress.now.turns
+
+        def send_unseen(history: Turns) -> Steps[Reply]:  # its reply may give way to that of a fuller history
+            return self.send(model, request_of(history), "reply", on_piece and _show_nothing, is_last=False)
+
+        try:
+            return (yield from self.send(model, request_of(turns), "reply", on_piece, is_last=not may_shorten)), True
+        except ModelError as error:
+            if not (may_shorten and may_be_refusal(error) and progress.can("reject")):
+                raise
+            first_error = error
+        try:
+            accepted, reply = yield from find_accepted(turns, first_error, send_unseen)
+        except ModelError as error:
+            if error.rejected and progress.can("reject"):
+                progress.move("reject")
+            raise
+        progress.shorten(accepted)
+        return reply, False
 
     def send(
         self, model: Model, request: Request, purpose: Purpose, on_piece: OnPiece | None = None, *, is_last: bool = True
@@ -137,3 +162,7 @@ class Sender:
             spent = sum(map(self.settings.count, texts))
         if spent or reply.usage:
             self.spend(usage, spent)
+
+
+def _show_nothing(piece: str) -> Iterable[object]:
+    return ()

@@ -15,40 +15,49 @@ class Cause(NamedTuple):
     advice: str
     rejected: bool = False
     retryable: bool = False
+    is_unclear: bool = False  # the request may be at fault all the same
 
 
 _CONTENT = Cause("Check the model's name and options, and that the conversation fits its context.", rejected=True)
 _OPTIONS = Cause("Check the model's options.")
 _KEY = Cause("{key_advice}")
+_FORBIDDEN = Cause("{key_advice}", is_unclear=True)  # guardrails answer so too
 _CREDIT = Cause("The account has no credit left, or has reached its spending limit: check its billing.")
-_NOT_FOUND = Cause("Check the model's name, that the server has that model, and the path of base_url.")
+_NOT_FOUND = Cause("Check the model's name, that the server has that model, and the path of base_url.", is_unclear=True)
 _NEEDS_RESPONSES = Cause("This model needs the Responses API for that: use ResponsesModel.")
 _NO_TOOLS = Cause("The server is not set up for native calls: turn them on there, or pass native=False.")
-_NO_REPLY = Cause("Check the model's options, and that base_url points at this kind of API.")
+_NO_REPLY = Cause("Check the model's options, and that base_url points at this kind of API.", is_unclear=True)
 _RATE = Cause("This is a rate limit or a spent quota: wait and try again, or check the account.", retryable=True)
-_SERVER = Cause("The fault is the server's: try again later, or read its log.", retryable=True)
+_BUSY = Cause("The fault is the server's: try again later, or read its log.", retryable=True)
+_SERVER = _BUSY._replace(is_unclear=True)
 _SLOW = Cause("Check that the server is running, or allow it more seconds with timeout=.", retryable=True)
 _LOST = Cause("Check that the server is running and that base_url is right, then try again.", retryable=True)
-_BY_STATUS = {401: _KEY, 402: _CREDIT, 403: _KEY, 404: _NOT_FOUND, 405: _NOT_FOUND, 407: _KEY, 410: _NOT_FOUND}
-_BY_STATUS |= {408: _SERVER, 409: _SERVER, 424: _SERVER, 429: _RATE, 498: _RATE, 499: _SERVER}
+_BY_STATUS = {
+    **dict.fromkeys((401, 407), _KEY),
+    402: _CREDIT,
+    403: _FORBIDDEN,
+    **dict.fromkeys((404, 405, 410), _NOT_FOUND),
+    **dict.fromkeys((408, 409, 499, 503, 504, 529), _BUSY),
+    424: _SERVER,
+    **dict.fromkeys((429, 498), _RATE),
+}
 
 
 class Oddity(NamedTuple):
-    """A refusal whose status misleads, or that another form of the request avoids.
+    """An error that has better advice than its status gives, or that another form of the request avoids.
 
-    Any other error is judged by its status alone, so no row is needed for a chat to recover from a refusal.
+    A server's words may quote the user's, so they never decide whether an error is rejected or retryable.
     """
 
     source: str
     words: str  # a pattern for the server's reason or code
-    cause: Cause | None = None
+    cause: Cause | None = None  # only its advice is used
     remedy: Remedy | None = None
     models: str = "(?!)"  # a pattern for the names of the models that get the remedy before they refuse
 
 
 _ODDITIES = (
-    Oddity("OpenAI's and Groq's 429 for a request above the limit of a minute", r"request too large", _CONTENT),
-    Oddity("An overflow in a stream, with no status", r"context.(length|window|size)|prompt is too long", _CONTENT),
+    Oddity("An overflow in a stream", r"context.(length|window|size).exceeded|(prompt|input) is too long", _CONTENT),
     Oddity("llama.cpp's 500, its issues 13566 and 12947", r"image input is not supported|content part type", _CONTENT),
     Oddity("OpenRouter's 403, in its page on errors", r"requires moderation|was flagged|request blocked", _CONTENT),
     Oddity("OpenRouter's 404 for a file", r"no endpoints found that support (image|file)", _CONTENT),
@@ -113,7 +122,9 @@ SERVER_OPTIONS = (
 )
 
 # An error inside a response of status 200 often has only a code, such as "invalid_prompt" or "image_too_large".
-_CODE_OF_A_REFUSAL = re.compile(r"invalid|bad.?request|too_(large|long)|content_|image|policy|validation", re.I)
+_CODE_OF_A_REFUSAL = re.compile(
+    r"invalid|bad.?request|too_(large|long)|context_|content_|image|policy|validation", re.I
+)
 _NAMES_ANSWER_FORMAT = re.compile(r"response_format|output_config|text\.format|json_schema|structured output", re.I)
 _HOLD_REASONS = ("message", "msg", "error", "errors", "detail", "metadata", "raw", "title", "error_description")
 
@@ -152,11 +163,21 @@ class Failure:
 
     @property
     def cause(self) -> Cause:
+        """The likeliest cause, going by the server's words too."""
+        for oddity in self._oddities:
+            if oddity.cause and self.status != 413:  # Groq's 413 points to its page on billing
+                return oddity.cause
+        return self._verdict
+
+    @property
+    def _verdict(self) -> Cause:
+        """The cause by the error's status, code or class."""
         error, sdk = self._error, self._sdk
-        if self.status == 413:
+        if "insufficient_quota" in self._codes:  # OpenAI's 429 for an empty account
+            return _CREDIT
+        # OpenAI's and Groq's 429 for a request above a whole minute's limit has the code of any rate limit.
+        if self.status == 429 and self.reason.startswith("Request too large"):
             return _CONTENT
-        if known := next((oddity.cause for oddity in self._oddities if oddity.cause), None):
-            return known
         if self.status >= 400:
             return _by_status(self.status)
         if isinstance(error, sdk.APITimeoutError):
@@ -173,13 +194,16 @@ class Failure:
         return _NO_REPLY
 
     def explained(self, model: str, key_advice: str) -> ModelError:
-        where, cause = "", self.cause
+        where = status = ""
         if isinstance(self._error, self._sdk.APIError):  # credentials in a URL must not reach logs
             where = f" at {self._error.request.url.copy_with(userinfo=b'', query=None)}"
-        status = f" with status {self.status}" if self.status >= 400 else ""
-        advice = cause.advice.format(key_advice=key_advice)
+        if self.status >= 400:
+            status = f" with status {self.status}"
+        advice, verdict = self.cause.advice.format(key_advice=key_advice), self._verdict
         message = f"Model {model!r}{where} failed{status}: {self.reason[:500].rstrip('.')}. {advice}"
-        return ModelError(message, rejected=cause.rejected, retryable=cause.retryable)
+        error = ModelError(message, rejected=verdict.rejected, retryable=verdict.retryable)
+        error.is_unclear = verdict.is_unclear
+        return error
 
 
 def remedies_for(model: str) -> set[Remedy]:
@@ -197,6 +221,8 @@ def _by_codes(codes: str) -> Cause:
         return _KEY
     if "rate_limit" in codes:
         return _RATE
+    if "overloaded" in codes:
+        return _BUSY
     return _CONTENT if _CODE_OF_A_REFUSAL.search(codes) else _SERVER
 
 
