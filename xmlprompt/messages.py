@@ -305,6 +305,8 @@ class ModelError(Exception):
         retryable: The fault may pass, as an outage or a rate limit does, so that the same request may work later.
     """
 
+    is_unclear = False  # a server answers so both in an outage and for a request that it can't take
+
     def __init__(self, *arguments: object, rejected: bool = False, retryable: bool = False) -> None:
         super().__init__(*arguments)
         self.rejected, self.retryable = rejected, retryable

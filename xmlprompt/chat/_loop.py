@@ -7,7 +7,7 @@ from itertools import chain
 
 from ..calls import OPEN, Ask, GaveUp, Round, RunScope, Sources, instructions, log, prepare, read_reply, refusing
 from ..events import Event, Partial, Purpose, Reasoning
-from ..messages import Message, ModelError, Part, Reply, Request, Source
+from ..messages import Message, Part, Reply, Request, Source
 from ..models import Model
 from ..reader import Reading, StreamFilter
 from ..schema import Schema
@@ -15,7 +15,7 @@ from ..steps import Steps, Work
 from ..tools import Context, Tool
 from ._formats import aliases_of, joined, native_request, text_messages
 from ._inputs import SystemPrompt
-from ._refusals import Turns, shorter_histories
+from ._refusals import Turns
 from ._requests import Sender, Settings
 from ._turn import Progress, TurnState, messages_in, results_message, sources_in
 from ._typed import NoValue, PartialJson, TypedAnswer
@@ -128,28 +128,20 @@ class Loop:
     def _accepted(
         self, model: Model, request_of: Callable[[Turns], Request], tools: Mapping[str, Tool] | None
     ) -> Steps[tuple[Reply, StreamFilter | None]]:
-        """A reply. After a refusal, ever shorter histories are tried, and only one that is accepted is kept."""
-        progress = self.progress
-        waiting = [progress.now.turns]
-        if self.began_in == "rejected":
-            waiting = list(shorter_histories(progress.now.turns))
-        while True:
-            turns, shown, on_piece = waiting.pop(0), None, None
-            if self._sender.streaming != "no":
-                shown = StreamFilter(tools, self.settings.options.limits, Sources(self._sources).names_tag)
-                on_piece = partial(_events_of, shown, PartialJson(self.typed.partial_value) if self.typed else None)
-            try:
-                reply = yield from self._sender.send(model, request_of(turns), "reply", on_piece, is_last=not waiting)
-            except ModelError as error:
-                if not (error.rejected and waiting and progress.can("reject")):
-                    raise
-                if shown and shown.has_shown:
-                    yield "\n\n"
-                continue
-            if turns is not progress.now.turns:
-                progress.shorten(turns)
-            self.began_in = progress.now.state
-            return reply, shown
+        """A reply, and what has been shown of it. After a failed request, the history may be shortened."""
+        shown = on_piece = None
+        new_filter = partial(StreamFilter, tools, self.settings.options.limits, Sources(self._sources).names_tag)
+        if self._sender.streaming != "no":
+            shown = new_filter()
+            on_piece = partial(_events_of, shown, PartialJson(self.typed.partial_value) if self.typed else None)
+        has_failed = self.began_in in ("rejected", "asking", "answering")
+        reply, was_seen = yield from self._sender.send_history(model, request_of, on_piece, may_shorten=has_failed)
+        self.began_in = "new"
+        if shown and not was_seen:
+            if shown.has_shown:
+                yield "\n\n"
+            shown = new_filter()
+        return reply, shown
 
     def _reminder(self, model: Model) -> str:
         """It comes last, where a small model heeds it. A native model's must stay in later requests."""

@@ -29,7 +29,7 @@ from ..limits import Limits
 from ..messages import Message, Part, Source, ToolCall, ToolResult, Usage
 from ..schema import Fault
 from ._formats import Count, Entry
-from ._refusals import Turns, without_likeliest_cause
+from ._refusals import Turns, is_unanswered, without_likeliest_cause
 
 T = TypeVar("T", default=Any)
 
@@ -214,7 +214,8 @@ class Progress:
         now = self.now
         earlier = now.turns[:-1] if now.state == "unsent" else now.turns
         self.left_out = []
-        if now.state in ("rejected", "refused"):  # a filter that stops a reply would stop every later one too
+        # A filter that stops a reply would stop every later one too. A rejected result first gets another try.
+        if now.state == "refused" or (now.state == "rejected" and is_unanswered(earlier[-1])):
             self._note_left_out(earlier := without_likeliest_cause(earlier))
         turns, is_untrusted = (*earlier, (Entry(message),)), now.is_untrusted or message.is_untrusted
         self.now = Snapshot(

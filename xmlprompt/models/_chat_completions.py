@@ -65,12 +65,12 @@ class _ChatStream(Stream):
         return "" if text == earlier else text  # LiteLLM repeats a block's text with its signature
 
     def _add_calls(self, choice: int, delta: Json) -> None:
-        follows_name = False
+        pieces = []
         for call in _listed_calls(delta):
             call_id, name, arguments = _call_in(call)
-            place, is_apart = (choice, call.get("index")), follows_name and not call_id
-            self._calls.add(CallPart(place, call_id, name, [as_piece(arguments)], _signatures_of(call), is_apart))
-            follows_name = follows_name or bool(name)
+            place = (choice, call.get("index"))
+            pieces.append(CallPart(place, call_id, name, [as_piece(arguments)], _signatures_of(call)))
+        self._calls.add(*pieces)
 
     def response(self) -> Json | None:
         if not self._finish and not self._ends_with_usage:  # Snowflake Cortex closes with the usage alone
