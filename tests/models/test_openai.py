@@ -201,4 +201,4 @@ def test_advice_follows_the_cause(server, status, complaint, advice):
     server.fail(status, complaint)
     with pytest.raises(ModelError, match=advice) as caught:
         OpenAIModel("m", base_url=server.url, max_retries=0)([])
-    assert not caught.value.rejected
+    assert caught.value.rejected == (status == 400)
