@@ -30,6 +30,8 @@ else:
         GeneralPrompt=".prompts",
     )
 
+__version__ = "0.3.0"
+
 __all__ = [
     "ArgumentError",
     "Bridge",
