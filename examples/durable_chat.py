@@ -1,4 +1,4 @@
-"""Chats that several workers serve, on DBOS. docs/serving.md says what holds when a worker is killed.
+"""Chats that several workers serve, on DBOS. docs/recipes.md says what holds when a worker is killed.
 
 python examples/durable_chat.py worker one --model qwen3 --base-url http://localhost:11434/v1
 python examples/durable_chat.py send chat-1 "Please refund order 7."

@@ -1,4 +1,4 @@
-"""A back end for the AI SDK's `useChat`, at POST /api/chat. docs/serving.md shows the browser's side.
+"""A back end for the AI SDK's `useChat`, at POST /api/chat. docs/recipes.md shows the browser's side.
 
 python examples/use_chat.py --model qwen3 --base-url http://localhost:11434/v1
 

@@ -22,7 +22,7 @@ _decorated_with: WeakKeyDictionary[Any, list[ToolOptions]] = WeakKeyDictionary()
 
 
 class Registry:
-    """A collection of tools and prompts, in the order of registration. Give one to a `Bridge` to offer its tools."""
+    """A collection of tools and prompts, in the order of registration. Give one to a `Chat` as `tools`."""
 
     def __init__(self) -> None:
         self._tools: dict[str, Tool] = {}

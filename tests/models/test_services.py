@@ -354,7 +354,7 @@ def test_a_lost_connection_is_retryable(server, ask, api, then):
     assert (error.rejected, error.retryable) == (False, True)
 
 
-PAGE = (Path(__file__).parents[2] / "docs" / "services.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("line", re.findall(r"(?m)^\| [^|]+ \| `(.+?)` \|", PAGE))

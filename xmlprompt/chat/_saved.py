@@ -1,4 +1,4 @@
-"""A conversation as JSON text, and back. docs/saved-chats.md describes the format."""
+"""A conversation as JSON text, and back. docs/long-chats.md describes the format."""
 
 import json
 from binascii import a2b_base64
