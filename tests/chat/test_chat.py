@@ -278,7 +278,7 @@ def test_typed_answers(replies):
         (str, "Fine.", "Fine."),
         (list[int], "[1, '2']", [1, 2]),
         (bool, "Yes", True),
-        (str | None, "Acme Inc.", "Acme Inc."),
+        (str | None, '"Acme Inc."', "Acme Inc."),
         (dict[str, str], '{"name": "get_time"}', {"name": "get_time"}),
         (list[str], '["a <think>b</think>"]', ["a <think>b</think>"]),
     ],

@@ -274,6 +274,15 @@ class TestBridge:
         known = ToolCall("fetch", {"url": "bob@mail.test"})
         assert bridge.handle([known], conversation=["Read.", first.feedback]).results[0].ok
 
+    def test_a_marked_return_type_counts_as_a_marked_tool(self, tools, ran):
+        def page() -> list[Page]: ...
+
+        registry = Registry()
+        registry.add(tools.tools["pay"])
+        registry.tool(page)
+        with pytest.raises(TypeError, match="untrusted=False at first"):
+            Bridge(registry).handle([PAY])
+
     def test_a_helper_is_protected_and_its_reading_is_known(self, tools, ran):
         outer = Registry()
         outer.add(chat_with(tools, ToolCall("fetch", {"url": "evil.test/S"})).as_tool("a", "Ask.", read_only=True))

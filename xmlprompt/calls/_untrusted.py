@@ -45,10 +45,10 @@ _AFTER = r"""/?(?=[.,;:!?*]{0,3}(?:[\s"'`<>()\[\]{}|\u2010-\u206f\u00ab\u00bb\u3
 
 
 def may_give_untrusted(tool: Tool) -> bool:
-    """Whether the tool is untrusted, or is a chat that can reach such a tool."""
+    """Whether the tool or its return type is marked, or it is a chat that can reach such a tool."""
     tools = [tool]
     for each in tools:
-        if each.untrusted:
+        if each.untrusted or each.binding.may_return_untrusted:
             return True
         if isinstance(each, ChatTool):
             tools += [inner for inner in each.options.registry.snapshot() if inner not in tools]
