@@ -167,9 +167,10 @@ class Message:
     parts: tuple[Part, ...]
 
     def __post_init__(self) -> None:
-        if any(isinstance(part, str) and not part.isascii() for part in self.parts):
-            parts = (_encodable(part) if isinstance(part, str) else part for part in self.parts)
-            object.__setattr__(self, "parts", tuple(parts))
+        for part in self.parts:
+            if isinstance(part, str) and not part.isascii():
+                object.__setattr__(self, "parts", tuple(map(_encodable, self.parts)))
+                return
 
     @cached_property
     def text(self) -> str:
@@ -317,10 +318,10 @@ def without_surrogates(text: str) -> str:
     return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
-def _encodable(text: str) -> str:
-    if isinstance(text, UntrustedText):
-        return UntrustedText(without_surrogates(text), text.own)
-    return without_surrogates(text)
+def _encodable(part: Part) -> Part:
+    if isinstance(part, UntrustedText):
+        return UntrustedText(without_surrogates(part), part.own)
+    return without_surrogates(part) if isinstance(part, str) else part
 
 
 def as_reply(reply: object) -> Reply:

@@ -90,6 +90,12 @@ def result_part(result: ToolResult, limits: Limits, *, states_origins: bool = Fa
 def _within_limit(members: dict[str, Any], max_chars: int) -> list[str]:
     """The members of an object. Their values together take at most `max_chars`, escapes included."""
     written = {name: _written(value) for name, value in members.items()}
+    if sum(map(len, written.values())) > max_chars:
+        _cut_to_fit(written, members, max_chars)
+    return [f'"{name}": {text}' for name, text in written.items()]
+
+
+def _cut_to_fit(written: dict[str, str], members: dict[str, Any], max_chars: int) -> None:
     sizes = {name: len(written[name]) - 2 * isinstance(value, str) for name, value in members.items()}
     room = max_chars
     for place, name in enumerate(sorted(sizes, key=sizes.__getitem__)):
@@ -97,7 +103,6 @@ def _within_limit(members: dict[str, Any], max_chars: int) -> list[str]:
         if sizes[name] > share:
             written[name] = _written(_cut(as_text(members[name]), share))
         room -= min(sizes[name], share)
-    return [f'"{name}": {text}' for name, text in written.items()]
 
 
 def _written(value: Any) -> str:

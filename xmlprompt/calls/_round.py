@@ -39,7 +39,12 @@ class Round:
     @property
     def with_inner(self) -> "Round":
         """These calls, each after those of its inner chat."""
-        return Round([each for call in self.calls for each in (*_inner(call).with_inner.calls, call)])
+        calls: list[Call] = []
+        for call in self.calls:
+            if call.inner:
+                calls += _inner(call).with_inner.calls
+            calls.append(call)
+        return Round(calls)
 
     @property
     def is_untrusted(self) -> bool:
@@ -204,7 +209,7 @@ def _needs_approval(call: Call, scope: RunScope) -> Steps[bool]:
 
 def _run_group(calls: list[Call], work: Mapping[Call, Work], scope: RunScope) -> Steps[None]:
     listener, together = scope.listener, []
-    inner_open = [each for call in calls for each in _inner(call).with_inner.calls if each.told != "result"]
+    inner_open = [call for call in Round(calls).with_inner.calls if call.told != "result" and call not in calls]
     for call in calls:
         if call.told == "nothing" or call.state in WAITING:
             call.told = "call"
@@ -217,7 +222,9 @@ def _run_group(calls: list[Call], work: Mapping[Call, Work], scope: RunScope) ->
         yield together[0]
         yield from _wait_until_stopped(calls[0])  # another thread's `run` may have started it first
     # The outer turn has shown these as its own, so its stream tells how they ended.
-    yield from (call.result for call in inner_open if call.told == "result")
+    for call in inner_open:
+        if call.told == "result":
+            yield call.result
     for call in calls:
         if call.result:
             call.told = "result"

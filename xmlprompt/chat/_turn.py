@@ -276,14 +276,17 @@ class Progress:
     def turn(self) -> Turn:
         now, calls = self.now, self.now.all_calls
         every_call = calls.with_inner
-        pending = [*map(as_shown, every_call.in_state("pending"))]
-        deferred = [*map(as_shown, every_call.in_state("deferred"))]
+        pending, waiting, deferred = [], [], []
+        if now.open_round:
+            pending = [*map(as_shown, every_call.in_state("pending"))]
+            waiting = [*map(as_shown, every_call.in_state(*WAITING))]
+            deferred = [*map(as_shown, every_call.in_state("deferred"))]
         turn: Turn = Turn(
             text=now.text,
             status=_status(now.state, pending, deferred),
             results=calls.results,
             pending=pending,
-            waiting=[*map(as_shown, every_call.in_state(*WAITING))],
+            waiting=waiting,
             deferred=deferred,
             value=now.value,
             usage=now.usage,
