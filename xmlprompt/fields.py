@@ -103,7 +103,8 @@ def is_name(text: str) -> bool:
 
 def per_class(function: F) -> F:
     """Remember what the function works out for a class, until `forget_classes`."""
-    _caches.append(cached := lru_cache(maxsize=4096)(function))
+    cached = lru_cache(maxsize=4096)(function)
+    _caches.append(cached)
     return cast(F, cached)
 
 
@@ -195,7 +196,8 @@ def field_of(cls: type, name: str) -> Field:
         return Field("unlisted")
     markers = [_marker(hint, scope, where) for hint, scope in hints]
     adapters = (adapter_for(hint, scope, where) for hint, scope in hints)
-    marker, adapt = markers[0] if markers else Xml(), next(filter(None, adapters), None)
+    marker = markers[0] if markers else Xml()
+    adapt = next(filter(None, adapters), None)
     if any(each.untrusted for each in markers):  # as with `hidden`, a subclass can't take it back
         return Field("shown", replace(marker, untrusted=True), untrusted_adapter(adapt))
     return Field("shown", marker, adapt)
@@ -350,7 +352,9 @@ def adapter_for(hint: Any, scope: Scope, where: str) -> Adapter | None:
         meant = [each for each in mappings if _may_have_keys(origin_of(each), value)] or mappings
         if not names_marked_dict([each for each in meant if is_typed_dict(origin_of(each))], scope):
             return {key: adapter_at(-1)(item) for key, item in dict(value).items()}
-        refuse_if_marked(meant if meant[1:] else get_args(meant[0]))
+        if len(meant) > 1:
+            refuse_if_marked(meant)
+        refuse_if_marked(get_args(meant[0]))
         return Typed(value, origin_of(meant[0]), adapter_at)
 
     def refuse_if_marked(hints: Iterable[Any]) -> None:

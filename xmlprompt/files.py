@@ -49,8 +49,10 @@ class File:
         if isinstance(source, bytes | bytearray | memoryview):
             self._data = bytes(source)
         else:
-            with open(path := _path_of(source), "rb") as file:
-                self._data, name = file.read(MAX_BYTES + 1), name or os.path.basename(path)
+            path = _path_of(source)
+            name = name or os.path.basename(path)
+            with open(path, "rb") as file:
+                self._data = file.read(MAX_BYTES + 1)
         # A path that is not UTF-8 has halves of surrogate pairs, which no request can hold.
         self._name = re.sub("[\ud800-\udfff]", "\ufffd", str(name or ""))
         subject = self._name or "The file"

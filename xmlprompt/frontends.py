@@ -33,7 +33,8 @@ def renderer(cls: type, *, open_file: Callable[[str], File] | None = None, budge
         annotation, scope, variables = [*declarations(cls, field.name), (field.annotation, Scope(cls), {})][0]
         hint = Any  # a prompt may hold types that a tool can't take; those get the value as it comes
         with suppress(NameError, TypeError):
-            Compiler(audience).compile(resolved := substitute(scope.resolve(annotation), variables), scope)
+            resolved = substitute(scope.resolve(annotation), variables)
+            Compiler(audience).compile(resolved, scope)
             hint = resolved
         return field.replace(annotation=Annotated[hint, audience, notes.get(field.name)], kind=field.KEYWORD_ONLY)
 

@@ -62,7 +62,8 @@ class Scope:
         self._parent = getattr(owner, "__qualname__", "").rpartition(".")[0]
         self._frames = _enclosing_frames(owner)
         self._names = {parameter.__name__: parameter for parameter in getattr(owner, "__type_params__", ())}
-        if cls := owner if isinstance(owner, type) else within:
+        cls = owner if isinstance(owner, type) else within
+        if cls:
             # Types only: in `date: date = None`, the default must not hide the type.
             members = (item for base in reversed(cls.__mro__) for item in vars(base).items())
             self._names |= {name: each for name, each in members if isinstance(each, type) or get_origin(each)}
@@ -127,7 +128,7 @@ def opened(hint: Any, scope: Scope) -> Opened:
         if hint in seen:
             continue
         seen.append(hint)
-        origin, arguments = get_origin(hint) or hint, get_args(hint)
+        origin, arguments = origin_of(hint), get_args(hint)
         if isinstance(hint, str | ForwardRef):
             waiting.append(scope.resolve_partly(hint))
         elif origin is Annotated:
@@ -150,8 +151,11 @@ def opened_within(types: list[Any], scope: Scope) -> Iterator[Opened]:
     seen, waiting = list(types), list(types)
     while waiting:
         hint = waiting.pop()
-        for argument in () if get_origin(hint) is Literal else get_args(hint):
-            yield (found := opened(argument, scope))
+        if get_origin(hint) is Literal:
+            continue
+        for argument in get_args(hint):
+            found = opened(argument, scope)
+            yield found
             new = [each for each in found.types if each not in seen]  # an alias may be recursive
             seen += new
             waiting += new
@@ -200,7 +204,7 @@ def declarations(
 ) -> list[Declaration]:
     """Each annotation that a class or one of its bases gives a field, the nearest first."""
     found: list[Declaration] = []
-    for base, variables in lineage(cls, arguments).items():
+    for base, variables in variables_by_base(cls, arguments).items():
         # Those of a prompt were resolved while the names of the function around it could be seen.
         annotations = vars(base).get("__prompt_hints__") or own_annotations(base)
         if name in annotations:
@@ -210,13 +214,16 @@ def declarations(
     return found
 
 
-def lineage(cls: type, arguments: tuple[Any, ...] = ()) -> dict[type, dict[Any, Any]]:
+def variables_by_base(cls: type, arguments: tuple[Any, ...] = ()) -> dict[type, dict[Any, Any]]:
     """The class and its bases, the nearest first, each with what its type variables stand for."""
     variables = dict(zip(getattr(cls, "__parameters__", ()), arguments, strict=False))
     found: dict[type, dict[Any, Any]] = {base: {} for base in cls.__mro__[:-1]} | {cls: variables}
     for base in [*vars(cls).get("__orig_bases__", ()), *cls.__bases__]:
-        if isinstance(origin := get_origin(base) or base, type):
-            for each, known in lineage(origin, tuple(substitute(a, variables) for a in get_args(base))).items():
+        origin = origin_of(base)
+        if isinstance(origin, type):
+            for each, known in variables_by_base(
+                origin, tuple(substitute(a, variables) for a in get_args(base))
+            ).items():
                 found[each] = found.get(each) or known
     return found
 
@@ -225,8 +232,9 @@ def substitute(hint: Any, variables: dict[Any, Any]) -> Any:
     """The hint with its type variables filled in."""
     if isinstance(hint, TypeVar):
         return variables.get(hint, hint)
-    parameters = getattr(hint, "__parameters__", ()) if variables and get_origin(hint) else ()
-    return hint[tuple(variables.get(each, each) for each in parameters)] if parameters else hint
+    if not variables or not get_origin(hint) or not getattr(hint, "__parameters__", ()):
+        return hint
+    return hint[tuple(variables.get(each, each) for each in hint.__parameters__)]
 
 
 def _enclosing_frames(owner: Any) -> list[FrameType]:

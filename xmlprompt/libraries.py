@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from .fields import per_class, pydantic_config
+
 Schema = dict[str, Any]
 
 
@@ -16,7 +18,8 @@ def derives_from(cls: type, name: str) -> bool:
 def frame_columns(frame: Any) -> tuple[list[Any], list[list[Any]]]:
     """By column, since a row would turn whole numbers into floats. An index that only counts the rows is left out."""
     index = frame.index
-    levels = [] if index.name is None and index.equals(frame.reset_index(drop=True).index) else range(index.nlevels)
+    only_counts = index.name is None and index.equals(frame.reset_index(drop=True).index)
+    levels = range(0 if only_counts else index.nlevels)
     labels = ["index" if index.names[level] is None else index.names[level] for level in levels]
     columns = [*map(index.get_level_values, levels), *(column for _, column in frame.items())]
     return [*labels, *frame.columns], list(map(pandas_cells, columns))
@@ -65,17 +68,20 @@ def _duration(value: Any) -> Any:
     sign = "-" * (count < 0)
     if unit in ("Y", "M"):
         return f"{sign}P{abs(count)}{unit}"
-    if not (digits := {"ns": 9, "ps": 12, "fs": 15, "as": 18}.get(unit)):
-        return str(value) if isinstance(item := value.item(), int) and unit != "generic" else item
+    digits = {"ns": 9, "ps": 12, "fs": 15, "as": 18}.get(unit)
+    if digits is None:
+        item = value.item()
+        is_bare_count = isinstance(item, int) and unit != "generic"
+        return str(value) if is_bare_count else item
     if count % 10 ** (digits - 6):
         return f"{sign}PT{Decimal(abs(count)).scaleb(-digits).normalize():f}S"
     return value.astype("timedelta64[us]").item()
 
 
+@per_class
 def json_serializer(cls: Any) -> Any:
     """A pydantic class's serializer, set to keep infinity and NaN, which it would turn into None."""
-    settings = getattr(cls, "model_config", None) or getattr(cls, "__pydantic_config__", {})
-    config = {name: value for name, value in settings.items() if name.startswith("ser_json_")}
+    config = {name: value for name, value in pydantic_config(cls).items() if name.startswith("ser_json_")}
     config["ser_json_inf_nan"] = "constants"
     return sys.modules["pydantic_core"].SchemaSerializer({**cls.__pydantic_core_schema__}, config)
 
@@ -91,13 +97,15 @@ def serialized_fields(cls: Any) -> tuple[set[str] | None, list[tuple[str, type]]
     definitions = {each["ref"]: each for each in schema.get("definitions", ())}
     # From the outside in, past the validators, to the class's list of fields.
     while schema["type"] not in ("model-fields", "dataclass-args") and not schema.get("root_model"):
-        if _has_serializer(schema) or not (inner := definitions.get(schema.get("schema_ref")) or schema.get("schema")):
+        inner = definitions.get(schema.get("schema_ref")) or schema.get("schema")
+        if _has_serializer(schema) or not inner:
             break
         schema = inner
     if _has_serializer(schema):
         return None, []
     fields = schema.get("fields", {"root": schema.get("schema")})
-    fields = fields if isinstance(fields, dict) else {each["name"]: each for each in fields}
+    if not isinstance(fields, dict):  # a dataclass has a list
+        fields = {each["name"]: each for each in fields}
     fields = {**fields, **{each["property_name"]: each for each in schema.get("computed_fields", ())}}
     fields["__pydantic_extra__"] = schema.get("extras_schema")
     nodes = [(name, node) for name, field in fields.items() for node in _nodes(field, definitions, set())]

@@ -3,7 +3,7 @@
 import sys
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count, islice
 from typing import Any
 
@@ -24,16 +24,22 @@ _sweep_at = 0
 _lock = threading.RLock()
 
 
-def replay(iterator: Iterator[Any]) -> Iterator[Any]:
-    """The items of an iterator from its start, also if it has been read here before."""
+def replay(items: Iterable[Any]) -> Iterable[Any]:
+    """The items from their start, also if they are an iterator's that has been read here before."""
+    return _replayed(items) if isinstance(items, Iterator) else items
+
+
+def _replayed(iterator: Iterator[Any]) -> Iterator[Any]:
     reading = _reading_of(iterator)
     for index in count():
         with reading.lock:
             if index == len(reading.items):
                 if reading.has_failed:  # what is left of it would pass for the whole
                     raise ValueError("An iterator in this prompt failed when it was first rendered. Give it a new one.")
+                if reading.has_ended:
+                    return
                 reading.has_failed = True  # unless the next line returns
-                reading.items.extend(islice(iterator, 0 if reading.has_ended else 1))
+                reading.items.extend(islice(iterator, 1))
                 reading.has_failed, reading.has_ended = False, index == len(reading.items)
                 if reading.has_ended:
                     return

@@ -64,7 +64,6 @@ MAX_DEPTH = 100
 MAX_EXACT_DIGITS = 100_000  # writing digits takes quadratic time
 
 encoders: dict[type, Convert] = {}
-_serializer_of = per_class(json_serializer)
 
 
 class Unshowable(TypeError):
@@ -136,8 +135,10 @@ def _scalar_kind(cls: Any) -> tuple[Kind, Convert] | None:
     if cls is bool or cls is type(None):
         return "primitive", _same
     # The built-in's own method, so that a subclass can't change how its value is written.
-    if issubclass(cls, int | float):
-        return "primitive", int.__int__ if issubclass(cls, int) else float.__float__
+    if issubclass(cls, int):
+        return "primitive", int.__int__
+    if issubclass(cls, float):
+        return "primitive", float.__float__
     if issubclass(cls, str):
         return "text", str.__str__
     if issubclass(cls, bytes | bytearray | memoryview):
@@ -152,8 +153,10 @@ def _scalar_kind(cls: Any) -> tuple[Kind, Convert] | None:
         return "token", lambda value: f"{value:f}" if abs(value.adjusted()) <= MAX_EXACT_DIGITS else str(value)
     if issubclass(cls, Number) or any(derives_from(cls, name) for name in _WRITTEN_BY_STR):
         return "token", _own_text
-    if issubclass(cls, UserString | re.Pattern):
-        return "stand-in", attrgetter("data" if issubclass(cls, UserString) else "pattern")
+    if issubclass(cls, UserString):
+        return "stand-in", attrgetter("data")
+    if issubclass(cls, re.Pattern):
+        return "stand-in", attrgetter("pattern")
     # These pass for collections, but their items or keys are not what they hold.
     if derives_from(cls, "xml.etree.ElementTree.Element"):
         return "text", partial(sys.modules["xml.etree.ElementTree"].tostring, encoding="unicode")
@@ -257,8 +260,7 @@ def _from_typed(typed: Typed) -> Any:
         return _fields(typed.typed_dict, {str(key): item for key, item in _entries(value)})
     if kind_of(type(value))[0] != "items":
         return value
-    source = replay(value) if isinstance(value, Iterator) else value
-    adapted = (typed.adapter_at(index)(item) for index, item in enumerate(source))
+    adapted = (typed.adapter_at(index)(item) for index, item in enumerate(replay(value)))
     if isinstance(value, set | frozenset):
         return frozenset(adapted)  # to be sorted
     return list(adapted) if isinstance(value, list | tuple) else adapted
@@ -444,7 +446,7 @@ def _pydantic_kind(cls: Any, as_data: bool) -> tuple[Kind, Convert] | None:
 
     def dump(model: Any, include: set[str] | None = None) -> Any:
         screen = _DumpScreen()
-        data = _serializer_of(cls).to_python(
+        data = json_serializer(cls).to_python(
             model, mode="json", include=include, by_alias=False, fallback=screen.set_aside, warnings=False
         )
         if isinstance(data, dict) and not is_root:

@@ -14,7 +14,7 @@ from numbers import Real
 from string import ascii_letters
 
 from ..schema import step_text
-from ._style import Cut, Fault, Walk
+from ._style import Cut, RenderFailure, Walk
 
 # Each byte's class: a small vowel, a common small consonant, another letter, a space, or something else.
 _CLASS_OF = {
@@ -46,7 +46,7 @@ class Cuttable:
 
     def __init__(self, unit: str, total: int, walk: Walk) -> None:
         self.unit = unit
-        self.total = self.kept = total
+        self.total = self.kept = self.shown = total  # `shown` is what stays without a budget
         self.priority = walk.priority or 0
         self.on_cut = walk.options.get("on_cut")
         self.path = ""
@@ -68,7 +68,9 @@ class _Text(Cuttable):
     def xml(self) -> str:
         if self.kept == self.shown:
             return self.whole
-        return self.escape(self.text[: self.kept]) + "… " * bool(self.kept) + self.mark(self.kept)
+        if not self.kept:
+            return self.mark(0)
+        return f"{self.escape(self.text[: self.kept])}… {self.mark(self.kept)}"
 
 
 class _Items(Cuttable):
@@ -78,7 +80,10 @@ class _Items(Cuttable):
         self.items, self.pad = list(map(walk.call.get("escape_tags", str), items)), pad
 
     def xml(self) -> str:
-        return "".join(self.items[: self.kept]) + (self.pad + self.mark(self.kept) if self.kept < self.total else "")
+        xml = "".join(self.items[: self.kept])
+        if self.kept < self.total:
+            xml += self.pad + self.mark(self.kept)
+        return xml
 
 
 def cuttable_text(text: str, walk: Walk) -> str:
@@ -112,7 +117,7 @@ def fit(xml: str, budget: int, walk: Walk) -> None:
     def size() -> float:
         tokens = count(walk.expand(xml))
         if not isinstance(tokens, Real) or tokens != tokens:
-            raise Fault(TypeError, f"count must return a number, such as len(tokens), not {tokens!r:.40}.")
+            raise RenderFailure(TypeError, f"count must return a number, such as len(tokens), not {tokens!r:.40}.")
         return float(tokens)
 
     if size() <= budget:
@@ -129,7 +134,7 @@ def fit(xml: str, budget: int, walk: Walk) -> None:
 
     keep(0)
     if (least := size()) > budget:
-        raise Fault(
+        raise RenderFailure(
             ValueError,
             f"what can't be cut takes {least:.15g} tokens, which is {least - budget:.15g} over the budget of {budget}. "
             "Raise the budget, or let more fields be cut with Xml(priority=...).",
@@ -139,11 +144,14 @@ def fit(xml: str, budget: int, walk: Walk) -> None:
         # Whole pieces first: a piece that lacks only its last few units is longer, with its mark, than the whole.
         ends = sorted({known, *(own[-1] + 1 for own in ranks.values() if own[-1] >= known)})
         index = _last_that_fits(0, len(ends), lambda index: fits(ends[index]))
-        return ends[index] if index + 1 == len(ends) else _last_that_fits(ends[index], ends[index + 1], fits)
+        if index + 1 == len(ends):
+            return ends[index]
+        return _last_that_fits(ends[index], ends[index + 1], fits)
 
     units = 0
     for _ in range(_MAX_SEARCHES):
-        keep(units := most_that_fit(units))
+        units = most_that_fit(units)
+        keep(units)
         blocked = next((piece for piece, own in ranks.items() if units in own[piece.kept : piece.kept + 1]), None)
         if blocked is None or size() >= _WELL_FILLED * budget:
             break
@@ -153,14 +161,15 @@ def fit(xml: str, budget: int, walk: Walk) -> None:
 def report_cuts(xml: str, walk: Walk, path: str = "") -> None:
     """Tell each piece's `on_cut` what the piece lost. What was inside a dropped item is not told of."""
     for piece in _pieces_in(xml, walk):
-        if piece.on_cut and piece.kept < (piece.shown if isinstance(piece, _Text) else piece.total):
+        if piece.on_cut and piece.kept < piece.shown:
             piece.on_cut(Cut((path + piece.path).removeprefix("."), piece.kept, piece.total - piece.kept, piece.unit))
         if isinstance(piece, _Items):
             report_cuts(piece.xml(), walk, path + piece.path)
 
 
 def _pieces_in(xml: str, walk: Walk) -> Iterator[Cuttable]:
-    return (part for part in walk.split(xml) if isinstance(part, Cuttable)) if "\0" in xml else iter(())
+    if "\0" in xml:
+        yield from (part for part in walk.split(xml) if isinstance(part, Cuttable))
 
 
 def _rank_units(xml: str, walk: Walk) -> dict[Cuttable, Sequence[int]]:
@@ -192,12 +201,17 @@ def _rank_units(xml: str, walk: Walk) -> dict[Cuttable, Sequence[int]]:
 
 
 def _shifted(places: range | list[int], by: int) -> Sequence[int]:
-    return range(places.start + by, places.stop + by) if isinstance(places, range) else [place + by for place in places]
+    if isinstance(places, range):
+        return range(places.start + by, places.stop + by)
+    return [place + by for place in places]
 
 
 def _last_that_fits(low: int, high: int, fits: Callable[[int], bool]) -> int:
     """`low` fits, and `high` is not tried. The answer is one that was seen to fit, even if `count` is erratic."""
     while high - low > 1:
         middle = (low + high) // 2
-        low, high = (middle, high) if fits(middle) else (low, middle)
+        if fits(middle):
+            low = middle
+        else:
+            high = middle
     return low

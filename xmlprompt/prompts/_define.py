@@ -3,11 +3,10 @@
 import copy
 import dataclasses
 import inspect
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import MISSING, Field
 from enum import Enum
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, Unpack
 
 from ..fields import forget_classes, is_pydantic_model
@@ -29,7 +28,7 @@ def make_prompt(cls: type[T], **options: Unpack[PromptOptions]) -> type[T]:
     handwritten = is_plain and "__init__" in vars(cls)
     if is_plain:
         _make_dataclass(cls)
-    complete_init(cls, handwritten=handwritten)
+    _complete_init(cls, handwritten=handwritten)
     _read_markers(cls)
     target.__prompt_options__ = {**(class_options(cls) or {}), **options}
     if target.__str__ is object.__str__:
@@ -70,10 +69,13 @@ def _make_dataclass(cls: type) -> None:
             continue
         if field.default is not MISSING or field.default_factory is not MISSING:
             after_default = True
-            own_optional += [field] if name in own else []
+            if name in own:
+                own_optional.append(field)
+        elif after_default and name in own:
+            field.kw_only = True
         elif after_default:
-            for movable in [field] if name in own else own_optional:
-                movable.kw_only = True
+            for optional in own_optional:
+                optional.kw_only = True
     for name, field in own.items():
         if not inspect.isdatadescriptor(vars(cls).get(name)):  # a slot or a property must stay in place
             setattr(cls, name, field)
@@ -86,8 +88,8 @@ def _field_for(cls: type, name: str, inherited: Field[Any] | None) -> Field[Any]
     if is_inherited_method or inspect.ismemberdescriptor(default):
         default = MISSING
     field: Field[Any] = default if isinstance(default, Field) else dataclasses.field(default=default)
-    if is_mutable(field.default):
-        field.default, field.default_factory = MISSING, copier(field.default)
+    if _is_mutable(field.default):
+        field.default, field.default_factory = MISSING, partial(_new_copy, field.default)
     if inherited and inherited.kw_only is True and field.kw_only is MISSING:
         field.kw_only = True  # or a new default would put it first among the positional arguments
     return field
@@ -105,20 +107,20 @@ def _read_markers(cls: Any) -> None:
         layout_of(cls, shown_fields(cls))  # so that its errors come at definition
 
 
-def is_mutable(value: object) -> bool:
+def _is_mutable(value: object) -> bool:
     if type(value) is tuple:
-        return any(map(is_mutable, value))
+        return any(map(_is_mutable, value))
     # Unhashable is how dataclasses tell, and covers lists, dicts and sets.
     return type(value).__hash__ is None or dataclasses.is_dataclass(type(value))
 
 
-def copier(default: object) -> Callable[[], Any]:
-    return lambda: _copy(default, {})
+def _new_copy(default: object) -> Any:
+    return _copy(default, {})
 
 
 def _copy(value: Any, copies: dict[int, Any]) -> Any:
     """Like deepcopy, but it shares what is no container: a generator or a connection can't be copied."""
-    if id(value) in copies or not is_mutable(value):
+    if id(value) in copies or not _is_mutable(value):
         return copies.get(id(value), value)
     if type(value) is tuple:
         return tuple(_copy(item, copies) for item in value)
@@ -135,11 +137,11 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
     return clone
 
 
-def complete_init(cls: Any, *, handwritten: bool) -> None:
+def _complete_init(cls: Any, *, handwritten: bool) -> None:
     """Copy the defaults that `__init__` does not: it was written by hand, or by `@dataclass` before `@prompt` ran."""
     fields = dataclasses.fields(cls)
     factories = {f.name: f.default_factory for f in fields if handwritten and callable(f.default_factory)}
-    shared = {f.name: f.default for f in fields if is_mutable(f.default)}
+    shared = {f.name: f.default for f in fields if _is_mutable(f.default)}
     if not factories and not shared:
         return
     init = cls.__init__
@@ -152,6 +154,6 @@ def complete_init(cls: Any, *, handwritten: bool) -> None:
         init(self, *args, **kwargs)
         for name, default in shared.items():
             if getattr(self, name, None) is default:
-                object.__setattr__(self, name, _copy(default, {}))
+                object.__setattr__(self, name, _new_copy(default))
 
     cls.__init__ = __init__

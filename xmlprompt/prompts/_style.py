@@ -144,7 +144,8 @@ def layout_of(cls: type, names: tuple[str, ...]) -> Layout:
     for name in names:
         marker = field_of(cls, name).marker
         *sections, label = paths[name].split("/") if name in paths else [name]
-        layout.columns.append(slot := Slot(name, label, marker))
+        slot = Slot(name, label, marker)
+        layout.columns.append(slot)
         if not marker.attribute:
             _section(layout.elements, sections).append(slot)
         elif slot.label in layout.attributes or slot.label == "xmlns" or not is_name(slot.label):
@@ -161,7 +162,8 @@ def _section(slots: list[Slot], path: list[str]) -> list[Slot]:
     for name in path:
         section = next((slot for slot in slots if slot.members and slot.name == name), None)
         if section is None:
-            slots.append(section := Slot(name))
+            section = Slot(name)
+            slots.append(section)
         slots = section.members
     return slots
 
@@ -298,7 +300,7 @@ class Walk:
         return "".join(parts)
 
 
-class Fault(Exception):
+class RenderFailure(Exception):
     """A value that can't be rendered. Its path is gathered on the way out, so a good render pays nothing for it."""
 
     def __init__(self, error: type[Exception], problem: str) -> None:

@@ -1,14 +1,14 @@
 """Rows as a Markdown table: the names of the columns, then a line for each row."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, MappingView, Set
+from collections.abc import Callable, Iterable, MappingView, Set
 from functools import cache
 from typing import Any
 
 from ..replay import replay
 from ..schema import as_text, key_text, step_text, to_json
 from ..values import Unshowable, behind_stand_ins, kind_of
-from ._style import Fault, Slot, Tag, Walk, escape_full, escape_minimal, layout_of
+from ._style import RenderFailure, Slot, Tag, Walk, escape_full, escape_minimal, layout_of
 
 MAX_COLUMNS = 1000
 
@@ -30,12 +30,13 @@ def write_table(table: Any, tag: Tag, pad: str, walk: Walk, write_field: FieldWr
     source = _rows(_shown(table))
     try:
         for cells in source:
-            rows.append(row := _write_cells(cells, in_cell if rows else in_first_row, write_field))
+            row = _write_cells(cells, in_cell if rows else in_first_row, write_field)
+            rows.append(row)
             columns |= dict.fromkeys(row)
             if len(columns) > MAX_COLUMNS:
-                raise Fault(ValueError, f"a table may have {MAX_COLUMNS} columns. Give its rows the same keys.")
-    except Fault as fault:
-        fault.steps.append(f"[{len(rows)}]")
+                raise RenderFailure(ValueError, f"a table may have {MAX_COLUMNS} columns. Give its rows the same keys.")
+    except RenderFailure as failure:
+        failure.steps.append(f"[{len(rows)}]")
         raise
     lines = [_line(inner, [row.get(column, "") for column in columns]) for row in rows]
     if lines:  # the names go with the first row, so a budget that leaves no row spends nothing on them
@@ -65,7 +66,7 @@ def _escape_tags(xml: str) -> str:
 def _cell_walk(walk: Walk) -> Walk:
     """The walk inside a cell, where everything stays on one line and no text holds a bare separator."""
     if callable(walk.call.get("escape")):  # a table in a cell would have separators of its own
-        raise Fault(TypeError, "a table can't be in a cell of another. Remove table=True from one of them.")
+        raise RenderFailure(TypeError, "a table can't be in a cell of another. Remove table=True from one of them.")
     escape = escape_full if walk.escape is escape_full else escape_minimal
     call = {**walk.call, "indent": 0, "escape": lambda text: escape(_escape_cell(text)), "escape_tags": _escape_tags}
     return Walk(call, walk.options, walk, walk.max_length)
@@ -77,8 +78,8 @@ def _write_cells(cells: Cells, walk: Walk, write_field: FieldWriter) -> dict[tup
     for slot, value in cells:
         try:
             xml = write_field(value, slot, "", walk)
-        except Fault as fault:
-            fault.steps.append(step_text(slot.name))
+        except RenderFailure as failure:
+            failure.steps.append(step_text(slot.name))
             raise
         if xml.startswith(slot.tag.start):
             xml = xml[len(slot.tag.start) : -len(slot.tag.end)]
@@ -100,18 +101,20 @@ def _rows(table: Any) -> Iterable[Cells]:
         slots = [Slot(_column_name(label)) for label in labels]
         return (list(zip(slots, cells, strict=True)) for cells in zip(*columns, strict=True))
     if kind != "items":
-        raise Fault(TypeError, f"a table is a list of rows or a pandas DataFrame, not {type(table).__qualname__}.")
+        raise RenderFailure(
+            TypeError, f"a table is a list of rows or a pandas DataFrame, not {type(table).__qualname__}."
+        )
     rows, slot_for = convert(table), cache(Slot)
     if isinstance(rows, Set) and not isinstance(rows, MappingView):
         rows = sorted(rows, key=lambda row: as_text(to_json(row, errors=[])))
-    return (_cells(_shown(row), slot_for) for row in (replay(rows) if isinstance(rows, Iterator) else rows))
+    return (_cells(_shown(row), slot_for) for row in replay(rows))
 
 
 def _shown(value: Any) -> Any:
     try:
         return behind_stand_ins(value)
     except Unshowable as error:
-        raise Fault(TypeError, str(error)) from None
+        raise RenderFailure(TypeError, str(error)) from None
 
 
 def _cells(row: Any, slot_for: Callable[[str], Slot]) -> Cells:
@@ -122,7 +125,7 @@ def _cells(row: Any, slot_for: Callable[[str], Slot]) -> Cells:
         fields = convert(row)
         return [(slot, fields.values[slot.name]) for slot in layout_of(fields.cls, tuple(fields.values)).columns]
     name = type(row).__qualname__
-    raise Fault(TypeError, f"a table's row is a record or a dict, whose names head the columns, not {name}.")
+    raise RenderFailure(TypeError, f"a table's row is a record or a dict, whose names head the columns, not {name}.")
 
 
 def _column_name(label: object) -> str:

@@ -5,7 +5,7 @@ Each class gets one writer, made on first use. A writer returns a value's whole 
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, MappingView, Set
+from collections.abc import Callable, Iterable, MappingView, Set
 from functools import lru_cache, partial
 from typing import Any
 
@@ -18,8 +18,8 @@ from ..values import MAX_DEPTH, Convert, Fields, Unshowable, behind_stand_ins, k
 from ._style import (
     Cut,
     Escape,
-    Fault,
     PlacedFile,
+    RenderFailure,
     Slot,
     Tag,
     Walk,
@@ -109,13 +109,14 @@ def _write(value: object, call: dict[str, Any], defaults: dict[str, Any]) -> tup
     for option in ("root", "budget"):
         if option in own:
             call.setdefault(option, own[option])
-    tag, walk = RootTag(call["root"]) if "root" in call else _DEFAULT_ROOT, Walk(call, defaults)
+    tag = RootTag(call["root"]) if "root" in call else _DEFAULT_ROOT
+    walk = Walk(call, defaults)
     try:
         xml = writer_for(type(value))(value, tag, "\n", walk)[1:] or tag.start + tag.end
         if walk.pieces or walk.budgeted:
             _finish(xml, walk.styled(own))
-    except Fault as fault:
-        raise fault.at(value) from None
+    except RenderFailure as failure:
+        raise failure.at(value) from None
     return xml, walk
 
 
@@ -156,19 +157,19 @@ def writer_for(cls: type) -> Writer:
         case "open file":
             return partial(_write_unshowable, "can't show an open file. Pass what read() returns, or File(path).")
         case "stand-in":
-            return _guarded(_within_budget(cls, _stand_in_writer(cls, convert)))
+            return _nesting_checked(_within_budget(cls, _stand_in_writer(cls, convert)))
         case "record":
             return _record_writer(cls, convert)
         case "fields" if class_options(cls) is not None:
-            return _guarded(_within_budget(cls, _prompt_writer(cls, convert)))
+            return _nesting_checked(_within_budget(cls, _prompt_writer(cls, convert)))
         case "fields":
-            return _guarded(_fields_writer(convert))
+            return _nesting_checked(_fields_writer(convert))
         case "mapping":
-            return _guarded(lambda value, tag, pad, walk: _write_mapping(convert(value), tag, pad, walk))
+            return _nesting_checked(lambda value, tag, pad, walk: _write_mapping(convert(value), tag, pad, walk))
         case "frame":  # a mapping of its columns
-            return _guarded(lambda frame, tag, pad, walk: _write_mapping(frame.items(), tag, pad, walk))
+            return _nesting_checked(lambda frame, tag, pad, walk: _write_mapping(frame.items(), tag, pad, walk))
         case "items":
-            return _guarded(lambda value, tag, pad, walk: _write_items(convert(value), tag, pad, walk))
+            return _nesting_checked(lambda value, tag, pad, walk: _write_items(convert(value), tag, pad, walk))
 
 
 def _primitive_text(value: bool | float | None) -> str:
@@ -177,21 +178,23 @@ def _primitive_text(value: bool | float | None) -> str:
     return repr(value).lower()
 
 
-def _guarded(write: Writer) -> Writer:
+def _nesting_checked(write: Writer) -> Writer:
     """Make the writer of a value that holds others close cycles and keep to the nesting limit."""
 
-    def guarded(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
+    def checked(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
         ancestors, key = walk.ancestors, id(value)
         if key in ancestors:
             return walk.parent(tag, pad, f"{pad}{walk.indent}<self></self>")
         if len(ancestors) >= MAX_DEPTH:
-            raise Fault(ValueError, f"nested more than {MAX_DEPTH} levels deep. Flatten the value, or hide the field.")
+            raise RenderFailure(
+                ValueError, f"nested more than {MAX_DEPTH} levels deep. Flatten the value, or hide the field."
+            )
         ancestors.add(key)
         xml = write(value, tag, pad, walk)
         ancestors.remove(key)
         return xml
 
-    return guarded
+    return checked
 
 
 def _within_budget(cls: type, write: Writer) -> Writer:
@@ -268,7 +271,7 @@ def _prompt_writer(cls: type, read: Convert) -> Writer:
 
 def _record_writer(cls: type, read: Convert) -> Writer:
     attributes, elements, _ = layout_of(cls, shown_fields(cls))
-    write = _guarded(lambda value, tag, pad, walk: _write_record(read(value), tag, pad, walk))
+    write = _nesting_checked(lambda value, tag, pad, walk: _write_record(read(value), tag, pad, walk))
     if attributes or not elements or any(slot.is_special for slot in elements):
         return write
     columns = [(slot.name, slot.tag, slot.tag.start, slot.tag.end) for slot in elements]
@@ -292,8 +295,8 @@ def _record_writer(cls: type, read: Convert) -> Writer:
                 ancestors.add(id(row))
                 try:
                     xml += writer_for(cls)(value, field_tag, inner, walk)
-                except Fault as fault:
-                    fault.steps.append(f".{name}")
+                except RenderFailure as failure:
+                    failure.steps.append(f".{name}")
                     raise
                 ancestors.remove(id(row))
         return f"{pad}{tag.start}{xml}{pad}{tag.end}"
@@ -304,15 +307,15 @@ def _record_writer(cls: type, read: Convert) -> Writer:
 def _write_record(fields: Fields, tag: Tag, pad: str, walk: Walk) -> str:
     attributes, elements, _ = layout_of(fields.cls, tuple(fields.values))
     written = ""
-    misfits = []
+    as_elements = []
     for name, slot in attributes.items():
         value = fields.values[slot.name]
         text = _attribute_text(value, walk.inside(slot.max_length).max_length)
         if text is None or (name == "key" and tag.has_key):  # no attribute can hold it, so an element does
-            misfits.append(slot)
+            as_elements.append(slot)
         elif text or not (value is None or walk.omit_empty):
             written += f' {name}="{escape_attribute(text)}"'
-    children = _children(fields.values, misfits + elements, pad + walk.indent, walk)
+    children = _children(fields.values, as_elements + elements, pad + walk.indent, walk)
     if not written:
         return walk.parent(tag, pad, children)
     return f"{pad}{tag.start[:-1]}{written}>{children and children + pad}{tag.end}"
@@ -333,8 +336,10 @@ def _attribute_text(value: Any, max_length: int | None) -> str | None:
         return _primitive_text(convert(value))
     if kind == "bytes" and (text := _decoded(value)) is not None:
         return cut(text, max_length)
-    if kind == "text" or kind == "token":
-        return cut(convert(value), max_length if kind == "text" else None)
+    if kind == "text":
+        return cut(convert(value), max_length)
+    if kind == "token":
+        return str(convert(value))
     return None
 
 
@@ -350,8 +355,8 @@ def _children(record: dict[str, Any], slots: list[Slot], pad: str, walk: Walk) -
                 parts.append(_write_field(value, slot, pad, walk))
             else:
                 parts.append(writer_for(type(value))(value, slot.tag, pad, walk))
-        except Fault as fault:
-            fault.steps.append(f".{slot.name}")
+        except RenderFailure as failure:
+            failure.steps.append(f".{slot.name}")
             raise
     if walk.budgeted:
         from ._budget import add_steps
@@ -366,7 +371,7 @@ def _write_field(value: Any, slot: Slot, pad: str, walk: Walk) -> str:
     if slot.table and value is not None:
         from ._table import write_table
 
-        return _guarded(partial(write_table, write_field=_write_field))(value, slot.tag, pad, walk)
+        return _nesting_checked(partial(write_table, write_field=_write_field))(value, slot.tag, pad, walk)
     return writer_for(type(value))(value, slot.tag, pad, walk)
 
 
@@ -378,9 +383,9 @@ def _write_mapping(entries: Iterable[tuple[Any, Any]], tag: Tag, pad: str, walk:
         try:
             parts.append(writer_for(type(value))(value, _key_tag(key_text(key), tag.item), inner, walk))
         except Unshowable as error:
-            raise Fault(TypeError, f"in a key, {error}") from None
-        except Fault as fault:
-            fault.steps.append(step_text(key))
+            raise RenderFailure(TypeError, f"in a key, {error}") from None
+        except RenderFailure as failure:
+            failure.steps.append(step_text(key))
             raise
     if walk.budgeted:
         from ._budget import cuttable_items
@@ -404,12 +409,13 @@ def _write_items(items: Iterable[Any], tag: Tag, pad: str, walk: Walk) -> str:
     try:
         if isinstance(items, Set) and not isinstance(items, MappingView):
             items = sorted(items, key=lambda item: _sort_key(item, walk))
-        for item in replay(items) if isinstance(items, Iterator) else items:
+        for item in replay(items):
             if type(item) is not last_class:
-                write = writer_for(last_class := type(item))
+                last_class = type(item)
+                write = writer_for(last_class)
             parts.append(write(item, item_tag, inner, in_later_item if parts else walk))
-    except Fault as fault:
-        fault.steps.append(f"[{len(parts)}]")
+    except RenderFailure as failure:
+        failure.steps.append(f"[{len(parts)}]")
         raise
     if walk.budgeted:
         from ._budget import cuttable_items
@@ -445,5 +451,5 @@ def _decoded(data: bytes) -> str | None:
 
 def _write_unshowable(problem: str, value: object, tag: Tag, pad: str, walk: Walk) -> str:
     if walk.strict:
-        raise Fault(TypeError, problem)
+        raise RenderFailure(TypeError, problem)
     return walk.leaf(tag, pad, walk.escape(f"[not shown: {type(value).__name__}]"))

@@ -45,11 +45,13 @@ def unwrapped(text: str) -> str:
     return "\n".join(map(" ".join, lines))
 
 
-def listed_text(description: str) -> str:
+def _listed_text(description: str) -> str:
     """A description as a listing shows it. Its list items are indented and starred, so that none reads as a field."""
-    if "\n" not in (text := unwrapped(description)):
+    text = unwrapped(description)
+    if "\n" not in text:
         return text
-    text = "\n" + text if _LIST_ITEM.match(text) else text
+    if _LIST_ITEM.match(text):
+        text = "\n" + text
     return re.sub(r"(?m)^( *)[-+•] ", r"\1* ", text).replace("\n", "\n    ")
 
 
@@ -59,7 +61,10 @@ def heading(name: str, options: list[Shape], *, optional: bool = False) -> str:
     kinds = _kinds(options, ())
     if optional and defaults in ([], [None]):  # leaving it out says the same, and small models copy a null they see
         kinds, defaults = [each for each in kinds if each != "null"] or kinds, []
-    notes = [" or ".join(kinds), *["optional"] * optional, *(f"default {dumps(default)}" for default in defaults)]
+    notes = [" or ".join(kinds)]
+    if optional:
+        notes.append("optional")
+    notes += [f"default {dumps(default)}" for default in defaults]
     return f"{name} ({', '.join(notes)}): {_description(options)}".removesuffix(": ").replace(" \n", "\n")
 
 
@@ -67,15 +72,20 @@ def _description(options: list[Shape]) -> str:
     """What the alternatives' descriptions share, and then what each says alone."""
     texts = {option: str(option.schema.get("description", "")) for option in options if option.type != "null"}
     if len(set(texts.values())) < 2:
-        return listed_text(next(iter(texts.values()), ""))
+        return _listed_text(next(iter(texts.values()), ""))
     paragraphs = {option: text.split("\n\n") for option, text in texts.items()}
     shared = [same[0] for same in takewhile(lambda each: len(set(each)) == 1, zip(*paragraphs.values(), strict=False))]
     meanings = []
     for option, own in paragraphs.items():
-        if meaning := one_line(" ".join(own[len(shared) :]) or ("" if shared else option.schema.get("title", ""))):
-            meanings.append(f"{kind([option])}: {meaning}")
-    about = listed_text("\n".join(shared))
-    return f"{about} ({'; '.join(meanings)})" if about and meanings else about or "; ".join(meanings)
+        meaning = " ".join(own[len(shared) :])
+        if not meaning and not shared:
+            meaning = option.schema.get("title", "")
+        if one_line(meaning):
+            meanings.append(f"{kind([option])}: {one_line(meaning)}")
+    about = _listed_text("\n".join(shared))
+    if about and meanings:
+        return f"{about} ({'; '.join(meanings)})"
+    return about or "; ".join(meanings)
 
 
 def kind(options: list[Shape], outer: tuple[Shape, ...] = ()) -> str:
@@ -85,7 +95,10 @@ def kind(options: list[Shape], outer: tuple[Shape, ...] = ()) -> str:
 def _kinds(options: list[Shape], outer: tuple[Shape, ...]) -> list[str]:
     kinds: list[str] = []
     for option in options:
-        kinds += [_own_kind(option, outer)] if option.values is None else map(dumps, option.values)
+        if option.values is None:
+            kinds.append(_own_kind(option, outer))
+        else:
+            kinds += map(dumps, option.values)
     return list(dict.fromkeys(kinds)) or ["nothing"]
 
 
@@ -99,7 +112,9 @@ def _own_kind(option: Shape, outer: tuple[Shape, ...]) -> str:
         words[0] += f" [{', '.join(fixed)}]"
     words += [f"{label}: {text}" for label, text in inner.items() if label.startswith("keys")]
     if rest := inner.get("item") or inner.get("value"):
-        words[0] += f" of {rest}" if " or " not in rest and "," not in rest else f" of ({rest})"
+        if " or " in rest or "," in rest:
+            rest = f"({rest})"
+        words[0] += f" of {rest}"
     if format_name := str(option.schema.get("format", "")):
         words.append(_FORMATS.get(format_name, format_name))
     return ", ".join(words + _rules(option))
@@ -135,13 +150,16 @@ def outline(
     objects = _objects_in(options, [])
     lines = []
     for number, option in enumerate(objects, 1):
-        fields = option.schema.get("properties", option) if len(objects) == 1 or owner else option
+        fields = option
+        if len(objects) == 1 or owner:
+            fields = option.schema.get("properties", option)
         identity = (id(fields), *option.required)
         if identity in seen:
             lines.append(f"{indent}- the same fields as {seen[identity]}")
             continue
-        seen[identity] = (f"object {number} of " if len(objects) > 1 else "") + (owner or "the arguments")
+        seen[identity] = owner or "the arguments"
         if len(objects) > 1:
+            seen[identity] = f"object {number} of {seen[identity]}"
             lines.append(f"{indent}object {number}:")
         for name, field in option.properties.items():
             entry = heading(one_line(name), field.options, optional=name not in option.required)
@@ -155,6 +173,7 @@ def _objects_in(options: list[Shape], visited: list[Shape]) -> list[Shape]:
     for option in options:
         if option not in visited:
             visited.append(option)
-            found += [option] if option.properties else []
+            if option.properties:
+                found.append(option)
             found += [inner for _, part in _parts(option) for inner in _objects_in(part.options, visited)]
     return found

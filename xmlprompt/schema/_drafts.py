@@ -25,13 +25,18 @@ _NEVER_NULL = {
 }
 
 
+def as_list(value: Any) -> list[Any]:
+    """For a keyword that holds one thing or several."""
+    return value if isinstance(value, list) else [value]
+
+
 def subschemas(schema: Schema) -> Iterator[Schema]:
     """The schemas directly inside this one."""
     for key, value in schema.items():
         if key in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
             yield from (each for each in value.values() if isinstance(each, dict))
         elif key in _HOLD_SCHEMAS:
-            yield from (each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict))
+            yield from (each for each in as_list(value) if isinstance(each, dict))
 
 
 def rewritten(schema: Any, rewrite: Callable[[Schema], Schema]) -> Any:
@@ -80,7 +85,9 @@ def _upgraded(new: Schema, is_old_draft: bool) -> Schema:
     if isinstance(new.get("dependencies"), dict):
         for name, demand in new.pop("dependencies").items():
             keyword = "dependentSchemas" if isinstance(demand, dict | bool) else "dependentRequired"
-            new[keyword] = {name: [demand] if isinstance(demand, str) else demand, **new.get(keyword, {})}
+            if isinstance(demand, str):
+                demand = [demand]
+            new[keyword] = {name: demand, **new.get(keyword, {})}
     if isinstance(new.get("required"), bool):  # it speaks of this value, so the object around it lists it
         del new["required"]
     if isinstance(fields := new.get("properties"), dict):
@@ -99,8 +106,8 @@ def _tidied(schema: Schema) -> Schema:
     for key in ("required", "type"):
         if isinstance(names := new.get(key), list) and all(isinstance(name, str) for name in names):
             new[key] = list(dict.fromkeys(names))
-    if not isinstance(new.get("examples", []), list):
-        new["examples"] = [new["examples"]]
+    if "examples" in new:
+        new["examples"] = as_list(new["examples"])
     return new
 
 
@@ -112,8 +119,9 @@ def _with_null(schema: Schema) -> Schema:
     if "type" not in new or new.keys() & {"$ref", "allOf", "anyOf", "oneOf", "const"}:
         outer = {key: new.pop(key) for key in (*_ANNOTATIONS, "$defs", "definitions") if key in new}
         return {**outer, "anyOf": [new, {"type": "null"}]}
-    types = new["type"] if isinstance(new["type"], list) else [new["type"]]
-    new["type"] = types if "null" in types else [*types, "null"]
+    new["type"] = as_list(new["type"])
+    if "null" not in new["type"]:
+        new["type"] = [*new["type"], "null"]
     if isinstance(new.get("enum"), list) and None not in new["enum"]:
         new["enum"] = [*new["enum"], None]
     return new

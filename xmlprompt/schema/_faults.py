@@ -49,8 +49,10 @@ def clipped(text: str, length: int = 80) -> str:
 
 def shown(value: Any) -> str:
     """A value as a message quotes it."""
-    if isinstance(value, dict | list):
-        return "an object" if isinstance(value, dict) else "an array"
+    if isinstance(value, dict):
+        return "an object"
+    if isinstance(value, list):
+        return "an array"
     if isinstance(value, int) and value.bit_length() > 256:
         return "a huge number"
     return clipped(json.dumps(value, ensure_ascii=False, default=lambda each: f"a {type(each).__name__}"))

@@ -12,8 +12,8 @@ from ..files import File
 from ..values import MAX_EXACT_DIGITS, Unshowable, kind_of
 
 _MAX_DEPTH = 200
-_MAX_DRAWN_ITEMS = 100_000
-_MAX_DRAWN_CHARS = 10_000_000
+_MAX_ITEMS_READ = 100_000
+_MAX_CHARS_READ = 10_000_000
 _ALWAYS_WRITABLE_BITS = 2000
 _FLOAT_DIGITS = sys.float_info.dig
 
@@ -61,12 +61,12 @@ class _Converter:
     def __init__(self, files: list[File] | None, errors: list[Exception] | None, as_data: bool) -> None:
         self._files, self._errors, self._as_data = files, errors, as_data
         self._steps: dict[int, object] = {}  # the key or index of each value that is open, by its id
-        self._drawn_items = self._drawn_chars = self._open_iterators = 0
+        self._items_read = self._chars_read = self._open_iterators = 0
 
     def convert(self, value: Any, step: object = None) -> Any:
         cls = type(value)
         if self._open_iterators:
-            self._drawn_chars += len(value) + 4 if cls is str else 4  # about what JSON spends on a value
+            self._chars_read += len(value) + 4 if cls is str else 4  # about what JSON spends on a value
         if value is None or cls is str or cls is bool or (cls is float and math.isfinite(value)):
             return value
         if cls is int:
@@ -101,7 +101,7 @@ class _Converter:
         match kind:
             case "items" | "open file":
                 if isinstance(content, range) or not isinstance(content, Sized):
-                    return self._drawn(content)
+                    return self._limited_items(content)
                 items = list(map(self.convert, cast(Iterable[Any], content), count()))
                 return _in_order(items) if isinstance(content, set | frozenset) else items
             case "mapping":
@@ -134,16 +134,16 @@ class _Converter:
         result = {as_text(key): item for key, item in pairs}
         return result if len(result) == len(pairs) else pairs
 
-    def _drawn(self, source: Iterable[Any]) -> list[Any]:
+    def _limited_items(self, source: Iterable[Any]) -> list[Any]:
         """The items of what may never end. All such sources in a value share one allowance."""
         items: list[Any] = []
         self._open_iterators += 1
         try:
             for item in source:
-                if self._drawn_items >= _MAX_DRAWN_ITEMS or self._drawn_chars >= _MAX_DRAWN_CHARS:
+                if self._items_read >= _MAX_ITEMS_READ or self._chars_read >= _MAX_CHARS_READ:
                     items.append("… [cut: more items were not read]")
                     break
-                self._drawn_items += 1
+                self._items_read += 1
                 items.append(self.convert(item, len(items)))
         except Exception as error:
             self._report(error)
@@ -158,8 +158,10 @@ def _huge_integer(value: int) -> int | str:
 
     if (exponent := math.log10(abs(value))) >= MAX_EXACT_DIGITS:
         return f"about {'-' * (value < 0)}{10 ** (exponent % 1):.6f}e+{int(exponent)}"
-    digits, default = str(Decimal(value)), sys.int_info.default_max_str_digits
-    return value if len(digits.lstrip("-")) <= min(sys.get_int_max_str_digits() or default, default) else digits
+    digits = str(Decimal(value))
+    default_limit = sys.int_info.default_max_str_digits  # another process may have to read it
+    limit = min(sys.get_int_max_str_digits() or default_limit, default_limit)
+    return value if len(digits.lstrip("-")) <= limit else digits
 
 
 def _from_bytes(data: bytes | bytearray) -> Any:

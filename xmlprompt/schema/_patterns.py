@@ -73,8 +73,10 @@ def _set(text: str) -> str:
         if token == "-":  # beside a shorthand, as in `[\w-.]`, it makes no range
             is_literal = any(re.match(r"\\[dDwWsSpP]|\[:", each) for each in tokens[max(at - 1, 0) : at + 2])
             parts.append(r"\-" if is_literal else "-")
+        elif token in "[&~|":
+            parts.append(re.escape(token))
         else:
-            parts.append(_members(token) or (re.escape(token) if token in "[&~|" else _character(token)))
+            parts.append(_members(token) or _character(token))
     return f"{opening}{''.join(parts)}]"
 
 
@@ -134,5 +136,7 @@ def _categories() -> list[tuple[str, range]]:
 
     runs, start = [], 0
     for category, run in groupby(map(unicodedata.category, map(chr, range(sys.maxunicode + 1)))):
-        runs.append((category, range(start, start := start + sum(1 for _ in run))))
+        end = start + sum(1 for _ in run)
+        runs.append((category, range(start, end)))
+        start = end
     return runs

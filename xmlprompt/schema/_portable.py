@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-from ._drafts import Schema, rewritten
+from ._drafts import Schema, as_list, rewritten
 from ._faults import path_text
 from ._json import dumps
 from ._shape import Shape, json_type
@@ -57,8 +57,7 @@ def portable(schema: Schema) -> Schema:
 
 def _portable_keywords(schema: Schema) -> Schema:
     copy = {key: value for key, value in schema.items() if key != "$schema"}
-    types = copy.get("type")
-    if "array" in (types if isinstance(types, list) else [types]) and not isinstance(copy.get("items"), dict):
+    if "array" in as_list(copy.get("type")) and not isinstance(copy.get("items"), dict):
         if copy.get("items") is False:
             fixed = len(copy.get("prefixItems", ()))
             copy["maxItems"] = min(fixed, copy.get("maxItems", fixed))
@@ -84,7 +83,9 @@ class Strict:
         return {**root, "$defs": self._definitions} if self._definitions else root
 
     def _value(self, shape: Shape, path: tuple[str, ...], *, nullable: bool = False) -> Schema:
-        forms = [form for option in shape.options for form in self._forms(option, path)] + [_NULL] * nullable
+        forms = [form for option in shape.options for form in self._forms(option, path)]
+        if nullable:
+            forms.append(_NULL)
         forms = list({dumps(form): form for form in forms}.values())
         if not forms:
             raise _refusal(path, "allows no value", "Correct its schema")
@@ -161,8 +162,10 @@ class Strict:
 
 
 def _described(schema: Schema, rules: Schema) -> Schema:
+    if not rules:
+        return schema
     notes = ", ".join(f"{key}: {dumps(value)}" for key, value in rules.items())
-    return {**schema, "description": f"{schema.get('description', '')} ({notes})".lstrip()} if rules else schema
+    return {**schema, "description": f"{schema.get('description', '')} ({notes})".lstrip()}
 
 
 def _refusal(path: tuple[str, ...], problem: str, fix: str) -> ValueError:

@@ -117,12 +117,14 @@ class Document:
         """One schema with the demands of all; None when their types exclude each other. Earlier parts win elsewhere."""
         merged: Schema = {}
         for key, value in (item for part in parts for item in part.items()):
-            if key == "type" and merged.get(key, value) != value:
-                if {value, merged[key]} != {"integer", "number"}:
-                    return None
+            if key not in merged:
+                merged[key] = value
+            elif key != "type" or merged[key] == value:
+                merged[key] = self._both(key, merged[key], value)
+            elif {value, merged[key]} == {"integer", "number"}:
                 merged[key] = "integer"
             else:
-                merged[key] = self._both(key, merged[key], value) if key in merged else value
+                return None
         return merged
 
     def _both(self, keyword: str, first: Any, second: Any) -> Any:
@@ -190,9 +192,9 @@ IGNORES_OTHERS = "x-ignores-others"
 
 
 def json_type(value: Any) -> str | None:
-    return _TYPE_NAMES.get(type(value)) or next(
-        (name for cls, name in _TYPE_NAMES.items() if isinstance(value, cls)), None
-    )
+    if type(value) in _TYPE_NAMES:
+        return _TYPE_NAMES[type(value)]
+    return next((name for cls, name in _TYPE_NAMES.items() if isinstance(value, cls)), None)
 
 
 def same_json(left: Any, right: Any) -> bool:
@@ -219,9 +221,13 @@ class Shape:
     @cached_property
     def type(self) -> str | None:
         """None when any type will do."""
-        if "type" not in self.schema and self.schema.keys() & {"properties", "required"}:
+        if "type" in self.schema:
+            return self.schema["type"]  # type: ignore[no-any-return]
+        if self.schema.keys() & {"properties", "required"}:
             return "object"
-        return self.schema.get("type", "array" if self.schema.keys() & {"items", "prefixItems"} else None)
+        if self.schema.keys() & {"items", "prefixItems"}:
+            return "array"
+        return None
 
     @cached_property
     def values(self) -> list[Any] | None:
@@ -269,15 +275,19 @@ class Shape:
         ):
             return True
         listed = self.schema.get("properties")
-        return not listed and not (listed is not None and listed is self.root.get("properties"))
+        if listed is None:
+            return True
+        return not listed and listed is not self.root.get("properties")  # there, none means that a tool takes none
 
     def admits(self, value: Any) -> bool:
         """Whether the value's type and, if they are listed, the value itself are allowed.
 
         Unlike `type`, this guesses nothing: a schema that only has `properties` still allows text.
         """
-        is_listed = self.values is None or any(same_json(value, allowed) for allowed in self.values)
-        return is_listed and ("type" not in self.schema or _has_type(value, self.schema["type"]))
+        return self._is_listed(value) and ("type" not in self.schema or _has_type(value, self.schema["type"]))
+
+    def _is_listed(self, value: Any) -> bool:
+        return self.values is None or any(same_json(value, allowed) for allowed in self.values)
 
     def closest(self, value: Any) -> "list[Shape]":
         """The alternatives that are nearest to the value, among those of its type."""
@@ -294,14 +304,14 @@ class Shape:
     def _own_distance(self, value: Any) -> float:
         if self.type is not None and not _has_type(value, self.type):
             return math.inf
-        if self.values is not None and not any(same_json(value, allowed) for allowed in self.values):
+        if not self._is_listed(value):
             return 1
         if not isinstance(value, dict):
             return 0
         given = (name for name in self._tags if name in value and (value[name] is not None or name in self.required))
         wrong_tags = sum(self.properties[name].distance(value[name]) > 0 for name in given)
-        strangers = sum(not isinstance(name, str) or self.child(name) is None for name in value)
-        return wrong_tags * _WRONG_TAG + strangers + sum(name not in value for name in self.required)
+        unlisted = sum(not isinstance(name, str) or self.child(name) is None for name in value)
+        return wrong_tags * _WRONG_TAG + unlisted + sum(name not in value for name in self.required)
 
     @cached_property
     def _tags(self) -> list[str]:

@@ -112,7 +112,8 @@ def annotate(codec: Codec, metadata: Iterable[Any], document: Schema, *, in_mode
     notes: list[str] = []
     by_pydantic = needs_pydantic(metadata)
     for item in items:
-        if text := item if isinstance(item, str) else _attribute(item, "documentation", "description"):
+        text = item if isinstance(item, str) else _attribute(item, "documentation", "description")
+        if text:
             schema["description"] = text
         if examples := examples_of(item) or examples_of(getattr(item, "json_schema_extra", None)):
             schema["examples"] = examples
@@ -166,7 +167,9 @@ def validated_by(codec: Codec, adapter: Any, *, from_json: bool) -> Codec:
 
     def decode(value: Any) -> Any:
         judged = codec.decode(value)
-        return guarded(adapter.validate_json, dumps(value)) if from_json else guarded(adapter.validate_python, judged)
+        if from_json:
+            return guarded(adapter.validate_json, dumps(value))
+        return guarded(adapter.validate_python, judged)
 
     return Codec(codec.schema, decode)
 

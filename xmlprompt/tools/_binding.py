@@ -1,23 +1,42 @@
-"""The inner interface of a tool: from JSON arguments to the function's values, and from those to a call."""
+"""From a callable's signature to its `Binding`, which turns JSON arguments into values, and those into a call."""
 
+import inspect
 import json
+import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from inspect import Parameter
+from types import FunctionType, GenericAlias, MethodType
+from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin
 
-from ..fields import Adapter, adapter_for, aliases_of, markers_in, names_marked_dict, names_untrusted, untrusted_adapter
-from ..hints import Scope, opened
+from ..fields import (
+    Adapter,
+    adapter_for,
+    aliases_of,
+    is_private_key,
+    is_shown,
+    markers_in,
+    names_marked_dict,
+    names_untrusted,
+    untrusted_adapter,
+)
+from ..hints import Scope, opened, origin_of, special_form
 from ..libraries import derives_from
-from ..messages import ToolCall, ToolError
+from ..messages import ToolCall
 from ..schema import ArgumentError, Fault, Path, Shape, dumps, invalid, key_text, read_float, same_json, to_data
-from ..steps import Work, settled
 from ..values import Unshowable, kind_of
 from ._annotated import has_marks
 from ._codecs import Codec
+from ._compiler import INJECTED, Compiler
+from ._fields import EMPTY, Field, class_summary, read_docstring, record_fields, signature_of
 
+T = TypeVar("T")
 Context = Mapping[str, Any]
+
+Injected: TypeAlias = Annotated[T, INJECTED]
+"""`Injected[T]` marks a parameter that the app fills from `context`, by name. The model never sees or sets it."""
 
 _DECODER: Any = json.JSONDecoder(parse_float=read_float)
 _NOT_WRITTEN: Any = object()
@@ -96,6 +115,132 @@ class Binding:
         return partial(self.invoke, **values, **injected, **dict.fromkeys(self.call_parameters, call))
 
 
+def definition_of(function: Any) -> tuple[Any, set[str]]:
+    """The function or class that a callable comes down to, and the keywords bound on the way."""
+    bound: set[str] = set()
+    while True:
+        if isinstance(function, partial):
+            bound |= function.keywords.keys()
+            function = function.func
+        elif inspect.ismethod(function):
+            function = function.__func__
+        elif hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
+        elif inspect.isroutine(function) or inspect.isclass(function):
+            return function, bound
+        else:
+            return type(function), bound
+
+
+def scope_of(function: Any) -> Scope:
+    # A method that was marked in its class body saw the names around it then.
+    if marked := getattr(function, "__xmlprompt_scope__", None):
+        return marked  # type: ignore[no-any-return]
+    definition, _ = definition_of(function)
+    if not inspect.ismethod(function):
+        return Scope(definition)
+    owner = function.__self__
+    return Scope(definition, within=owner if isinstance(owner, type) else type(owner))
+
+
+def documentation(function: Any) -> tuple[str, dict[str, str]]:
+    definition, _ = definition_of(function)
+    if not inspect.isclass(function) and (given := getattr(function, "__dict__", {}).get("__doc__")):
+        return read_docstring(given)  # set on a partial
+    if inspect.isclass(definition):
+        summary, notes = class_summary(definition)
+        if not inspect.isfunction(definition.__call__):
+            return summary, notes
+        call_summary, call_notes = read_docstring(definition.__call__.__doc__)
+        return call_summary or summary, notes | call_notes
+    documented = function if isinstance(function, FunctionType | MethodType) else definition
+    return read_docstring(inspect.getdoc(documented) or definition.__doc__)
+
+
+def bind(function: Callable[..., Any], scope: Scope, notes: dict[str, str]) -> Binding:
+    """Raises NameError while an annotation uses a name that is not defined yet, and TypeError for a bad one."""
+    definition, hidden = definition_of(function)
+    signature = signature_of(function)
+    parameters = [each for each in signature.parameters.values() if each.name not in hidden]
+    if [each.kind for each in parameters if each.annotation is EMPTY] == _BARE_WRAPPER and len(parameters) == 2:
+        raise TypeError("(*args, **kwargs) says nothing of its parameters; put @functools.wraps on the wrapper")
+    compiler, others = Compiler(), None
+    fields: list[Field] = []
+    injected: dict[str, bool] = {}
+    call_parameters: list[str] = []
+    for each in parameters:
+        hint = _hint(each, scope)
+        types, metadata, _ = opened(hint, scope)
+        if ToolCall in types:
+            call_parameters.append(each.name)
+        elif any(item is INJECTED for item in metadata):
+            injected[each.name] = each.default is EMPTY
+        elif each.kind is each.VAR_POSITIONAL:
+            fields.append(Field(each.name, GenericAlias(list, hint), scope, False, EMPTY, notes.get(each.name, "")))
+        elif each.kind is not each.VAR_KEYWORD:
+            if each.default is None and type(hint) is type:  # `n: int = None`, as older code has it
+                hint = hint | None
+            field = Field(each.name, hint, scope, each.default is EMPTY, each.default, notes.get(each.name, ""))
+            is_class = inspect.isclass(function)
+            if is_private_key(each.name) or (is_class and not is_shown(definition, each.name)):
+                field = field._replace(visibility="unlisted")
+            fields.append(field)
+        elif special_form(get_origin(hint)) == "Unpack":
+            packed = get_args(hint)[0]
+            for field in record_fields(origin_of(packed), get_args(packed), scope):
+                if field.name not in hidden:
+                    fields.append(field._replace(description=notes.get(field.name, field.description)))
+        else:
+            others = compiler.field(Field(each.name, hint, scope, False))
+    # Or a model could reach the bound and the injected parameters through **kwargs.
+    codec = compiler.fields(fields, others, {*hidden, *injected, *call_parameters}.__contains__)
+    offered = codec.schema["properties"]
+    if compiler.definitions:
+        codec = Codec({**codec.schema, "$defs": compiler.definitions}, codec.decode)
+    defaults = {
+        field.name: field.default
+        for field in fields
+        if field.name in offered and (field.default is None or "default" in offered[field.name])
+    }
+    returns = signature.return_annotation
+    with suppress(NameError, AttributeError, SyntaxError, TypeError):
+        returns = scope.resolve(returns)
+    invoke = _by_keyword(function, parameters)
+    return Binding(codec, invoke, injected, tuple(call_parameters), defaults, definition, returns)
+
+
+_BARE_WRAPPER = [Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD]
+
+
+def _hint(parameter: Parameter, scope: Scope) -> Any:
+    try:
+        return Any if parameter.annotation is EMPTY else scope.resolve(parameter.annotation)
+    except NameError as error:
+        # We never need the T of Injected[T], so it may be imported under TYPE_CHECKING.
+        if re.search(r"\bInjected\b", repr(parameter.annotation)):
+            return Annotated[Any, INJECTED]
+        raise NameError(f"{parameter.name}: {error}") from error
+
+
+def _by_keyword(function: Callable[..., Any], parameters: list[Parameter]) -> Callable[..., Any]:
+    kinds = {each.kind for each in parameters}
+    if not kinds & {Parameter.POSITIONAL_ONLY, Parameter.VAR_POSITIONAL}:
+        return function
+    last_kind = Parameter.VAR_POSITIONAL if Parameter.VAR_POSITIONAL in kinds else Parameter.POSITIONAL_ONLY
+    positional = [each for each in parameters if each.kind <= last_kind]
+
+    def invoke(**values: Any) -> Any:
+        leading: list[Any] = []
+        for each in positional:
+            if each.kind is each.VAR_POSITIONAL:
+                leading += values.pop(each.name, [])
+            else:
+                leading.append(values.pop(each.name, each.default))
+        return function(*leading, **values)
+
+    return invoke
+
+
 def returns_untrusted(annotation: Any, scope: Scope, name: str) -> bool:
     """Whether a return annotation is marked untrusted. Raises TypeError if it is marked hidden."""
     markers = markers_in(annotation, scope)
@@ -121,8 +266,12 @@ def _parse_json(text: str) -> Any:
         raise invalid(f"not valid JSON: {error}") from None
 
 
+def _members(written: Any) -> dict[str, Any]:
+    return written if isinstance(written, dict) else {}
+
+
 def _as_object(members: Mapping[str, Any], written: Any) -> dict[str, Any]:
-    written = written if isinstance(written, dict) else {}
+    written = _members(written)
     converted = {key: _as_json(value, written.get(key, _NOT_WRITTEN)) for key, value in members.items()}
     return {key: value for key, value in (written | converted).items() if value is not _NOT_WRITTEN}
 
@@ -142,8 +291,9 @@ def _as_json(value: Any, written: Any) -> Any:
             keys = aliases_of(cls, True)
             return _as_object({keys.get(name, name): item for name, item in read(value).values.items()}, written)
         if kind == "mapping":
+            known = _members(written)
             members = {key_text(key): item for key, item in read(value)}
-            return _as_object(members, {key: written[key] for key in members if _has(written, key)})
+            return _as_object(members, {key: known[key] for key in members if key in known})
     if isinstance(written, list) and isinstance(value, Collection) and kind in ("items", "record"):
         is_set = isinstance(value, set | frozenset)
         places = written if len(written) == len(value) and not is_set else [_NOT_WRITTEN] * len(value)
@@ -179,47 +329,3 @@ def _too_long_numbers(value: Any, path: Path) -> list[Fault]:
     if isinstance(value, dict):
         return [fault for step, item in value.items() for fault in _too_long_numbers(item, (*path, step))]
     return []
-
-
-def _has(written: Any, key: str) -> bool:
-    return isinstance(written, dict) and key in written
-
-
-def timed(invoke: Callable[[], Any], seconds: float, *, is_async: bool) -> Work:
-    """The work of calling a function that may take only so long."""
-    if is_async:
-        waiting = partial(_await_within, seconds, invoke)
-        return Work(waiting, waiting)
-    return Work(partial(_call_within, seconds, invoke))
-
-
-def _call_within(seconds: float, invoke: Callable[[], Any]) -> Any:
-    """Call a sync function in a daemon thread, so that one that hangs holds up neither the turn nor the exit."""
-    from concurrent.futures import Future, wait
-    from contextvars import copy_context
-    from threading import Thread
-
-    outcome: Future[Any] = Future()
-
-    def call() -> None:
-        try:
-            outcome.set_result(settled(invoke()))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    Thread(target=copy_context().run, args=[call], daemon=True).start()
-    if not wait([outcome], seconds).done:
-        raise ToolError(f"The tool timed out after {seconds:g} seconds. It may still take effect.")
-    return outcome.result()
-
-
-async def _await_within(seconds: float, invoke: Callable[[], Any]) -> Any:
-    import asyncio
-
-    try:
-        async with asyncio.timeout(seconds) as deadline:
-            return await invoke()
-    except TimeoutError as error:
-        if deadline.expired():
-            raise ToolError(f"The tool timed out after {seconds:g} seconds.") from error
-        raise

@@ -158,6 +158,7 @@ def _path_codec(cls: Callable[[str], Any]) -> Codec:
 
 
 DECIMAL_PATTERN = r"^-?[0-9]+(\.[0-9]+)?$"
+_INTEGER = "^(0|-?[1-9][0-9]*)$"
 _DATE = r"\d{4}-\d\d-\d\d"
 _TIME = r"([01]\d|2[0-3]):\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?[0-5]\d)?"
 _AMOUNT = r"\d+(\.\d+)?"
@@ -233,7 +234,8 @@ def tuple_codec(items: Sequence[Codec], least: int) -> Codec:
 
     def decode(value: Any) -> tuple[Any, ...]:
         if isinstance(value, list) and not least <= len(value) <= most:
-            raise invalid(f"expected {most if least == most else f'{least} to {most}'} items, got {len(value)}")
+            wanted = str(most) if least == most else f"{least} to {most}"
+            raise invalid(f"expected {wanted} items, got {len(value)}")
         return tuple(_decode_items(iter(decoders), value))
 
     fixed = {"prefixItems": [item.schema for item in items]} if items else {}
@@ -293,29 +295,38 @@ def object_codec(
     schema: Schema = {"type": "object", "properties": {name: codec.schema for name, codec in properties.items()}}
     if required:
         schema["required"] = required
-    return Codec({**schema, "additionalProperties": (others.schema or True) if others else False}, decode)
+    schema["additionalProperties"] = False
+    if others:
+        schema["additionalProperties"] = others.schema or True
+    return Codec(schema, decode)
+
+
+def _key_spelling(key: Schema) -> tuple[Schema, Callable[[str], Any]]:
+    """JSON keys are text. This gives the schema of that text, and what reads an integer or a listed value from it."""
+    if "enum" in key:
+        by_text = {as_text(value): value for value in key["enum"]}
+        return {"enum": list(by_text)}, lambda text: by_text.get(text, text)
+    if key.get("type") == "integer":
+        schema = {"pattern": _INTEGER}
+        if bounds := ", ".join(f"{word} {limit}" for word, limit in key.items() if word != "type"):
+            schema["description"] = bounds
+        return schema, lambda text: int(text) if re.fullmatch(_INTEGER, text) else text
+    if key == {"type": "string"}:
+        return {}, str
+    if Shape(key).distance("") == math.inf:
+        raise TypeError("a mapping's keys must be text, integers or listed values")
+    return key, str
 
 
 def mapping_codec(key: Codec, item: Codec) -> Codec:
-    """JSON keys are text, so integers and listed values are spelled as text."""
-    names: Schema = {} if key.schema == {"type": "string"} else key.schema
-    unspell: Callable[[str], Any] = str
-    if "enum" in names:
-        spelled = {as_text(value): value for value in names["enum"]}
-        names, unspell = {"enum": list(spelled)}, lambda name: spelled.get(name, name)
-    elif names.get("type") == "integer":
-        bounds = ", ".join(f"{word} {limit}" for word, limit in names.items() if word != "type")
-        names = {"pattern": (pattern := "^(0|-?[1-9][0-9]*)$"), **({"description": bounds} if bounds else {})}
-        unspell = lambda name: int(name) if re.fullmatch(pattern, name) else name  # noqa: E731
-    elif Shape(names).distance("") == math.inf:
-        raise TypeError("a mapping's keys must be text, integers or listed values")
+    names, read_key = _key_spelling(key.schema)
     decode_items = object_codec({}, [], item).decode
 
     def decode(value: Any) -> dict[Any, Any]:
         result, faults = {}, []
         for name, decoded in decode_items(value).items():
             try:
-                result[key.decode(guarded(unspell, name))] = decoded
+                result[key.decode(guarded(read_key, name))] = decoded
             except ArgumentError as error:
                 faults.append(Fault((), f"bad key: {error.faults[0].message}"))
         if faults or len(result) < len(value):
@@ -330,8 +341,10 @@ def optional_codec(codec: Codec) -> Codec:
     inner, schema = codec.decode, codec.schema
     if isinstance(schema.get("type"), str) and "enum" not in schema and schema["type"] not in ("object", "null"):
         schema = {**schema, "type": [schema["type"], "null"]}
+    elif schema.keys() == {"anyOf"}:
+        schema = {"anyOf": [*schema["anyOf"], {"type": "null"}]}
     elif schema:
-        schema = {"anyOf": [*(schema["anyOf"] if schema.keys() == {"anyOf"} else [schema]), {"type": "null"}]}
+        schema = {"anyOf": [schema, {"type": "null"}]}
     return Codec(schema, lambda value: None if value is None else inner(value), codec.as_is)
 
 

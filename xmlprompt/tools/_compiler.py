@@ -1,6 +1,7 @@
 """From a type hint to its codec."""
 
 import collections
+import re
 import sys
 from collections import abc
 from collections.abc import Callable, Iterator, Mapping
@@ -20,7 +21,7 @@ from ..fields import (
     marks_hidden,
     pydantic_config,
 )
-from ..hints import QUALIFIERS, Scope, alias_value, declarations, is_alias, is_typed_dict, special_form
+from ..hints import QUALIFIERS, Scope, alias_value, declarations, is_alias, is_typed_dict, origin_of, special_form
 from ..libraries import serialized_fields
 from ..schema import IGNORES_OTHERS, Schema, Shape, to_data, to_json
 from ..values import encoders, kind_of
@@ -48,7 +49,7 @@ _SETS = {set: set, frozenset: frozenset, abc.Set: frozenset, abc.MutableSet: set
 _MAPPINGS = {dict, abc.Mapping, abc.MutableMapping}
 _MAX_CACHED = 1024
 
-_taught: dict[type, Codec] = {}
+_registered: dict[type, Codec] = {}
 _records: dict[tuple[type, bool], Codec] = {}
 
 
@@ -71,34 +72,34 @@ def register_type(
     codec = compiler.compile(source, Scope(cls))
     if compiler.definitions:
         raise TypeError(f"The source of {cls.__name__} is recursive; use a type that does not refer to itself.")
-    _taught[cls] = codecs.converted(codec, decode or cls)
+    _registered[cls] = codecs.converted(codec, decode or cls)
     if encode is not str or cls.__str__ is not object.__str__:  # a repr could spell out a hidden field
         encoders[cls] = encode
     forget_classes()
     _records.clear()
 
 
-def _empty_maker(hint: Any) -> Callable[[], Any] | None:
-    """A defaultdict's factory, for the types of value that have an obvious empty one."""
-    cls, arguments = get_origin(hint) or hint, get_args(hint)
+def _maker(hint: Any) -> Callable[..., Any] | None:
+    """What makes a value of a type that has an obvious empty one, as a defaultdict needs."""
+    cls, arguments = origin_of(hint), get_args(hint)
     if cls is Annotated:
-        return _empty_maker(arguments[0])
+        return _maker(arguments[0])
     if cls is collections.defaultdict:
-        return partial(cls, _empty_maker(arguments[1]) if arguments else None)
+        return partial(cls, _maker(arguments[1]) if arguments else None)
     return cls if cls in (list, set, dict, str, int, float, bool, collections.Counter, collections.deque) else None
 
 
 def _with_pydantic_default(field: Field) -> tuple[Field, Any]:
     """Outside a model, a pydantic `Field` may hold the default. Gives that `Field` too, since we must apply it."""
-    given, filler = field, None
+    given, holder = field, None
     if is_pydantic_field(field.default):
         field = field._replace(hint=Annotated[field.hint, field.default], default=EMPTY, required=True)
     for info in filter(is_pydantic_field, getattr(field.hint, "__metadata__", ())):
         if not info.is_required() and (info is given.default or given.required):
-            field, filler = field._replace(default=info.default, required=False), info
+            field, holder = field._replace(default=info.default, required=False), info
         if (info.exclude or not info.repr) and field.visibility == "shown":
             field = field._replace(visibility="unlisted")
-    return field, filler
+    return field, holder
 
 
 def _is_shown_as_written(cls: type) -> bool:
@@ -126,18 +127,18 @@ class Compiler:
         self._finished: dict[str, Codec] = {}
         self._entered: list[Any] = []
         self._recursive: list[tuple[Any, str]] = []
-        self._references = self._taught_uses = 0
+        self._references = self._registered_uses = 0
         self._record_hint: Any = None  # the record whose fields are being compiled
         self._in_model = False  # pydantic will build the value, so the codec only judges the JSON
 
     def compile(self, hint: Any, scope: Scope) -> Codec:
         hint = type(None) if hint is None else hint
-        origin, arguments = get_origin(hint) or hint, get_args(hint)
-        if isinstance(origin, type) and (known := _taught.get(origin) or SCALARS.get(origin)):
-            self._taught_uses += origin in _taught
+        origin, arguments = origin_of(hint), get_args(hint)
+        if isinstance(origin, type) and (known := _registered.get(origin) or SCALARS.get(origin)):
+            self._registered_uses += origin in _registered
             return known
         if self._audience and isinstance(origin, type) and origin in self._audience.from_text:
-            self._taught_uses += 1
+            self._registered_uses += 1
             return codecs.converted(SCALARS[str], self._audience.from_text[origin])
         if isinstance(hint, str | ForwardRef):
             name = hint if isinstance(hint, str) else hint.__forward_arg__
@@ -180,12 +181,12 @@ class Compiler:
         `others` takes any further key, except the reserved ones and those of fields that the model may not see.
         """
         properties, required, problems = {}, [], []
-        fillers: dict[str, Any] = {}
+        pydantic_defaults: dict[str, Any] = {}
         for field in fields:
             if not self._in_model:
                 field, info = _with_pydantic_default(field)
                 if info:
-                    fillers[field.name] = info
+                    pydantic_defaults[field.name] = info
             try:
                 if not self._is_offered(field):
                     continue
@@ -200,10 +201,10 @@ class Compiler:
         codec = codecs.object_codec(properties, required, others, lambda key: key not in names and not is_reserved(key))
 
         def fill(given: dict[str, Any]) -> dict[str, Any]:
-            absent = {name: info for name, info in fillers.items() if name not in given}
+            absent = {name: info for name, info in pydantic_defaults.items() if name not in given}
             return given | {name: info.get_default(call_default_factory=True) for name, info in absent.items()}
 
-        return codecs.converted(codec, fill) if fillers else codec
+        return codecs.converted(codec, fill) if pydantic_defaults else codec
 
     def _is_offered(self, field: Field) -> bool:
         """A field that may not be seen keeps its default. One that has none must be written, but not by a model."""
@@ -219,8 +220,10 @@ class Compiler:
     def field(self, field: Field) -> Codec:
         try:
             return self._with_default(self._annotated(field.hint, field.scope, field.description), field)
-        except (TypeError, NameError) as error:
-            raise (TypeError if isinstance(error, TypeError) else NameError)(f"{field.name}: {error}") from None
+        except TypeError as error:
+            raise TypeError(f"{field.name}: {error}") from None
+        except NameError as error:
+            raise NameError(f"{field.name}: {error}") from None
 
     def _annotated(self, hint: Any, scope: Scope, description: str = "") -> Codec:
         """A description in Annotated beats the docstring's, which beats the type's own."""
@@ -230,13 +233,13 @@ class Compiler:
         if not metadata:
             return described(self.compile(base, scope), description)
         self._audience = next((item for item in metadata if isinstance(item, Audience)), self._audience)
-        in_model, taught_uses = self._in_model, self._taught_uses
+        in_model, registered_uses = self._in_model, self._registered_uses
         by_pydantic = not in_model and needs_pydantic(metadata)
         with self._building(in_model=in_model or by_pydantic):
             codec = described(self.compile(base, scope), description)
         codec = annotate(codec, metadata, self._document, in_model=in_model)
         if by_pydantic:
-            return validated_by(codec, pydantic_adapter(hint), from_json=taught_uses == self._taught_uses)
+            return validated_by(codec, pydantic_adapter(hint), from_json=registered_uses == self._registered_uses)
         return codec
 
     @contextmanager
@@ -273,26 +276,24 @@ class Compiler:
         if cls in _SEQUENCES or cls is collections.deque:
             return codecs.array_codec(argument(0), list if cls in _SEQUENCES else cls)
         if cls in _SETS:
-            if arguments and getattr(get_origin(arguments[0]) or arguments[0], "__hash__", True) is None:
+            if arguments and getattr(origin_of(arguments[0]), "__hash__", True) is None:
                 raise TypeError("a set's items must be hashable; use a list, or a frozen dataclass")
             return codecs.set_codec(argument(0), list if self._in_model else _SETS[cls])
         if cls is tuple:
             if arguments[1:] == (...,) or not hasattr(hint, "__args__"):
                 return codecs.array_codec(argument(0), tuple)
             return codecs.tuple_codec([self.compile(each, scope) for each in arguments], len(arguments))
-        if cls in _MAPPINGS or cls is collections.OrderedDict:
-            mapping = codecs.mapping_codec(argument(0), argument(1))
-            return mapping if cls in _MAPPINGS else codecs.converted(mapping, cls)
+        if cls in _MAPPINGS:
+            return codecs.mapping_codec(argument(0), argument(1))
+        if cls is collections.OrderedDict or cls is collections.defaultdict:
+            return codecs.converted(codecs.mapping_codec(argument(0), argument(1)), _maker(hint) or cls)
         if cls is collections.Counter:
             return codecs.converted(codecs.mapping_codec(argument(0), SCALARS[int]), cls)
-        if cls is collections.defaultdict:
-            build: Any = partial(cls, _empty_maker(arguments[1]) if arguments else None)
-            return codecs.converted(codecs.mapping_codec(argument(0), argument(1)), build)
         if is_pydantic_class(cls) and not self._in_model:
-            taught_uses = self._taught_uses
+            registered_uses = self._registered_uses
             with self._building(in_model=True):
                 codec = self._cached_record(hint, cls, arguments, scope)
-            return validated_by(codec, pydantic_adapter(cls), from_json=taught_uses == self._taught_uses)
+            return validated_by(codec, pydantic_adapter(cls), from_json=registered_uses == self._registered_uses)
         if declared_fields(cls) is not None:
             return self._cached_record(hint, cls, arguments, scope)
         if self._in_model or (hasattr(cls, "__get_pydantic_core_schema__") and "pydantic" in sys.modules):
@@ -318,10 +319,10 @@ class Compiler:
         is_cached = not arguments and not self._audience
         if is_cached and (known := _records.get((cls, self._in_model))):
             return known
-        uses = (self._references, self._taught_uses)
+        uses = (self._references, self._registered_uses)
         with self._building(in_model=self._in_model, record=hint):
             codec = self._named(hint, cls.__name__, lambda: self._record(cls, arguments, scope))
-        if is_cached and uses == (self._references, self._taught_uses):  # a cached one would hide those
+        if is_cached and uses == (self._references, self._registered_uses):  # a cached one would hide those
             if len(_records) >= _MAX_CACHED:
                 _records.clear()
             _records[cls, self._in_model] = codec
@@ -360,21 +361,27 @@ class Compiler:
         """Build a type that may contain itself. It is written in place unless it does."""
         key = (key, self._in_model)
 
-        def definition() -> str | None:
-            return next((known_name for known, known_name in self._recursive if known == key), None)
-
-        if definition() is None and key in self._entered:
-            name = "".join(letter if letter.isalnum() and letter.isascii() else "_" for letter in name)
-            taken = any(name == known_name for _, known_name in self._recursive)
-            self._recursive.append((key, f"{name}_{len(self._recursive)}" if taken else name))
-        elif definition() is None:
-            self._entered.append(key)
-            try:
-                codec = build()
-            finally:
-                self._entered.pop()
-            if (defined := definition()) is None:
-                return codec
-            self._finished[defined], self.definitions[defined] = codec, codec.schema
+        if self._definition_name(key) is None:
+            if key in self._entered:
+                self._recursive.append((key, self._free_name(name)))
+            else:
+                self._entered.append(key)
+                try:
+                    codec = build()
+                finally:
+                    self._entered.pop()
+                defined = self._definition_name(key)
+                if defined is None:
+                    return codec
+                self._finished[defined], self.definitions[defined] = codec, codec.schema
         self._references += 1
-        return codecs.reference_codec(definition() or name, self._finished)
+        return codecs.reference_codec(self._definition_name(key) or name, self._finished)
+
+    def _definition_name(self, key: Any) -> str | None:
+        return next((name for known, name in self._recursive if known == key), None)
+
+    def _free_name(self, wanted: str) -> str:
+        name = re.sub(r"[^A-Za-z0-9]", "_", wanted)
+        if any(name == taken for _, taken in self._recursive):
+            return f"{name}_{len(self._recursive)}"
+        return name

@@ -16,7 +16,16 @@ from ..fields import (
     pydantic_config,
     pydantic_fields,
 )
-from ..hints import Declaration, Scope, declarations, is_typed_dict, lineage, opened, own_annotations, substitute
+from ..hints import (
+    Declaration,
+    Scope,
+    declarations,
+    is_typed_dict,
+    opened,
+    own_annotations,
+    substitute,
+    variables_by_base,
+)
 from ..schema import unwrapped
 
 EMPTY: Any = inspect.Parameter.empty
@@ -51,7 +60,7 @@ def class_summary(cls: type) -> tuple[str, dict[str, str]]:
 
 def record_fields(cls: Any, arguments: tuple[Any, ...], outer: Scope) -> list[Field]:
     """What the class is built from. Raises NameError while an annotation uses a name that is not defined."""
-    notes = {name: note for base in reversed(lineage(cls)) for name, note in class_summary(base)[1].items()}
+    notes = {name: note for base in reversed(variables_by_base(cls)) for name, note in class_summary(base)[1].items()}
     scope = Scope(cls, outer)
     if is_pydantic_class(cls):
         return list(_pydantic_fields(cls, scope, notes))
@@ -83,8 +92,10 @@ def _pydantic_fields(cls: Any, scope: Scope, notes: dict[str, str]) -> Iterator[
     for name, info in pydantic_fields(cls).items():
         alias = info.validation_alias if config.get("validate_by_alias", True) else None
         keys = [*getattr(alias, "choices", [alias or name])]
-        keys += [name] if config.get("validate_by_name") or config.get("populate_by_name") else []
-        if not (key := next((key for key in keys if isinstance(key, str)), None)):
+        if config.get("validate_by_name") or config.get("populate_by_name"):
+            keys.append(name)
+        key = next((key for key in keys if isinstance(key, str)), None)
+        if not key:
             raise TypeError(f"{cls.__name__}.{name} has only an AliasPath; give it a plain alias too")
         default = EMPTY if info.is_required() or info.default_factory else info.default
         visibility = field_of(cls, name).visibility
@@ -124,7 +135,9 @@ def read_docstring(text: str | None) -> Described:
         fields, *prose = re.split(r"(?m)\n\n(?=[^\s:](?![\s\S]*^:))", re.sub(_FIELD_TYPE, r":\1 \2:", text), maxsplit=1)
         summary, entries = _parsed(rest.parse, fields)
         summary = "\n\n".join([summary, *prose]).strip()
-    return summary or ("" if entries else text), entries
+    if not summary and not entries:
+        return text, {}
+    return summary, entries
 
 
 def _with_lists_indented(text: str) -> str:
@@ -161,7 +174,8 @@ def _google(text: str) -> Described:
         indent, words = len(line) - len(line.lstrip()), line.strip()
         is_outdented = indent <= heading_indent
         if words and (section is None or is_outdented) and (heading := re.match(_HEADING, words)):
-            section, heading_indent, entry_indent = "entries" if heading[1] else "other", indent, None
+            section = "entries" if heading[1] else "other"
+            heading_indent, entry_indent = indent, None
         elif section is None or (words and is_outdented and _ends(section, indent, entry_indent, after_blank)):
             section = None
             prose.append(line)

@@ -57,7 +57,7 @@ def _codec(written: Any) -> Codec:
         for target in {id(each): each for each in targets.values()}.values():  # the check above may not have reached it
             Draft202012Validator.check_schema(target, format_checker=_NO_FORMATS)
         _check_loops(targets)
-    find_faults = fault_finder(judged)
+    find_faults = _fault_finder(judged)
 
     def decode(value: Any) -> Any:
         value = any_json(value)
@@ -131,7 +131,7 @@ for _name in ("time", "date-time", "duration"):
 _this_call: ContextVar[tuple[Shape, dict[tuple[int, ...], list[Fault]]]] = ContextVar("this_call")
 
 
-def fault_finder(schema: Schema) -> Callable[[Any], list[Fault]]:
+def _fault_finder(schema: Schema) -> Callable[[Any], list[Fault]]:
     # With several dynamic anchors, what a reference means depends on the way to it, so nothing can be remembered.
     is_static = dumps(schema).count('"$dynamicAnchor"') < 2
     validator = _adjusted(is_static)(schema, format_checker=_FORMATS, registry=Registry())
@@ -198,8 +198,8 @@ def _faults(error: Any, root: Shape) -> list[Fault]:
         return [missing((name,)) for given in demand if given in value for name in demand[given] if name not in value]
     if keyword == "additionalProperties":
         known, patterns = error.schema.get("properties", {}), error.schema.get("patternProperties", {})
-        strangers = (name for name in value if name not in known and not any(re.search(p, name) for p in patterns))
-        return [unknown((name,), known) for name in strangers]
+        unlisted = (name for name in value if name not in known and not any(re.search(p, name) for p in patterns))
+        return [unknown((name,), known) for name in unlisted]
     if keyword in ("anyOf", "oneOf") and error.context:
         return _alternative_faults(error, root)
     if keyword == "uniqueItems":

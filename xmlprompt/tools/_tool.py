@@ -11,14 +11,13 @@ from functools import cached_property, partial
 from typing import Any, Self, TypedDict, Unpack
 
 from ..hints import Scope
-from ..messages import ToolCall
+from ..messages import ToolCall, ToolError
 from ..schema import Schema, Shape
 from ..steps import Work, is_async, settled
 from ._annotated import without_marks
-from ._binding import Binding, Context, returns_untrusted, timed
+from ._binding import Binding, Context, bind, definition_of, documentation, returns_untrusted, scope_of
 from ._codecs import Codec
 from ._fields import signature_of
-from ._signature import bind, definition_of, documentation, scope_of
 
 NAME = r"\w[\w.:/-]{0,199}"
 
@@ -225,7 +224,7 @@ class Tool:
             return finish_later(value) if inspect.isawaitable(value) else finish(value)
 
         if self.timeout is not None:
-            return timed(call, self.timeout, is_async=self._gives_awaitable)
+            return _timed(call, self.timeout, is_async=self._gives_awaitable)
         return Work(call, call if self._is_async else None)
 
     def renamed(self, name: str) -> Self:
@@ -276,3 +275,43 @@ def _handwritten(name: str, schema: Schema | str) -> Codec:
     if not Shape(codec.schema).closest({}):
         raise ValueError(f"The schema of tool {name!r} must describe an object, with a property for each argument.")
     return codec
+
+
+def _timed(invoke: Callable[[], Any], seconds: float, *, is_async: bool) -> Work:
+    """The work of calling a function that may take only so long."""
+    if is_async:
+        waiting = partial(_await_within, seconds, invoke)
+        return Work(waiting, waiting)
+    return Work(partial(_call_within, seconds, invoke))
+
+
+def _call_within(seconds: float, invoke: Callable[[], Any]) -> Any:
+    """Call a sync function in a daemon thread, so that one that hangs holds up neither the turn nor the exit."""
+    from concurrent.futures import Future, wait
+    from contextvars import copy_context
+    from threading import Thread
+
+    outcome: Future[Any] = Future()
+
+    def call() -> None:
+        try:
+            outcome.set_result(settled(invoke()))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    Thread(target=copy_context().run, args=[call], daemon=True).start()
+    if not wait([outcome], seconds).done:
+        raise ToolError(f"The tool timed out after {seconds:g} seconds. It may still take effect.")
+    return outcome.result()
+
+
+async def _await_within(seconds: float, invoke: Callable[[], Any]) -> Any:
+    import asyncio
+
+    try:
+        async with asyncio.timeout(seconds) as deadline:
+            return await invoke()
+    except TimeoutError as error:
+        if deadline.expired():
+            raise ToolError(f"The tool timed out after {seconds:g} seconds.") from error
+        raise
