@@ -7,6 +7,7 @@ A field is kept from the model if its name starts with `_`, or if its class or a
 import dataclasses
 import re
 import sys
+import typing
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -328,10 +329,11 @@ class Typed:
     adapter_at: Callable[[int], Adapter]
 
 
-def adapter_for(hint: Any, scope: Scope, where: str) -> Adapter | None:
+def adapter_for(hint: Any, scope: Scope, where: str, *, is_result: bool = False) -> Adapter | None:
     """The function that applies to a value what only its hint can tell; None if there is no such thing.
 
     It wraps what is or holds a TypedDict with markers, and raises where an undefined name could hide the value.
+    A result can't be hidden whole, so there that is only a dict, which could be a TypedDict with a hidden key.
     """
     types = opened(hint, scope).types
     if not _may_have_markers(types, scope, set()):
@@ -346,7 +348,7 @@ def adapter_for(hint: Any, scope: Scope, where: str) -> Adapter | None:
     def adapter_at(index: int) -> Adapter:
         """For the item at an index or, with -1, for a mapping's values."""
         hints = [_hint_at(each, index) for each in (mappings if index < 0 else collections)]
-        return adapter_for(Union[tuple(hints)], scope, where) or (lambda item: item)  # noqa: UP007
+        return adapter_for(Union[tuple(hints)], scope, where, is_result=is_result) or (lambda item: item)  # noqa: UP007
 
     def adapt_mapping(value: Any) -> Any:
         meant = [each for each in mappings if _may_have_keys(origin_of(each), value)] or mappings
@@ -374,6 +376,8 @@ def adapter_for(hint: Any, scope: Scope, where: str) -> Adapter | None:
             return Typed(value, None, lambda index: adapter_at(min(index, most_arguments)))
         # An undefined name is no alias if the value's class, or one of its bases, is called so.
         names = {origin_of(each).__name__.rpartition(".")[2] for each in classes}
+        if is_result and (cls is not dict or any(hasattr(typing, name) for name in names)):
+            return value
         if unknown and value is not None and not any(base.__name__ in names for base in cls.__mro__):
             raise _unreadable(where, unknown)
         return value

@@ -436,3 +436,24 @@ def test_a_planted_secret_is_found_nowhere(native):
         assert "public" in render(value) and "public" in render(table) and "public" in as_result(value)
         text = exposed(fetch, broken, fail, message=[value, table], native=native)
         assert SECRET not in text + as_prompt([value, partial(print, value)])
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "is_shown"),
+    [
+        ("NotImported", {"token": "s3cret"}, False),
+        ("list[NotImported] | None", [{"token": "s3cret"}], False),
+        ("NotImported", "s3cret", True),
+        ("dict[str, NotImported]", {"token": "s3cret"}, True),
+        ("MutableMapping[str, str]", {"token": "s3cret"}, True),
+    ],
+)
+def test_an_undefined_return_type_could_hide_a_dicts_key(annotation, value, is_shown):
+    def look_up():
+        return value
+
+    look_up.__annotations__["return"] = annotation
+    registry = Registry()
+    registry.tool(look_up)
+    outcome = Bridge(registry).handle([ToolCall("look_up", {})])
+    assert ("s3cret" in outcome.feedback, outcome.results[0].error is None) == (is_shown, is_shown)

@@ -16,6 +16,7 @@ _MAX_ITEMS_READ = 100_000
 _MAX_CHARS_READ = 10_000_000
 _ALWAYS_WRITABLE_BITS = 2000
 _FLOAT_DIGITS = sys.float_info.dig
+_encode = json.JSONEncoder(ensure_ascii=False).encode  # `json.dumps` would make an encoder each time
 
 
 def to_json(value: Any, *, files: list[File] | None = None, errors: list[Exception] | None = None) -> Any:
@@ -197,7 +198,7 @@ def as_text(value: Any) -> str:
 
 
 def dumps(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return _encode(value)
 
 
 def _in_order(items: list[Any]) -> list[Any]:

@@ -18,7 +18,6 @@ from ..fields import (
     is_private_key,
     is_shown,
     markers_in,
-    names_marked_dict,
     names_untrusted,
     untrusted_adapter,
 )
@@ -62,9 +61,7 @@ class Binding:
         if type(self.returns) is type:
             return None
         scope, name = Scope(self.definition), self.definition.__qualname__
-        adapt: Adapter | None = None
-        if names_marked_dict(opened(self.returns, scope).types, scope):
-            adapt = adapter_for(self.returns, scope, f"What {name} returns")
+        adapt = adapter_for(self.returns, scope, f"What {name} returns", is_result=True)
         if returns_untrusted(self.returns, scope, name):  # the marker may have been defined after the tool
             return untrusted_adapter(adapt)
         return adapt
