@@ -9,7 +9,7 @@ from ..limits import Limits
 from ..tools import NAME, Tool
 from ._dialects import DIALECTS
 from ._literals import SPACE, Broken, Literals, Text, Unfit, cut_off, put, skip, too_many_items
-from ._markers import BAR, ENDING, FRAMES, RESULT_JSON, any_of, landmark_at, pattern_of, worded_call_at
+from ._markers import BAR, CALL_MARKER, ENDING, FRAMES, RESULT_JSON, any_of, landmark_at, pattern_of, worded_call_at
 from ._objects import (
     ARGUMENT_KEYS,
     BOOKKEEPING_KEYS,
@@ -21,7 +21,6 @@ from ._objects import (
     Names,
     Objects,
 )
-from ._plain_markers import after_call_marker
 from ._tags import Repeated, Tag, Tags, add_repeatable
 
 Found = tuple[list[Attempt], int]  # and where they end
@@ -46,6 +45,11 @@ _NAME_AS_KEY = re.compile(rf"""\{{\s*+["']({NAME})["']\s*+:\s*+\{{""")
 _STRAY_MEMBER = re.compile(r"""[ }\]]*+(?:,\s*+["']?\w++["']?|["']\w++["']) *+[:=]""")
 _ARGUMENTS_FOLLOW = re.compile(r"\s*+(?:\{|<(?:param|arg))")
 _FRAME_IS_OVER = re.compile(r" *+(?:\n|<|\Z)")
+# After the plain marker
+_PLAIN_NAME = re.compile(r" *+([^|\s]++) *+\|")
+_PLAIN_GAP = re.compile(r"(?:[\s,;]|`++\w*+)*+")
+_PLAIN_VALUES = re.compile(r"""[(\["'\d]|[^|\s]++\|""")
+_PLAIN_LABEL = re.compile(r"""\b(\w++)["']? ?[:=>]""")
 
 
 class Frames:
@@ -77,22 +81,33 @@ class Frames:
                 return self.tool_name(name) is not None
             at = marker.end()
         head = self.text[at : at + 400].lstrip("[ \n")
-        found = (
-            _NAME_IN_JSON.search(head) or _NAME_AS_KEY.match(head) if head[:1] == "{" else re.search(f"({NAME})", head)
-        )
+        if head.startswith("{"):
+            found = _NAME_IN_JSON.search(head) or _NAME_AS_KEY.match(head)
+        else:
+            found = re.search(f"({NAME})", head)
         return bool(found and self.tool_name(found[1]))
 
     def any_call_at(self, at: int, first: str) -> Found | None:
         """The calls in any shape that start with this word or sign."""
         if first == "<":
             tag = self.tags.at(at)
-            return self._frame(tag, [], sure=False) if tag and not tag.closing and self.is_frame(tag) else None
-        if first == "|":
+            if tag and not tag.closing and self.is_frame(tag):
+                return self._frame(tag, [], sure=False)
+        elif first == "|":
             landmark = landmark_at(self.text, at)
-            return self.after_plain_marker(landmark.end) if landmark and landmark.kind == "plain marker" else None
-        if first == "{" or worded_call_at(self.text, at):
+            if landmark and landmark.kind == "plain marker":
+                return self.after_plain_marker(landmark.end)
+        elif first == "{" or worded_call_at(self.text, at):
             return self.literal_calls(at, marked=False)
-        return self.after_marker(at, [], sure=False) if self.tool_name(first) else None
+        elif self.tool_name(first):
+            return self.after_marker(at, [], sure=False)
+        return None
+
+    def unreadable(self, reason: str, at: int, closer: str = ">") -> Broken:
+        """The error for what stands here. With no closer anywhere after it, the reply was cut off instead."""
+        if self.text.find(closer, at) < 0:
+            return cut_off(self.text)
+        return Broken(reason, at)
 
     def literal_calls(self, at: int, *, marked: bool) -> Found | None:
         """A run of JSON or Python calls. It stops at the first call past the limit."""
@@ -115,11 +130,15 @@ class Frames:
                 (values, keywords), self.reached = reader.call_arguments(), reader.at
                 follows_call = attempts and not hasattr(builtins, python[1])  # with print(), it is a program
                 is_call = marked or follows_call or (in_list and not values) or self.tool_name(python[1])
-                found = self._objects.from_python(python[1], values, keywords, marked) if is_call else None
+                if not is_call:
+                    return None
+                found = self._objects.from_python(python[1], values, keywords, marked)
             elif in_list and not self.text.startswith("</", start):
-                raise cut_off(self.text) if self.text.find("]", start) < 0 else Broken("it is not a list of calls", at)
+                raise self.unreadable("it is not a list of calls", start, closer="]")
+            elif has_read:
+                return attempts, self._end_of_literal(at)
             else:
-                return (attempts, self._end_of_literal(at)) if has_read else None
+                return None
             if found is None:
                 return None
             attempts += found
@@ -159,10 +178,17 @@ class Frames:
         return attempts if attempts or marked else None
 
     def after_plain_marker(self, at: int) -> Found:
-        name, at, has_json = after_call_marker(self.text, at, self._objects.parameters)
-        if has_json:
-            return self._named_call(name, at), self._end_of_literal(self.reached)
-        return [Attempt(name, {})], at
+        """The tool's name, and its arguments if they follow as JSON."""
+        if not (named := _PLAIN_NAME.match(self.text, at)):
+            raise Broken("the marker names no tool", at)
+        name, start = named[1], skip(_PLAIN_GAP, self.text, named.end())
+        if parameters := self._objects.parameters(name):
+            if self.text.startswith("{", start):
+                return self._named_call(name, start), self._end_of_literal(self.reached)
+            following = self.text[start : start + 400].partition("|" + CALL_MARKER)[0]
+            if _PLAIN_VALUES.match(following) or any(map(Names(parameters).find, _PLAIN_LABEL.findall(following))):
+                raise Broken(f"after the tool's name, {NOT_AN_OBJECT}", start)  # these values must not be dropped
+        return [Attempt(name, {})], named.end()
 
     def _end_of_literal(self, at: int) -> int:
         """Takes the filler after it too, unless that is the start of prose."""
@@ -194,12 +220,13 @@ class Frames:
             return None
         if tag and tag.closing:
             return [], tag.end
-        raise cut_off(self.text) if self.text.find(">", start) < 0 else Broken("it is not a call in JSON", start)
+        raise self.unreadable("it is not a call in JSON", start)
 
     def tagged_calls(self, tag: Tag, *, sure: bool) -> Found | None:
         """The calls in the outermost frame, which this tag opens."""
         if tag.kind == "tool list" and not self.tool_name(tag.word):
-            if '"arguments"' not in (head := self.text[tag.end : tag.end + 300]) or '"description"' in head:
+            head = self.text[tag.end : tag.end + 300]
+            if '"arguments"' not in head or '"description"' in head:
                 raise Echo
             return self.literal_calls(tag.end, marked=True)
         found = self._frame(tag, [], sure=sure)
@@ -214,18 +241,21 @@ class Frames:
         if following and self.is_frame(following):
             return
         is_argument = following and (_ARGUMENTS_FOLLOW.match(self.text, at) or (opener.empty and not following.kind))
-        if is_argument or ((closer := self.tags.closer(opener)) and closer.start > at):
+        closer = self.tags.closer(opener)
+        if is_argument or (closer and closer.start > at):
             raise Broken(f"something stands outside the call at {self.text[at : at + 30]!r}", at)
 
     def _frame(self, tag: Tag, outer: list[Tag], *, sure: bool) -> Found | None:
         self._note_family(tag)
         attributes = tag.attributes()
         name = next((attributes.pop(key) for key in NAME_KEYS if key in attributes), None)
+        # A tool may be called `call` or `function`. Its tag is then a mere frame if a name stands in it or opens it.
         names_another = tag.kind and (name or _NAME_IN_JSON.search(self.text, tag.end, tag.end + 80))
         is_weak = tag.kind == "weak frame" and not outer and not tag.rest.startswith("=")
         if self.tool_name(tag.word) and not names_another:
             name, attributes = tag.word, tag.attributes()
-            following = self.text[(start := skip(SPACE, self.text, tag.end)) : start + 1]
+            start = skip(SPACE, self.text, tag.end)
+            following = self.text[start : start + 1]
             if not (tag.empty or outer or following in ("<", "{", "")):
                 return None
         elif name is None:
@@ -293,7 +323,7 @@ class Frames:
             if not is_parameter and word in ("arg_key", "key", "name") and key is None:
                 key = str(value).strip()
                 continue
-            key = (key or (tag.word if is_parameter else attributes.get("name", tag.word))).strip()
+            key = (key or attributes.get("name", tag.word)).strip()
             add_repeatable(arguments, key, value)
             if isinstance(arguments[key], Repeated) and len(arguments[key]) > self._limits.items:
                 raise too_many_items(self._limits.items, at)
@@ -301,19 +331,19 @@ class Frames:
 
     def _tag_value(self, tag: Tag, names: Names, openers: list[Tag]) -> tuple[Any, int]:
         self._note_family(tag)
+        attributes = tag.attributes()
         if closer := self.tags.closer(tag):
-            if self._has_exact_values and not tag.empty and "value" not in (attributes := tag.attributes()):
-                body = self.tags.as_written(tag.end, closer.start)
-                return body if attributes.get("string") == "true" else Text(body), closer.end
-            return self.tags.value(tag, closer.start), closer.end
+            if not self._has_exact_values or tag.empty or "value" in attributes:
+                return self.tags.value(tag, closer.start), closer.end
+            body = self.tags.as_written(tag.end, closer.start)
+            if attributes.get("string") == "true":
+                return body, closer.end
+            return Text(body), closer.end
         # Left open, which is no cut if the frame around it is closed.
         frame_end = next(filter(None, map(self.tags.closer, reversed(openers))), None)
-        has_value = "value" in tag.attributes()
-        if (
-            not frame_end
-            or frame_end.start < tag.end
-            or not (has_value or _FRAME_IS_OVER.match(self.text, frame_end.end))
-        ):
+        if not frame_end or frame_end.start < tag.end:
+            raise cut_off(self.text)
+        if "value" not in attributes and not _FRAME_IS_OVER.match(self.text, frame_end.end):
             raise cut_off(self.text)
         end, holds_tags = frame_end.start, False
         for inner in self.tags.between(tag.end, frame_end.start):

@@ -83,12 +83,13 @@ class Literals:
             return self._string()
         if first not in _CLOSERS:
             token = self._bare()
-            return [] if token == "set()" and self._is_python else _scalar(token)
+            if token == "set()" and self._is_python:
+                return []
+            return _scalar(token)
         if depth > self._max_depth:
             raise Broken(f"it is nested more than {self._max_depth} levels deep", self.at)
         if first == "{" and not (self._is_python and _SET.match(self.text, self.at)):
-            members = self._plain_json(depth) if depth <= 1 else None
-            return self._object(depth) if members is None else members
+            return self._plain_json(depth) or self._object(depth)
         items: list[Any] = []
         for item in self.items(depth):
             self._append(items, item)
@@ -117,13 +118,15 @@ class Literals:
 
     def _plain_json(self, depth: int) -> dict[str, Any] | None:
         """A short object that is clean JSON within the limits, as most calls are. `json` reads it much faster."""
+        if depth > 1:  # or each level of a nested object would be read again
+            return None
         try:
             members, length = _DECODER.raw_decode(self.text[self.at : self.at + _SHORT_OBJECT])
         except (ValueError, RecursionError):
             return None
         written = self.text[self.at : self.at + length]
         most_levels = depth + written.count("{") + written.count("[")
-        if "\\" in written or most_levels > self._max_depth or written.count(",") >= self._max_items:
+        if not members or "\\" in written or most_levels > self._max_depth or written.count(",") >= self._max_items:
             return None
         self.at += length
         return dict(members)
@@ -230,7 +233,9 @@ def number(text: str) -> int | float | None:
     if re.fullmatch(r"[-+]?[0-9]{1,1000}", text):
         return int(text)
     if len(text) < 1000 and re.fullmatch(r"[-+]?([0-9]++\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", text):
-        return value if math.isfinite(value := read_float(text)) else None
+        value = read_float(text)
+        if math.isfinite(value):
+            return value
     return None
 
 
@@ -240,7 +245,9 @@ def _scalar(token: str) -> Any:
     value = number(token)
     if value is None:
         return Unfit(token, "is a name or an expression; write the value itself, and put text in quotes")
-    return Text(token) if isinstance(value, int) and str(value) != token else value  # 007 may be a postcode
+    if isinstance(value, int) and str(value) != token:  # 007 may be a postcode
+        return Text(token)
+    return value
 
 
 def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -259,8 +266,14 @@ def _unescape(body: str) -> str | Unfit:
     has_stray = any(len(code) == 1 and code not in _ESCAPED for code in codes)
     if has_stray and any(len(code) > 1 or code in "ntrbf\\" for code in codes):
         return Unfit(body, _AMBIGUOUS)
-    text = _ESCAPE.sub(lambda m: chr(int(m[1][1:], 16)) if len(m[1]) > 1 else _ESCAPED.get(m[1], m[0]), body)
+    text = _ESCAPE.sub(_character_of, body)
     try:
         return text.encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeError:
         return Unfit(body, "holds half of a surrogate pair")
+
+
+def _character_of(escape: re.Match[str]) -> str:
+    if digits := escape[1][1:]:
+        return chr(int(digits, 16))
+    return _ESCAPED.get(escape[1], escape[0])

@@ -10,7 +10,10 @@ from typing import Literal, NamedTuple
 
 from ..messages import RESULT_LEAD
 from ._dialects import DIALECTS, Dialect
-from ._plain_markers import CALL_MARKER
+
+# Two markers of plain words, for models that can write no JSON.
+CALL_MARKER = "CallToolBridgeFunction"  # `|CallToolBridgeFunction|name|` leaves a call's values to the interview
+NONE_MARKER = "AiToolBridgeNone"  # as an answer there, it ends a list or leaves out an optional value
 
 Kind = Literal[
     "frame",  # opens or closes a call
@@ -76,7 +79,9 @@ def _pieces(marker: str) -> list[tuple[str, list[str]]]:
 
 
 def pattern_of(marker: str, *, captures_name: bool = False) -> str:
-    groups = {"{json}": "(?={})", "{sentence}": "(?={})", "{name}": "(?P<name>{})" if captures_name else "{}"}
+    groups = {"{json}": "(?={})", "{sentence}": "(?={})"}
+    if captures_name:
+        groups["{name}"] = "(?P<name>{})"
     return "".join(groups.get(piece, "{}").format("".join(steps)) for piece, steps in _pieces(marker))
 
 
@@ -161,7 +166,11 @@ def classify(word: str, *, is_token: bool = False) -> tuple[Kind | None, bool]:
     parts, core, kind = _parts(word), core_of(word), None
     if is_token or word.isupper() or core == "_".join(parts):  # <call_end> may be a parameter
         kind = next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, core)), None)
-    return kind or ("ending" if is_token else None), bool(kind and "end" in parts)
+    if kind:
+        return kind, "end" in parts
+    if is_token:
+        return "ending", False
+    return None, False
 
 
 def classify_tag(found: re.Match[str]) -> tuple[Kind | None, bool]:
@@ -267,13 +276,14 @@ def find_unfinished(text: str, at: int) -> int:
 
 def _landmark(found: re.Match[str]) -> Landmark:
     start, end = found.span()
-    if (group := found.lastgroup or "").startswith("_"):
-        return Landmark(start, end, *_ROLES[int(group[1:])][2:])
+    group = found.lastgroup or ""
+    if group.startswith("_"):  # the number of a marker in the table
+        return _ROLES[int(group[1:])]._replace(start=start, end=end)
     if found["word"]:
         kind, closing = classify_tag(found)
-        return Landmark(
-            start, end, None if kind == "reasoning" and not found["tag_end"] else kind, closing, found["word"]
-        )
+        if kind == "reasoning" and not found["tag_end"]:
+            kind = None
+        return Landmark(start, end, kind, closing, found["word"])
     if found["bracket"]:
         kind, closing = classify(found["bracket"])
         return Landmark(start, end, kind, closing or bool(found["slash"]), found["bracket"])

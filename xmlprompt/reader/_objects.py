@@ -79,9 +79,12 @@ class Objects:
 
     def from_json(self, value: Any, marked: bool) -> list[Attempt] | None:
         if isinstance(value, list):
-            each = [self.from_json(item, marked) for item in value]
-            is_calls = None not in each and (marked or each)
-            return [attempt for attempts in each for attempt in attempts or ()] if is_calls else None
+            attempts = []
+            for item in value:
+                if (found := self.from_json(item, marked)) is None:
+                    return None
+                attempts += found
+            return attempts if value or marked else None
         members = dict(value) if isinstance(value, dict) else {}
         for key in _ENVELOPE_KEYS:
             if isinstance(members.get(key), dict | list) and members.keys() <= {key, *BOOKKEEPING_KEYS}:
@@ -112,7 +115,8 @@ class Objects:
         parameters = self.parameters(name)
         if any(key in members and key not in parameters for key in ARGUMENT_KEYS) and members.get("name", name) == name:
             found = self._from_members(name, {key: value for key, value in members.items() if key != "name"}, True)
-            return found[0].arguments if found and not found[0].problem else members
+            if found and not found[0].problem:
+                return found[0].arguments
         return members
 
     def _from_members(self, name: str, members: dict[str, Any], marked: bool) -> list[Attempt] | None:
@@ -123,8 +127,9 @@ class Objects:
         if key != "arguments" and isinstance(given, dict) and given.get("type") == "object" and "properties" in given:
             raise Echo
         if "description" in members and (key or "description" not in parameters):
-            description = members.pop("description") if key else members["description"]
-            self.check_description(name, description, is_doubtful=not marked and key != "arguments")
+            self.check_description(name, members["description"], is_doubtful=not marked and key != "arguments")
+            if key:
+                del members["description"]
         beside = {k: v for k, v in members.items() if k not in BOOKKEEPING_KEYS or (k in parameters and not key)}
         if self.tool_name(name):
             is_plain_to_see = bool(key) or beside.keys() <= parameters.keys()

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 
 from ..limits import Limits
 from ..messages import RESULT_LEAD
 from ..tools import NAME, Tool
 from ._dialects import CALL_FORM, NAMES_FORM
 from ._frames import Found, Frames
-from ._literals import SPACE, Broken, Literals, cut_off, skip
+from ._literals import SPACE, Broken, Literals, skip
 from ._markers import FRAMES, Landmark, any_of, classify, find_landmark, landmark_at
 from ._objects import Attempt, Echo
 from ._scanner import AFTER_MENTION, FENCES, Scanner, TagTest, no_tag
@@ -42,7 +41,7 @@ def read(
     attempts = reading.attempts
     if reader.call_count > limits.calls:
         attempts = [Attempt("", {}, f"a reply may hold at most {limits.calls} calls")]
-    is_wordless = _is_empty_list_of_calls(reading.text) if reading.text else reader.has_calls
+    is_wordless = _is_empty_list_of_calls(reading.text) or (reader.has_calls and not reading.text)
     declines = bool(tools and is_wordless and not attempts)
     reasoning = "".join(reader.reasoning)
     return Reading(reading.text, attempts, reading.text_with_doubtful, reader.echoes_result, declines, reasoning)
@@ -61,7 +60,8 @@ def calls_in(text: str, tools: Mapping[str, Tool], limits: Limits) -> Iterator[t
             continue
         except Broken as error:  # a whole call may stand inside a broken one
             failures += 1
-            at = error.at if failures > _MAX_FAILURES else at
+            if failures > _MAX_FAILURES:
+                at = error.at
             continue
         if found:
             is_code = frames.text.startswith("(", first.end())
@@ -99,7 +99,8 @@ class _Reader(Scanner):
         self.echoes_result = self.has_made_up_result = self._follows_result = self._follows_call = False
 
     def _add_prose(self, end: int) -> None:
-        self.pieces.append(prose := self.text[self.at : end])
+        prose = self.text[self.at : end]
+        self.pieces.append(prose)
         self._follows_call = self._follows_call and not prose.strip()
 
     def _text_so_far(self) -> str:
@@ -136,7 +137,7 @@ class _Reader(Scanner):
             self.at = len(self.text)
 
     def _closing_tag(self, landmark: Landmark) -> None:
-        end = tag.end if (tag := self._tags.at(self.at)) else landmark.end
+        end = (self._tags.at(self.at) or landmark).end
         if self._follows_call:
             self._take(([], end), is_marked=True)
         else:
@@ -176,13 +177,14 @@ class _Reader(Scanner):
 
     def _doubt_attempts(self) -> None:
         for place in range(self._doubted_pieces, len(self.pieces)):
-            if isinstance(piece := self.pieces[place], CallText):
+            piece = self.pieces[place]
+            if isinstance(piece, CallText):
                 self.pieces[place] = _as_drafts(piece)
         self._doubted_pieces = len(self.pieces)
 
-    def _mentioned_closer(self, closer: Landmark) -> None:
+    def _keep_mentioned_closer(self, closer: Landmark) -> None:
         self._doubt_attempts()  # if it is a real closer after all, they were drafts
-        super()._mentioned_closer(closer)
+        super()._keep_mentioned_closer(closer)
 
     # Calls after a marker
 
@@ -199,7 +201,7 @@ class _Reader(Scanner):
             closer = tag and self._tags.closer(tag)
             self._keep(max(closer.end if closer else self._frames.reached, landmark.end))
         except Broken as error:
-            end = tag.end if tag else landmark.end
+            end = (tag or landmark).end
             if self._only_names_marker(error, end):
                 self._keep(end)
             else:
@@ -211,20 +213,19 @@ class _Reader(Scanner):
                 self._keep(landmark.end)
 
     def _after_marker(self, landmark: Landmark, tag: Tag | None) -> Found | None:
-        start, end = landmark.start, tag.end if tag else landmark.end
+        start, end = landmark.start, (tag or landmark).end
         if landmark.kind == "plain marker":
             return self._frames.after_plain_marker(end)
         is_type = landmark.word.istitle() and self.text[start - 1 : start].isalnum()  # as in List<Call>
         ends_sentence = self.text[end : end + 1] in ("", "\n") and (is_type or self._is_in_sentence(start))
         sure = not (self.text.startswith(AFTER_MENTION, end) or ends_sentence)
         if tag:
-            return self._frames.tagged_calls(
-                tag, sure=sure or bool(self._starts_line(start) and self._tags.closer(tag))
-            )
+            sure = sure or bool(self._starts_line(start) and self._tags.closer(tag))
+            return self._frames.tagged_calls(tag, sure=sure)
         if landmark.marker or self.text[start] == "[":
             return self._frames.after_marker(end, [], sure=sure)
         if self.text[start + 1] != " " and (landmark.kind in ("frame", None) or self.text.startswith("=", end)):
-            raise cut_off(self.text) if self.text.find(">", start) < 0 else Broken("its tag is malformed", start)
+            raise self._frames.unreadable("its tag is malformed", start)
         return None
 
     def _only_names_marker(self, error: Broken, end: int) -> bool:
@@ -243,7 +244,9 @@ class _Reader(Scanner):
             self._literal_calls(self.at)
             return True
         start = skip(_FENCES, self.text, self.at)
-        return self._fenced_tags(start) if self.text.startswith("<", start) else self._literal_calls(start)
+        if self.text.startswith("<", start):
+            return self._fenced_tags(start)
+        return self._literal_calls(start)
 
     def _worded_calls(self, landmark: Landmark) -> None:
         if self._literal_calls(self.at, is_marked=True):
@@ -290,10 +293,13 @@ class _Reader(Scanner):
             return False
         attempts: list[Attempt] = []
         while (tag := self._tags.at(skip(_FENCES, self.text, at))) and self._frames.is_frame(tag):
-            found = None
+            if tag.closing:
+                at = self._tried_up_to = tag.end
+                continue
             try:
-                with suppress(Echo):
-                    found = ([], tag.end) if tag.closing else self._frames.tagged_calls(tag, sure=True)
+                found = self._frames.tagged_calls(tag, sure=True)
+            except Echo:
+                found = None
             except Broken as error:
                 self._tried_up_to = len(self.text)  # the search must not be repeated
                 if self.has_prose or _WORDS_AFTER_FENCE.search(self.text, tag.start):
@@ -306,10 +312,10 @@ class _Reader(Scanner):
             attempts, at = attempts + found[0], found[1]
             if len(attempts) > self._limits.calls:
                 break
-        closing = _CLOSING_FENCE.match(self.text, at)
-        if not attempts or not (closing or self._is_end(at) or len(attempts) > self._limits.calls):
+        end = skip(_CLOSING_FENCE, self.text, at)
+        if not attempts or not (end > at or self._is_end(at) or len(attempts) > self._limits.calls):
             return False
-        self._take((attempts, closing.end() if closing else at), is_marked=False)
+        self._take((attempts, end), is_marked=False)
         return True
 
     def _read_data(self) -> None:
@@ -334,7 +340,9 @@ class _Reader(Scanner):
         at = skip(SPACE, self.text, at)
         if not (landmark := landmark_at(self.text, at)):
             return at == len(self.text)
-        kind = classify(landmark.word)[0] if landmark.kind == "fence" else landmark.kind
+        kind = landmark.kind
+        if kind == "fence":  # its label says what it holds
+            kind, _ = classify(landmark.word)
         return kind in ("result", "ending") or landmark.closing
 
     def _fence(self, landmark: Landmark) -> None:

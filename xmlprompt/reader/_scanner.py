@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import ClassVar
 
-from ..limits import Limits
 from ..tools import NAME
 from ._literals import SPACE, skip
 from ._markers import ENDING, FRAMES, Landmark, core_of, find_landmark, find_unfinished, landmark_at, reasoning_markers
@@ -93,8 +92,15 @@ class Scanner(ABC):
         self._start_over(closer.end)
 
     def _add_reasoning(self, text: str) -> None:
-        if text := text if self.reasoning else text.lstrip():
+        if not self.reasoning:
+            text = text.lstrip()
+        if text:
             self.reasoning.append(text)
+
+    def _take_reasoning(self, start: int, closer: Landmark) -> None:
+        self._add_reasoning(self.text[start : closer.start])
+        self._has_reasoned = True
+        self._leave_out(closer.end)
 
     def _keep(self, end: int) -> None:
         self._add_prose(end)
@@ -102,7 +108,8 @@ class Scanner(ABC):
         self.at = end
 
     def _leave_out(self, end: int) -> None:
-        self.at, self._step = end, self._prose if self.has_prose else self._opening
+        self.at = end
+        self._step = self._prose if self.has_prose else self._opening
 
     # Looking around
 
@@ -120,8 +127,10 @@ class Scanner(ABC):
         return self.text[at : at + length]
 
     def _certain_up_to(self, at: int) -> int:
+        if self.is_whole:
+            return len(self.text)
         if self._unfinished_at < at:
-            self._unfinished_at = len(self.text) if self.is_whole else find_unfinished(self.text, at)
+            self._unfinished_at = find_unfinished(self.text, at)
         return self._unfinished_at
 
     def _starts_line(self, at: int) -> bool:
@@ -139,7 +148,9 @@ class Scanner(ABC):
 
     def _sentence_goes_on(self, at: int) -> bool:
         following = self._peek(at, 2)
-        return following[1:].islower() if following.startswith(" ") else following.startswith(AFTER_MENTION)
+        if following.startswith(" "):
+            return following[1:].islower()
+        return following.startswith(AFTER_MENTION)
 
     # The steps
 
@@ -173,8 +184,9 @@ class Scanner(ABC):
         if head["fence"] and following == "<":
             if not self.is_whole and find_unfinished(self.text, head.end()) == head.end():
                 raise NeedsMoreText
-            return bool((tag := landmark_at(self.text, head.end())) and self._is_frame(tag))
-        return following in (("{", '"', "]", "") if is_list else ("{",))
+            tag = landmark_at(self.text, head.end())
+            return tag is not None and self._is_frame(tag)
+        return following == "{" or (is_list and following in ('"', "]", ""))
 
     def _may_name_tool(self, beginning: str) -> bool:
         beginning = beginning.casefold()
@@ -199,19 +211,20 @@ class Scanner(ABC):
         if not self.is_whole:
             certain = min(certain, max(len(self.text.rstrip(" `~")), len(self.text) - 100, self.at))
         found = closer.search(self.text, self.at)
-        if not found or found.start() >= certain:
-            found = None
-            if not self.is_whole:
-                self._keep(certain)
-                raise NeedsMoreText
-        self._step = self._prose
-        self._quote(found.end() if found else certain, is_stray=not found and closer is not _LINE_END)
+        if found and found.start() < certain:
+            self._step = self._prose
+            self._quote(found.end())
+        elif self.is_whole:
+            self._step = self._prose
+            self._quote(certain, is_stray=closer is not _LINE_END)
+        else:
+            self._keep(certain)
+            raise NeedsMoreText
 
     def _reasoning(self, opener: Landmark) -> None:
-        if closer := self._end_of_reasoning(opener, start := self.at):
-            self._add_reasoning(self.text[start : closer.start])
-            self._has_reasoned = True
-            self._leave_out(closer.end)
+        start = self.at
+        if closer := self._end_of_reasoning(opener, start):
+            self._take_reasoning(start, closer)
         else:
             if self.is_whole:
                 self.at, self._step = len(self.text), None
@@ -307,11 +320,13 @@ class Scanner(ABC):
 
     def _frame_follows(self, at: int) -> bool:
         """Whether a call's opener comes next, so that a tag before it wraps no words for the user."""
-        if self._peek(at := skip(SPACE, self.text, at), 1) != "<" or not self.reads_calls:
+        at = skip(SPACE, self.text, at)
+        if self._peek(at, 1) != "<" or not self.reads_calls:
             return False
         if self._certain_up_to(at) == at:
             self._wait_for_more()
-        return bool((tag := landmark_at(self.text, at)) and not tag.closing and tag.kind in FRAMES)
+        tag = landmark_at(self.text, at)
+        return tag is not None and not tag.closing and tag.kind in FRAMES
 
     # Reasoning
 
@@ -333,8 +348,9 @@ class Scanner(ABC):
             else:
                 self._keep(end)
         elif landmark.closing:
-            if self._is_mentioned_closer(landmark) if self.has_prose else self._is_subject(end):
-                self._mentioned_closer(landmark)
+            is_mentioned = self._is_mentioned_closer(landmark) if self.has_prose else self._is_subject(end)
+            if is_mentioned:
+                self._keep_mentioned_closer(landmark)
             else:
                 self._all_was_reasoning(landmark)
         elif self._may_be_mentioned_opener(landmark):
@@ -358,7 +374,7 @@ class Scanner(ABC):
             return False
         return self._sentence_goes_on(closer.end) or closer.end == len(self.text)
 
-    def _mentioned_closer(self, closer: Landmark) -> None:
+    def _keep_mentioned_closer(self, closer: Landmark) -> None:
         self._keep(closer.end)
 
     def _doubtful_opener(self, opener: Landmark) -> None:
@@ -368,9 +384,7 @@ class Scanner(ABC):
         if closer and self.has_prose and self._are_mentioned(opener, closer):
             self._keep(closer.end)
         elif closer:
-            self._add_reasoning(self.text[opener.end : closer.start])
-            self._has_reasoned = True
-            self._leave_out(closer.end)
+            self._take_reasoning(opener.end, closer)
         elif opener.end == len(self.text) or self.text.startswith(AFTER_MENTION, opener.end):
             self.may_be_reasoning |= self._starts_line(opener.start)
             self._keep(opener.end)
@@ -401,97 +415,7 @@ class Scanner(ABC):
 
     def _lone_closer(self, start: int, end: int) -> Landmark | None:
         """The closer of reasoning that ends in this stretch of a whole reply without having begun in it."""
-        markers = reasoning_markers(self.text, start, end)
-        for marker in markers:
+        for marker in reasoning_markers(self.text, start, end):
             if marker.kind == "reasoning" and not self._is_in_backticks(marker) and not self._is_part_of_answer(marker):
                 return marker if marker.closing else None
         return None
-
-
-class StreamFilter(Scanner):
-    """Lets prose through as soon as it is certain, and holds back everything from the first possible call."""
-
-    is_whole = False
-
-    def __init__(self, tool_names: Collection[str] | None, limits: Limits, is_asked_for: TagTest = no_tag) -> None:
-        self.has_shown = False
-        self._shown: list[str] = []  # since the last time that it all turned out to be reasoning
-        self._blank: list[str] = []  # a reply's text is trimmed, so whitespace waits for what follows it
-        self._ready: list[str] = []
-        self._carriage_return = ""  # it may be half of a line end
-        self._received = self._reasoning_given = 0
-        self._max_chars = limits.reply_chars if tool_names is not None else None
-        self._is_holding = self._is_in_data = False
-        super().__init__("", tool_names, is_asked_for)
-
-    def feed(self, piece: str) -> str:
-        """Take the next piece of the reply, and give what can be shown now."""
-        if self._is_holding:
-            return ""
-        self._append(piece)
-        try:
-            self.scan()
-        except NeedsMoreText:
-            pass
-        except NeedsWholeReply:
-            self._is_holding = True
-        ready, self._ready = "".join(self._ready), []
-        return ready
-
-    def new_reasoning(self, whole: str = "") -> str:
-        """The reasoning since this was last asked. At the end, give that of the whole reply, to get the rest."""
-        if whole and whole.startswith(seen := "".join(self.reasoning)):
-            self._add_reasoning(whole[len(seen) :])
-        start, self._reasoning_given = self._reasoning_given, len(self.reasoning)
-        return "".join(self.reasoning[start:])
-
-    def rest(self, final_text: str) -> str:
-        """What remains to show. If what was shown turned out to be reasoning, that is all of the text."""
-        shown = "".join(self._shown)
-        if shown and final_text.startswith(shown):
-            return final_text[len(shown) :]
-        return "\n\n" + final_text if final_text and self.has_shown else final_text
-
-    def _append(self, piece: str) -> None:
-        """Add to the text, and forget what no rule looks back at, so that a piece costs the same however late it is."""
-        before, self._received = self._received, self._received + len(piece)
-        if self._max_chars is not None:
-            piece = piece[: max(self._max_chars - before, 0)]
-        piece = self._carriage_return + (piece if before else piece.removeprefix("\ufeff"))
-        self._carriage_return = "\r" if piece.endswith("\r") else ""
-        forgotten = max(self.at - LOOKBEHIND, 0)
-        self.text = self.text[forgotten:] + piece.removesuffix("\r").replace("\r\n", "\n")
-        self.at -= forgotten
-
-    def _start_over(self, at: int, *, after_reasoning: bool = True) -> None:
-        super()._start_over(at, after_reasoning=after_reasoning)
-        self._shown, self._blank = [], []
-
-    def _text_so_far(self) -> str:
-        return "".join([*self._shown, *self._blank])
-
-    def _add_prose(self, end: int) -> None:
-        text = self.text[self.at : end]
-        if words := text.rstrip():
-            if self._shown:
-                self._shown.append("".join(self._blank) + words)
-            else:
-                self._shown.append(words.lstrip())
-                self._ready.append("\n\n" if self.has_shown else "")
-            self._ready.append(self._shown[-1])
-            self._blank, self.has_shown = [], True
-        self._blank.append(text[len(words) :])
-
-    def _read_markup(self, landmark: Landmark) -> None:
-        raise NeedsWholeReply
-
-    def _read_literal(self) -> bool:
-        raise NeedsWholeReply
-
-    def _read_data(self) -> None:
-        self._is_in_data = True
-
-    def _visit(self, landmark: Landmark) -> None:
-        if self._is_in_data and landmark.kind not in (None, "literal"):
-            raise NeedsWholeReply  # only the whole shows whether it is inside a string
-        super()._visit(landmark)

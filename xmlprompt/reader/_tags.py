@@ -14,9 +14,7 @@ _UNQUOTED = r"""[^\s"']++(?: ++(?![\w.:-]++\s*+=)[^\s"'=]++)*+"""
 _ATTRIBUTE = re.compile(rf"""(?:^|(?<![\w.:-])([\w.:-]++))\s*+=\s*+(?:"([^"]*)"|'([^']*)'|({_UNQUOTED}))""")
 _CDATA = re.compile(r"<!\[CDATA\[(?>(.*?)\]\]>)", re.DOTALL)
 _ONLY_CDATA = re.compile(f"(?:{_CDATA.pattern})++", re.DOTALL)  # a value that holds "]]>" takes two sections
-_VALUE_TAG = re.compile(
-    r"<value>(?>(.*?)</value>)", re.DOTALL
-)  # no family that writes <parameter=name> wraps a value in it
+_VALUE_TAG = re.compile(r"<value>(?>(.*?)</value>)", re.DOTALL)
 
 
 class Repeated(list[Any]):
@@ -101,14 +99,18 @@ class Tags:
         body = self.as_written(opener.end, end)
         first, line_end, rest = body.partition("\n")
         is_set_apart = bool(line_end) and not first.strip()
-        body = rest if is_set_apart else body
+        if is_set_apart:
+            body = rest
         rest, line_end, last = body.rpartition("\n")
         if line_end and not last.strip() and (is_set_apart or is_open or last):
-            body = rest.removesuffix("\r") if is_set_apart and first.endswith("\r") else rest
+            body = rest
+            if is_set_apart and first.endswith("\r"):
+                body = body.removesuffix("\r")
         trimmed = body.strip()
         if _ONLY_CDATA.fullmatch(trimmed):
             return Text("".join(_CDATA.findall(trimmed)))
-        if not opener.rest.startswith("=") and (wrapped := _VALUE_TAG.fullmatch(trimmed)):
+        wrapped = _VALUE_TAG.fullmatch(trimmed)
+        if wrapped and not opener.rest.startswith("="):  # no family that writes <parameter=name> wraps its values
             return Text(wrapped[1])
         return Text(body)
 
@@ -119,16 +121,20 @@ class Tags:
             return attributes["value"]
         if not body.strip() and attributes.keys() - {"name", "type", "string"}:
             return attributes
-        return Unfit(None, "has no value") if opener.empty and "type" in attributes else body
+        if opener.empty and "type" in attributes:
+            return Unfit(None, "has no value")
+        return body
 
     def elements(self) -> list[tuple[Tag, Any]] | None:
         """The text's top-level elements with their values; None if it holds anything else."""
-        found, at = [], 0
-        while (at := skip(SPACE, self.text, at)) < len(self.text):
-            if not (tag := self.at(at)) or not (closer := self.closer(tag)):
+        found, at = [], skip(SPACE, self.text, 0)
+        while at < len(self.text):
+            tag = self.at(at)
+            closer = tag and self.closer(tag)
+            if not tag or not closer:
                 return None
             found.append((tag, self.value(tag, closer.start)))
-            at = closer.end
+            at = skip(SPACE, self.text, closer.end)
         return found
 
     def _pair(self, tag: Tag) -> None:
@@ -140,10 +146,10 @@ class Tags:
         elif self._open[word]:
             self._last_closed[word] = self._open[word].pop()
             self._closers[self._last_closed[word]] = tag
-        elif (opener := self._last_closed.pop(word, None)) is not None and self._is_within_value(
-            self._closers[opener], tag
-        ):
-            self._last_closed[word], self._closers[opener] = opener, tag
+        elif word in self._last_closed:
+            opener = self._last_closed.pop(word)
+            if self._is_within_value(self._closers[opener], tag):
+                self._last_closed[word], self._closers[opener] = opener, tag
 
     def _is_within_value(self, closer: Tag, spare_closer: Tag) -> bool:
         at = self.after_closers(closer.end)

@@ -67,7 +67,7 @@ def judged(
         is_last = place == len(calls) - 1
         has_words_after = not is_last or bool(_WORD.search(proses[-1]))
         said = {was_said(attempt) for attempt in call.attempts}
-        is_quoted = bool(said) and said <= ({"same"} if call.is_marked else {"same", "as code"})
+        is_quoted = said == {"same"} or (not call.is_marked and "as code" in said and said <= {"same", "as code"})
         stands_apart = is_last and not goes_on and _is_blank(proses[-1]) and _BEFORE_CALL.search(proses[place][-100:])
         if is_quoted or (has_words_after and (call.is_fenced or is_in_quotes or not call.attempts)):
             verdicts.append("quotation")
