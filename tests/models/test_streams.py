@@ -169,18 +169,24 @@ def test_pieces_under_changing_ids_and_then_the_whole_are_one_call(server, model
 
 
 @pytest.mark.parametrize("ids", ["xy", (None, None)])
-@pytest.mark.parametrize("first", ["{}", Q])
+@pytest.mark.parametrize("first", ["", "{}", Q])
 @pytest.mark.parametrize("times", [1, 2])
 def test_calls_that_one_event_lists_are_two_however_often_it_comes(server, model, ids, first, times):
     event = listed(piece(first, "find", ids[0]), piece(Q, "find", ids[1]))
     server.answer(None, [*[event] * times, chunk("tool_calls")])
-    assert calls_of(items_of(model)[-1]) == [("find", json.loads(first)), ("find", {"q": 1})]
+    assert calls_of(items_of(model)[-1]) == [("find", json.loads(first or "{}")), ("find", {"q": 1})]
+
+
+def test_a_call_keeps_the_place_of_its_placeholder_among_the_others(server, model):
+    events = [piece("{}", "find", "x"), piece(Q, "delete", "y", 1), piece(Q, "find", "z")]
+    server.answer(None, [*events, chunk("tool_calls")])
+    assert calls_of(items_of(model)[-1]) == [("find", {"q": 1}), ("delete", {"q": 1})]
 
 
 def test_the_signature_of_a_placeholder_goes_back_with_its_call(server, model):
     placeholder = piece("{}", "find", "x")
     placeholder["choices"][0]["delta"]["tool_calls"][0]["thought_signature"] = "signed"
-    server.answer(None, [placeholder, piece(Q, "find", "y"), chunk("tool_calls")])
+    server.answer(None, [placeholder, piece(Q, "find", "x", 1), chunk("tool_calls")])
     (call,) = items_of(model)[-1].provider_data.data["tool_calls"]
     assert (call["thought_signature"], call["function"]["arguments"]) == ("signed", Q)
 

@@ -99,7 +99,8 @@ class CallAssembler:
             part.name += piece.name
             part.extend(piece)
         else:
-            self._parts.append(part := piece)
+            part = piece
+            self._parts.append(part)
         self._latest.note(piece, part)
 
     def _continues_name(self, part: CallPart, piece: CallPart) -> bool:
@@ -124,7 +125,8 @@ class CallAssembler:
                 call.name = call.name or part.name
                 call.extend(part)
             else:
-                calls.append(call := part)
+                call = part
+                calls.append(call)
             latest.note(part, call)
         return _without_echoes([call for call in calls if call.name or call.start])
 
@@ -152,11 +154,9 @@ def _continues(call: CallPart, part: CallPart) -> bool:
         return False
     if _is_fragment(part):
         return True
-    if not call.start:
-        return bool(part.start) or not _ids_differ(call, part)
-    if (arguments := _finished(call)) is None:
-        return True
-    return not _ids_differ(call, part) and (arguments == "{}" or not part.start)
+    if part.event == call.event and _ids_differ(call, part):
+        return False
+    return _is_empty(call) or not part.start or _finished(call) is None
 
 
 def _is_fragment(part: CallPart) -> bool:
@@ -300,8 +300,8 @@ def joined_blocks(pieces: Iterable[Json]) -> list[Json]:
     for piece in pieces:
         group = latest.get(piece.get("index"))
         if group is None or _starts_block(group[-1], piece):
-            groups.append(group := [])
-            latest[piece.get("index")] = group
+            group = latest[piece.get("index")] = []
+            groups.append(group)
         group.append(piece)
     return [_block(group) for group in groups]
 
