@@ -66,8 +66,10 @@ def _definitions(
             schema = Strict(provider).document(tool.schema) if strict else object_root(portable(tool.schema))
         except ValueError as error:
             raise ValueError(f"{provider.name} can't take the tool {name!r}: {error}.") from None
-        definition = {"name": name, "description": tool.description, schema_key: deepcopy(schema)}
-        definitions.append({**definition, "strict": True} if strict else definition)
+        definition: dict[str, Any] = {"name": name, "description": tool.description, schema_key: deepcopy(schema)}
+        if strict:
+            definition["strict"] = True
+        definitions.append(definition)
     return definitions
 
 
@@ -81,8 +83,9 @@ def read_calls(response: object) -> list[ToolCall]:
     _make_ids_unique(response, _opened(response)[0])
     api, body = _opened(response)
     reply = _READERS[api](dict(body))
-    # Arguments that were cut short can look whole.
-    return [call if reply.finish == "stop" else replace(call, arguments=_NOT_WHOLE) for call in reply.calls]
+    if reply.finish != "stop":  # arguments that were cut short can look whole
+        return [replace(call, arguments=_NOT_WHOLE) for call in reply.calls]
+    return list(reply.calls)
 
 
 def _make_ids_unique(response: Any, api: str) -> None:

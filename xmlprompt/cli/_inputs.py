@@ -33,12 +33,18 @@ def load_registry(target: str) -> Registry:
         return registry
     source = target.removesuffix(f":{name}")
     known = [f"{source}:{key}" for key, value in vars(module).items() if isinstance(value, Registry)]
-    problem = f"{source} has no Registry called {name!r}" if name else f"{source} adds nothing to the default registry"
-    raise Mistake(f"{problem}. Try {' or '.join(known)}." if known else f"{problem}.")
+    problem = f"{source} adds nothing to the default registry."
+    if name:
+        problem = f"{source} has no Registry called {name!r}."
+    if known:
+        problem += f" Try {' or '.join(known)}."
+    raise Mistake(problem)
 
 
 def load_context(source: str | None) -> Context:
-    if source is None or source.lower().endswith(".json") or source.lstrip().startswith("{"):
+    if source is None:
+        return {}
+    if source.lower().endswith(".json") or source.lstrip().startswith("{"):
         return _json_object(source)
     module, name = _imported(source)
     found = getattr(module, name, None)
@@ -99,17 +105,20 @@ def _imported(target: str) -> tuple[ModuleType, str]:
     """The module of a target, and the name after its colon."""
     found = re.fullmatch(r"(.+):(\w+)", target)
     source, name = found.groups() if found else (target, "")
-    path = Path(source).absolute() if source.endswith(".py") else None
-    if path and not path.is_file():
-        raise Mistake(f"There is no file {source}.")
-    sys.path.insert(0, str(path.parent) if path else os.getcwd())
+    path, module_name = Path(f"{source}.py").absolute(), source
+    if source.endswith(".py"):
+        path = Path(source).absolute()
+        if not path.is_file():
+            raise Mistake(f"There is no file {source}.")
+        module_name = path.stem
+    sys.path.insert(0, str(path.parent))
     try:
         with prints_diverted():
-            module = import_module(path.stem if path else source)
+            module = import_module(module_name)
     except (Exception, SystemExit) as error:
         raise Mistake(f"Could not import {source}: {type(error).__name__}: {error}") from error
-    path = path or (local if (local := Path(f"{source}.py")).is_file() and not Path(source).is_dir() else None)
-    if path and Path(getattr(module, "__file__", None) or "").resolve() != path.resolve():
+    names_file = path.is_file() and not Path(source).is_dir()
+    if names_file and Path(getattr(module, "__file__", None) or "").resolve() != path.resolve():
         raise Mistake(f"Another module is already called {path.stem}. Rename {path.name}.")
     return module, name
 
@@ -120,9 +129,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-def _json_object(source: str | None) -> dict[str, Any]:
-    if source is None:
-        return {}
+def _json_object(source: str) -> dict[str, Any]:
     try:
         data: str | bytes = source
         if not source.lstrip().startswith("{"):  # from bytes, json itself reads a BOM and UTF-16

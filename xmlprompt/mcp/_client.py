@@ -119,7 +119,8 @@ class _Connection:
     # What follows runs in the connection's thread.
 
     async def _open(self) -> Registry:
-        if (session := await self._session()).failure:
+        session = await self._session()
+        if session.failure:
             raise ConnectionError(f"Could not get the MCP server's tools: {session.failure}")
         self._catalog.check_options()
         return self._catalog.registry
@@ -138,14 +139,16 @@ class _Connection:
         if not self._sessions or (self._sessions[-1].is_over and self._source.is_reusable):
             ending = [session for session in self._sessions if not session.task.done()]
             self._sessions = [*ending, Session(self._source, self._timeout, self._catalog.update)]
-        if not (session := self._sessions[-1]).is_open:
+        session = self._sessions[-1]
+        if not session.is_open:
             await session.ready()
         return session
 
     async def _send(self, name: str, marks: "_Marks", arguments: dict[str, Any]) -> ToolResult:
         errors = import_extra("mcp.shared.exceptions", extra="mcp")
         for _ in range(2):
-            if (session := await self._session()).is_over:
+            session = await self._session()
+            if session.is_over:
                 log.warning("An MCP server can't be reached: %s", session.failure or "it hung up")
                 raise ToolError(_UNREACHED)
             self._catalog.check_call(name, marks)
@@ -228,14 +231,17 @@ class _Catalog:
                     current[listed.name] = entry
         self._current, self._names = current, [listed.name for listed in listing]
         self._known |= current
-        if (tools := [*(entry.tool for entry in current.values()), *added.values()]) != held:
+        tools = [*(entry.tool for entry in current.values()), *added.values()]
+        if tools != held:
             self.registry.replace_tools(tools)
 
     def check_options(self) -> None:
         """Raise for a mistake in `tools` or a rule that the first list has shown."""
         if self.mistake:
             raise self.mistake
-        for name in self._wanted if isinstance(self._wanted, list) else ():
+        if not isinstance(self._wanted, list):
+            return
+        for name in self._wanted:
             if name not in self._names:
                 raise ValueError(
                     f"The server lists no tool called {name!r}{suggestion(name, self._names)}. In tools=, give the "

@@ -27,7 +27,7 @@ def read_result(result: Any) -> ToolResult:
     parts = [_part_of(block) for block in result.content]
     if structured in (None, {}):
         if not result.is_error:
-            return ToolResult(data=_sole(_with_texts_joined(parts)) if parts else "")
+            return ToolResult(data=_sole(_with_texts_joined(parts) or [""]))
         data, repeats = [part for part in parts if isinstance(part, File)], set()
     else:
         data, placed = _with_decoded(structured, list(zip(map(_encoded, result.content), parts, strict=True)))
@@ -157,5 +157,6 @@ def _essentials(tool: dict[str, Any]) -> dict[str, Any]:
     """The fields that we read. Arguments are always an object, whether or not the schema says so."""
     kept = {key: tool[key] for key in ("name", "description", "annotations") if tool.get(key) is not None}
     schema = tool.get("inputSchema") or {}
-    needs_type = isinstance(schema, dict) and "type" not in schema
-    return kept | {"inputSchema": {"type": "object", **schema} if needs_type else schema}
+    if isinstance(schema, dict) and "type" not in schema:
+        schema = {"type": "object", **schema}
+    return kept | {"inputSchema": schema}

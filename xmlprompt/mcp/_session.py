@@ -51,20 +51,16 @@ def source_of(server: Any) -> Source:
     return Source(server, is_remote=True) if callable(server) else Source(lambda: server)
 
 
-def _watched(server: Any, on_end: Callable[[], None]) -> Any:
-    """The same server, which calls `on_end` when it hangs up.
-
-    The SDK tells of that only by failing the next call, with the same error as for a call that may have run.
-    """
-    return _relayed(server, on_end) if _is_transport(server) else server
-
-
 def _is_transport(server: object) -> bool:
     return hasattr(server, "__aenter__")
 
 
 @asynccontextmanager
 async def _relayed(transport: Any, on_end: Callable[[], None]) -> AsyncIterator[tuple[Any, Any]]:
+    """The same transport, which calls `on_end` when the server hangs up.
+
+    The SDK tells of that only by failing the next call, with the same error as for a call that may have run.
+    """
     import anyio
 
     async def relay() -> None:
@@ -150,8 +146,11 @@ class Session:
         """The SDK's client must be entered and left in one task."""
         try:
             with self._scope:
+                server = self._source.open()
+                if _is_transport(server):
+                    server = _relayed(server, self.retire)
                 self._client = import_extra("mcp", extra="mcp").Client(
-                    _watched(self._source.open(), self.retire),
+                    server,
                     message_handler=self._on_message,
                     middleware=[isolate_malformed],
                     cache=None,

@@ -26,10 +26,16 @@ def for_provider(messages: Iterable[Message], label: str, keeps_id: Callable[[st
         if own and own.provider == ANY_PROVIDER:
             yield message
         elif message.role == "assistant":
-            calls = message.calls[: len(own.call_ids)] if own else message.calls
+            calls = message.calls
+            if own:
+                calls = calls[: len(own.call_ids)]
             wire_ids = {}
             for index, call in enumerate(calls):
-                wanted = own.call_ids[index] if own else call.id if keeps_id(call.id) else ""
+                wanted = ""
+                if own:
+                    wanted = own.call_ids[index]
+                elif keeps_id(call.id):
+                    wanted = call.id
                 while not wanted or wanted in used:
                     wanted = sha256(f"{wanted} {call.id}".encode(errors="replace")).hexdigest()[:9]  # as Mistral asks
                 used.add(wanted)
@@ -127,7 +133,8 @@ def written_results(results: Iterable[ResultPart], api: Api) -> list[dict[str, A
     for result in results:
         if api == "chat":  # a tool's message holds only text here
             written.append({"role": "tool", "tool_call_id": result.call_id, "content": result.content})
-            shown += [f"The files in the result of {result.name}:", *result.files] if result.files else []
+            if result.files:
+                shown += [f"The files in the result of {result.name}:", *result.files]
             continue
         content = content_of([result.content, *result.files], api)
         if api == "responses":
@@ -137,7 +144,9 @@ def written_results(results: Iterable[ResultPart], api: Api) -> list[dict[str, A
             written.append(
                 {"type": "tool_result", "tool_use_id": result.call_id, "content": content, "is_error": is_error}
             )
-    return [*written, {"role": "user", "content": content_of(shown, api)}] if shown else written
+    if shown:
+        written.append({"role": "user", "content": content_of(shown, api)})
+    return written
 
 
 def _part(part: str | File, api: Api) -> dict[str, Any]:
@@ -148,7 +157,9 @@ def _part(part: str | File, api: Api) -> dict[str, Any]:
         source = {"type": "base64", "media_type": part.media_type, "data": part.base64()}
         return {"type": "document" if is_pdf else "image", "source": source}
     url = f"data:{part.media_type};base64,{part.base64()}"
-    pdf = {"filename": part.name or "document.pdf", "file_data": url}
+    if is_pdf:
+        pdf = {"filename": part.name or "document.pdf", "file_data": url}
+        return {"type": "input_file", **pdf} if api == "responses" else {"type": "file", "file": pdf}
     if api == "responses":
-        return {"type": "input_file", **pdf} if is_pdf else {"type": "input_image", "image_url": url, "detail": "auto"}
-    return {"type": "file", "file": pdf} if is_pdf else {"type": "image_url", "image_url": {"url": url}}
+        return {"type": "input_image", "image_url": url, "detail": "auto"}
+    return {"type": "image_url", "image_url": {"url": url}}
