@@ -341,18 +341,10 @@ def test_a_passing_fault_does_not_end_the_constraint_for_good(server):
     assert ["output_config" in body for body in server.bodies] == [True, False, True]
 
 
-@pytest.mark.parametrize(
-    ("complaint", "is_kept"),
-    [
-        ("Unsupported parameter: 'temperature'", True),
-        ("max_tokens is too large: 99999", True),
-        ("prompt is too long: 300000 tokens > 200000 maximum", False),
-        ("the request exceeds the available context size", False),
-        ("Invalid image_url", False),
-    ],
-)
-def test_a_message_is_dropped_only_if_the_server_blames_it(api, server, complaint, is_kept):
-    server.fail(400, complaint)
+@pytest.mark.parametrize("complaint", ["max_tokens is too large: 99999", "prompt is too long"])
+@pytest.mark.parametrize(("status", "is_kept"), [(400, False), (503, True)])
+def test_the_status_and_not_the_words_decide_whether_a_message_stays(api, server, complaint, status, is_kept):
+    server.fail(status, complaint)
     chat = Chat(api("Hello.").model(server))
     with pytest.raises(ModelError):
         chat.send("My order is 77.")
