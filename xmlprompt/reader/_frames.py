@@ -9,7 +9,7 @@ from ..limits import Limits
 from ..tools import NAME, Tool
 from ._dialects import DIALECTS
 from ._literals import SPACE, Broken, Literals, Text, Unfit, cut_off, put, skip, too_many_items
-from ._markers import BAR, CALL_MARKER, ENDING, FRAMES, RESULT_JSON, any_of, landmark_at, pattern_of, worded_call_at
+from ._markers import BAR, ENDING, FRAMES, RESULT_JSON, any_of, landmark_at, pattern_of, worded_call_at
 from ._objects import (
     ARGUMENT_KEYS,
     BOOKKEEPING_KEYS,
@@ -21,6 +21,7 @@ from ._objects import (
     Names,
     Objects,
 )
+from ._plain_markers import after_call_marker
 from ._tags import Repeated, Tag, Tags, add_repeatable
 
 Found = tuple[list[Attempt], int]  # and where they end
@@ -45,11 +46,6 @@ _NAME_AS_KEY = re.compile(rf"""\{{\s*+["']({NAME})["']\s*+:\s*+\{{""")
 _STRAY_MEMBER = re.compile(r"""[ }\]]*+(?:,\s*+["']?\w++["']?|["']\w++["']) *+[:=]""")
 _ARGUMENTS_FOLLOW = re.compile(r"\s*+(?:\{|<(?:param|arg))")
 _FRAME_IS_OVER = re.compile(r" *+(?:\n|<|\Z)")
-# After the plain marker
-_PLAIN_NAME = re.compile(r" *+([^|\s]++) *+\|")
-_PLAIN_GAP = re.compile(r"(?:[\s,;]|`++\w*+)*+")
-_PLAIN_VALUES = re.compile(r"""[(\["'\d]|[^|\s]++\|""")
-_PLAIN_LABEL = re.compile(r"""\b(\w++)["']? ?[:=>]""")
 
 
 class Frames:
@@ -179,16 +175,10 @@ class Frames:
 
     def after_plain_marker(self, at: int) -> Found:
         """The tool's name, and its arguments if they follow as JSON."""
-        if not (named := _PLAIN_NAME.match(self.text, at)):
-            raise Broken("the marker names no tool", at)
-        name, start = named[1], skip(_PLAIN_GAP, self.text, named.end())
-        if parameters := self._objects.parameters(name):
-            if self.text.startswith("{", start):
-                return self._named_call(name, start), self._end_of_literal(self.reached)
-            following = self.text[start : start + 400].partition("|" + CALL_MARKER)[0]
-            if _PLAIN_VALUES.match(following) or any(map(Names(parameters).find, _PLAIN_LABEL.findall(following))):
-                raise Broken(f"after the tool's name, {NOT_AN_OBJECT}", start)  # these values must not be dropped
-        return [Attempt(name, {})], named.end()
+        name, at, has_json = after_call_marker(self.text, at, self._objects.parameters)
+        if has_json:
+            return self._named_call(name, at), self._end_of_literal(self.reached)
+        return [Attempt(name, {})], at
 
     def _end_of_literal(self, at: int) -> int:
         """Takes the filler after it too, unless that is the start of prose."""

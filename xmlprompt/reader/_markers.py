@@ -10,10 +10,7 @@ from typing import Literal, NamedTuple
 
 from ..messages import RESULT_LEAD
 from ._dialects import DIALECTS, Dialect
-
-# Two markers of plain words, for models that can write no JSON.
-CALL_MARKER = "CallToolBridgeFunction"  # `|CallToolBridgeFunction|name|` leaves a call's values to the interview
-NONE_MARKER = "AiToolBridgeNone"  # as an answer there, it ends a list or leaves out an optional value
+from ._plain_markers import CALL_MARKER
 
 Kind = Literal[
     "frame",  # opens or closes a call
