@@ -10,7 +10,7 @@ import asyncio
 import hashlib
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import wraps
 from pathlib import Path
 
@@ -30,12 +30,14 @@ class TooManyRequests(Exception):
 class CachedServer(httpx2.AsyncHTTPTransport):
     """Answers a request that was made before from a file, and adds up the tokens that the server worked on."""
 
-    def __init__(self, path):
+    def __init__(self, path, totals):
         super().__init__()
-        self.path, self.cost, self.requests_left, self.log = path, Counter(), 0, []
+        self.path, self.totals, self.requests_left, self.log = path, totals, 0, []
         self.replies = dict(map(json.loads, path.read_text("utf-8").splitlines())) if path.exists() else {}
 
     async def handle_async_request(self, request):
+        if request.method != "POST":
+            return await super().handle_async_request(request)
         if self.requests_left == 0:
             raise TooManyRequests
         self.requests_left -= 1
@@ -50,7 +52,7 @@ class CachedServer(httpx2.AsyncHTTPTransport):
                 print(json.dumps([key, self.replies[key]]), file=file)
         status, reply = self.replies[key]
         if status == 200:
-            self.cost.update(read=reply["timings"]["prompt_n"], written=reply["timings"]["predicted_n"])
+            self.totals.update(read=reply["timings"]["prompt_n"], written=reply["timings"]["predicted_n"])
             message = reply["choices"][0]["message"]
             calls = [call["function"] for call in message.get("tool_calls", ())]
             self.log.append(f"    > {body['messages'][-1]['content']!r:.200}\n    < {message['content']!r} {calls}")
@@ -110,15 +112,14 @@ SET_UPS = {
 }
 
 
-def chosen_tasks(part, kinds):
-    """Every third task of a kind is set aside. They come app by app, so that the server reuses its prompt."""
-    chosen = [
-        (kind, task)
-        for shift, (kind, tasks) in enumerate(TASKS.items())
-        for place, task in enumerate(tasks)
-        if kind in kinds and part in ("all", "aside" if (place + shift) % 3 == 0 else "tuning")
-    ]
-    return sorted(chosen, key=lambda each: each[1].app.__name__)
+def tasks_by_app(part, kinds):
+    """Every third task of a kind is set aside."""
+    chosen = defaultdict(list)
+    for shift, (kind, tasks) in enumerate(TASKS.items()):
+        for place, task in enumerate(tasks):
+            if kind in kinds and part in ("all", "aside" if (place + shift) % 3 == 0 else "tuning"):
+                chosen[task.app].append((kind, task))
+    return list(chosen.values())
 
 
 async def attempt(task, start, client, server, name):
@@ -144,26 +145,31 @@ def score(task, changes, answer):
     return bool(made == wanted and is_answered), bool(made - wanted)
 
 
-async def main(options):
-    server = CachedServer(options.cache)
+async def run_app(tasks, start, totals, options):
+    server = CachedServer(options.cache, totals)
     http_client = httpx2.AsyncClient(transport=server)
     client = AsyncOpenAI(base_url=options.url, api_key="unused", http_client=http_client, max_retries=0, timeout=1800)
-    tasks = chosen_tasks(options.part, options.kinds)
+    for kind, task in tasks:
+        server.log.clear()
+        changes, answer = await attempt(task, start, client, server, options.model)
+        is_right, is_unasked = score(task, changes, answer)
+        totals.update({"tasks": 1, "right": int(is_right), kind: int(is_right), "unasked": int(is_unasked)})
+        if options.verbose and is_right:
+            print(f"right {kind}: {task.messages} -> {answer!r}", flush=True)
+        elif options.verbose:
+            print(f"WRONG {kind}: {task.messages} {changes}", *server.log, sep="\n", flush=True)
+
+
+async def main(options):
     for set_up in options.set_ups:
-        right, unasked, server.cost = Counter(), 0, Counter()
-        for kind, task in tasks:
-            server.log.clear()
-            changes, answer = await attempt(task, SET_UPS[set_up], client, server, options.model)
-            is_right, is_unasked = score(task, changes, answer)
-            right[kind] += is_right
-            unasked += is_unasked
-            if options.verbose:
-                print(f"{'right' if is_right else 'WRONG'} {kind}: {task.messages} {changes}", flush=True)
-                if not is_right:
-                    print(*server.log, sep="\n", flush=True)
+        totals = Counter()
+        # Apps run side by side, each with its prompt in one of the server's slots. That is faster on a CPU.
+        apps = tasks_by_app(options.part, options.kinds)
+        await asyncio.gather(*(run_app(tasks, SET_UPS[set_up], totals, options) for tasks in apps))
         print(
-            f"{set_up}: {right.total()} of {len(tasks)} right, {unasked} with an unasked change, "
-            f"{server.cost['read']} tokens read, {server.cost['written']} written; right by kind: {dict(right)}",
+            f"{set_up}: {totals['right']} of {totals['tasks']} right, {totals['unasked']} with an unasked change, "
+            f"{totals['read']} tokens read, {totals['written']} written. Right by kind:",
+            ", ".join(f"{kind} {totals[kind]}" for kind in options.kinds),
             flush=True,
         )
 
