@@ -19,8 +19,7 @@ def on_first_use(package: str, **module_of: str) -> Callable[[str], Any]:
 
 # Every other extra is named after its one package.
 _PACKAGES = {
-    "local": "torch transformers",
-    "local-cpu": 'onnxruntime onnx "tokenizers<1" huggingface-hub jinja2',
+    "local-cpu": "xllamacpp gguf huggingface-hub filelock",
     "otel": "opentelemetry-api",
 }
 

@@ -2,13 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ..events import Reasoning
-from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, ToolCall, Usage
+from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, ToolCall, ToolDefinition, Usage
 from ..schema import OPENAI
 from ._model import Piece
 from ._remote import RemoteModel, arguments_text, holds_a_call, no_reply, once_each, strict_answer, unchecked_call
@@ -24,7 +24,7 @@ _SHORTEST_RANDOM_ID = 16
 _AFTER_RESULTS = {"role": "assistant", "content": "I have the results."}
 
 
-class _ChatStream(Stream):
+class ChatStream(Stream):
     def __init__(self, sent: Json) -> None:
         super().__init__(sent)
         self._pieces: dict[str, list[Any]] = defaultdict(list)
@@ -118,45 +118,23 @@ class OpenAIModel(OpenAISdkModel):
 
     _resource_class = ("openai.resources.chat", "Completions")
     _endpoint = "chat.completions.create"
-    _stream_class = _ChatStream
+    _stream_class = ChatStream
     _native_by_default = False
     _ignores_tool_choice = False
 
     def _write(self, request: Request, remedies: set[Remedy], *, stream: bool) -> Json:
-        # Servers disagree on what an id may be, so every id from elsewhere gets an alias.
-        history = for_provider(request.messages, self._label, keeps_id=lambda _: False)
-        written = [each for message in history for each in self._messages(message, remedies)]
-        messages: list[Json] = []
-        for message in alternating(written) if "no system role" in remedies else merged(written):
-            if message["role"] == "user" and messages and messages[-1]["role"] == "tool":
-                messages.append(_AFTER_RESULTS)  # Mistral's models take no user's message straight after a result
-            messages.append(message)
+        messages = chat_messages(request, self._label, remedies)
         if "no reasoning" in remedies:
             messages = [{key: value for key, value in each.items() if key not in _REASONING} for each in messages]
         elif "stand-in reasoning" in remedies and request.tools:
             messages = [_with_reasoning(each) for each in messages]
         offered = () if self._ignores_tool_choice and not request.may_call else request.tools
-        functions = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in offered]
         return {
-            **self._with_tools([{"type": "function", "function": f} for f in functions], request, no_calls="none"),
+            **self._with_tools(chat_tools(offered), request, no_calls="none"),
             "messages": messages,
             # A stream reports usage only when asked, and OpenAI refuses this option on any other request.
             "stream_options": self._options.get("stream_options", {"include_usage": True}) if stream else None,
         }
-
-    def _messages(self, message: Message, remedies: set[Remedy]) -> Iterator[Json]:
-        own = own_data(message, self._label)
-        if own and own.provider == ANY_PROVIDER:
-            yield own.data
-        elif results := results_of(message):
-            yield from written_results(results, "chat")
-        elif own or message.calls:
-            turn = own.data if own else _foreign_turn(message, remedies)
-            pairs = zip(turn.get("tool_calls", ()), message.calls, strict=False)
-            calls = [{**written, "id": call.id} for written, call in pairs]
-            yield {**turn, "tool_calls": calls} if calls else turn
-        else:
-            yield {"role": message.role, "content": content_of(message.parts, "chat")}
 
     def _answer_formats(self, request: Request) -> list[Json]:
         # On some servers a constraint would keep the model from calling a tool.
@@ -198,6 +176,38 @@ class OpenAIModel(OpenAISdkModel):
         calls = [c if len(c.id) >= _SHORTEST_RANDOM_ID else ToolCall(c.name, c.arguments) for c in reply.calls]
         data = ProviderData(self._label, turn, tuple(each.get("id") or "" for each in written))
         return replace(reply, calls=tuple(calls), provider_data=data)
+
+
+def chat_messages(request: Request, label: str, remedies: set[Remedy]) -> list[Json]:
+    # Servers disagree on what an id may be, so every id from elsewhere gets an alias.
+    history = for_provider(request.messages, label, keeps_id=lambda _: False)
+    written = [each for message in history for each in _written(message, label, remedies)]
+    messages: list[Json] = []
+    for message in alternating(written) if "no system role" in remedies else merged(written):
+        if message["role"] == "user" and messages and messages[-1]["role"] == "tool":
+            messages.append(_AFTER_RESULTS)  # Mistral's models take no user's message straight after a result
+        messages.append(message)
+    return messages
+
+
+def _written(message: Message, label: str, remedies: set[Remedy]) -> Iterator[Json]:
+    own = own_data(message, label)
+    if own and own.provider == ANY_PROVIDER:
+        yield own.data
+    elif results := results_of(message):
+        yield from written_results(results, "chat")
+    elif own or message.calls:
+        turn = own.data if own else _foreign_turn(message, remedies)
+        pairs = zip(turn.get("tool_calls", ()), message.calls, strict=False)
+        calls = [{**written, "id": call.id} for written, call in pairs]
+        yield {**turn, "tool_calls": calls} if calls else turn
+    else:
+        yield {"role": message.role, "content": content_of(message.parts, "chat")}
+
+
+def chat_tools(tools: Iterable[ToolDefinition]) -> list[Json]:
+    functions = ({"name": tool.name, "description": tool.description, "parameters": tool.schema} for tool in tools)
+    return [{"type": "function", "function": function} for function in functions]
 
 
 def read_chat_completion(response: Json) -> Reply:

@@ -1,40 +1,50 @@
-"""`LocalModel` runs in this process: on ONNX Runtime where that serves, and otherwise on `transformers`."""
+"""`LocalModel` runs a GGUF model in this process, on llama.cpp."""
 
 import os
+import re
+import secrets
 import sys
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager, suppress
-from functools import cached_property
-from importlib.util import find_spec
+from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
-from threading import Event, Lock
+from tempfile import TemporaryDirectory
+from threading import Event, Lock, Thread
 from typing import Any
 
 from ...imports import import_extra
-from ...messages import Finish, ModelError, Reply, Request, Usage
-from .._model import Model
-from .._turns import alternating, merged
-from ._engine import SAMPLING_OPTIONS, Engine, PromptEncoder, ReplyDecoder, Unsupported, end_tokens
+from ...messages import ModelError, Reply, Request
+from ...schema import OPENAI
+from .._chat_completions import ChatStream, chat_messages, chat_tools, read_chat_completion
+from .._model import Model, Piece
+from .._remote import encodable, strict_answer
+from .._streams import Json
+from ._files import gguf_file, metadata
 
-_ONNX_MODULES = ("onnxruntime", "onnx", "tokenizers", "huggingface_hub", "jinja2")
-_TORCH_MODULES = ("torch", "transformers")
-_OR_TORCH = "\nA GPU, or a model that is not a Llama, needs the larger 'local' extra: pip install torch transformers"
+_MODULES = ("xllamacpp", "huggingface_hub", "gguf", "filelock")
+_OPTIONS = {
+    *("temperature", "top_k", "top_p", "min_p", "typical_p", "seed", "stop", "logit_bias", "chat_template_kwargs"),
+    *("repeat_penalty", "repeat_last_n", "presence_penalty", "frequency_penalty"),
+}
+_USUAL_CONTEXT = 8192
+_PROMPT_CACHE_MIB = 512
+_SPECIAL_TOKEN_TYPES = (2, 3)  # GGUF's "unknown" and "control"
+_WORD_JOINER = "\u2060"  # inside a special token it has no width, and makes that token plain text
 
 
 class LocalModel(Model):
     """A chat model that runs in this process. Making one downloads the model if need be, and loads it.
 
-    With the `local-cpu` extra, a model of the Llama architecture, such as the default, runs on a CPU in 8-bit integers.
-    The larger `local` extra adds `transformers`, for a GPU, another architecture, a `dtype` or other options.
-
     Args:
-        model: A name on the Hugging Face Hub, or a folder.
-        device: A torch device. By default a GPU if torch has one.
-        dtype: A torch dtype or its name, to run the model in on `transformers`. "float32" gives the unrounded model.
+        model: A GGUF file, a folder, or a repository on the Hugging Face Hub. Where there are several GGUF files,
+            "owner/name:Q8_0" chooses one. Where there is none, some families are converted from safetensors.
+        device: "cpu" keeps the model off the GPU. By default llama.cpp uses one if its build can.
+        context: The most tokens in a prompt and its reply. By default the model's own limit, up to 8,192.
         max_tokens: The longest reply, in tokens.
-        progress: Whether to show downloading, preparing and loading on stderr.
-        **options: `temperature`, `top_k`, `top_p`, `do_sample`, or any other option of `generate`. Decoding is greedy
-            unless `temperature` is above 0 or `do_sample` is set.
+        native: Whether calls take the model's own form. By default they do if its chat template has one.
+        small: False turns off the checks and the guidance that help a small model.
+        progress: Whether to show downloading, converting and loading on stderr.
+        **options: llama.cpp's options for sampling, such as `temperature`. Decoding is greedy by default.
     """
 
     provider = "local"
@@ -44,144 +54,130 @@ class LocalModel(Model):
         model: str | os.PathLike[str] = "HuggingFaceTB/SmolLM2-1.7B-Instruct",
         *,
         device: str | None = None,
-        dtype: Any = None,
+        context: int | None = None,
         max_tokens: int = 512,
+        native: bool | None = None,
+        small: bool = True,
         progress: bool = True,
         **options: Any,
     ) -> None:
-        self.name = os.path.expanduser(model)
-        self._max_tokens = max_tokens
-        if not options.get("temperature"):
-            options.pop("temperature", None)  # `generate` refuses 0, which everywhere else means greedy.
-        self._options = {"do_sample": "temperature" in options, **options}
-        self.options = {**self._options, "max_tokens": max_tokens, "dtype": dtype}
+        if unknown := sorted(options.keys() - _OPTIONS):
+            raise TypeError(f"LocalModel has no option {unknown[0]}=. For sampling it has {', '.join(sorted(_OPTIONS))}.")
+        if device not in (None, "cpu"):
+            raise ValueError('device is "cpu" or None. With None, llama.cpp uses a GPU if its build can.')
+        if max_tokens < 1 or (context is not None and context < 1):
+            raise ValueError("max_tokens and context must be at least 1.")
+        for module in _MODULES:
+            import_extra(module, extra="local-cpu")
+        self.name, self.small = os.path.expanduser(model), small
+        # Reasoning would use up the reply's tokens.
+        defaults = {"temperature": 0, "chat_template_kwargs": {"enable_thinking": False}}
+        self.options = {**defaults, **options, "max_tokens": max_tokens}
         self._lock = Lock()  # Replies take turns: one already uses every core.
-        self._engine = _load_engine(self.name, device, dtype, options, progress)
-        self._tokenizer = self._engine.tokenizer
-
-    def respond(self, request: Request) -> Generator[str | Reply, None, None]:
-        """Yield pieces of text as they come, then the whole `Reply`. Closing it stops the generation."""
-        from concurrent.futures import ThreadPoolExecutor
-
-        messages, stop, pieces = request.as_dicts(), Event(), []
-        queue: SimpleQueue[str | None] = SimpleQueue()
-        # A thread of its own holds the lock, so that a stream left half read keeps no other reply waiting for good.
-        worker = ThreadPoolExecutor(max_workers=1)
+        if progress:
+            print(f"Loading {self.name} with llama.cpp (a hub model is downloaded the first time)", file=sys.stderr)
         try:
-            generation = worker.submit(self._generate, messages, queue.put, stop)
-            generation.add_done_callback(lambda _: queue.put(None))
-            for piece in iter(queue.get, None):
-                pieces.append(piece)
-                yield piece
-            finish, usage = generation.result()
-        except ModelError:
-            raise
+            facts = metadata(path := gguf_file(self.name, progress))
+            if not (template := facts.get("tokenizer.chat_template")):
+                raise ValueError("it has no chat template, so it is not an instruction-tuned model")
+            own_context = facts.get(f"{facts['general.architecture']}.context_length", _USUAL_CONTEXT)
+            self._server = _start(path, context or min(own_context, _USUAL_CONTEXT), device)
         except Exception as error:
             raise ModelError(
-                f"Model {self.name!r} failed to generate: {error}. Check its options, and that memory suffices."
+                f"Could not load {self.name!r}: {error}\nGive a GGUF file or repository of a chat model that fits in "
+                "memory. A first use needs the network, and a gated model needs HF_TOKEN."
             ) from error
+        if native is None:
+            native = "tools" in template and "tool_calls" in template
+        self.native = native
+        self._special = _special_token_starts(facts)
+
+    def respond(self, request: Request) -> Generator[Piece | Reply, None, None]:
+        """Yield pieces of text as they come, then the whole `Reply`. Closing it stops the generation."""
+        stop, events = Event(), SimpleQueue[Json | None]()
+        # A thread of its own holds the lock, so that a stream left half read keeps no other reply waiting for good.
+        Thread(target=self._generate, args=(body := self._body(request), events.put, stop)).start()
+        try:
+            yield from self._read(ChatStream(body), iter(events.get, None))
         finally:
             stop.set()
-            worker.shutdown(wait=False)
-        yield Reply("".join(pieces), finish, usage)
 
-    def _generate(
-        self, messages: list[dict[str, str]], on_text: Callable[[str], None], stop: Event
-    ) -> tuple[Finish, Usage]:
-        with self._lock:
-            if stop.is_set():  # Given up while it waited for its turn.
-                return "length", Usage()
-            text = self._prompt([self._encoder.escape(message) for message in messages])
-            prompt = self._encoder.encode(text)
-            limit = self._reply_limit(len(prompt))
-            ends = self._engine.end_tokens + end_tokens(self._options.get("eos_token_id"), self._tokenizer)
-            if text.rstrip().endswith("<think>"):  # Opened by the template, so the reasoning would pass for prose.
-                on_text("<think>")
-            reply = ReplyDecoder(self._tokenizer, ends, on_text)
-            cached = self._engine.generate(prompt, limit, self._options, reply.add, stop)
-            reply.flush()
-        cut_off = len(reply.tokens) >= limit and reply.tokens[-1] not in ends
-        return "length" if cut_off else "stop", Usage(len(prompt), len(reply.tokens), cached)
+    def _body(self, request: Request) -> Json:
+        said = {"messages": chat_messages(request, self.provider, set()), "tools": chat_tools(request.tools)}
+        body = {**self.options, **_with_texts(encodable(said), partial(self._special.sub, rf"\g<0>{_WORD_JOINER}"))}
+        if not request.may_call:
+            body["tool_choice"] = "none"
+        if not request.tools and (schema := strict_answer(request, OPENAI)):
+            body["response_format"] = {"type": "json_schema", "json_schema": {"schema": schema}}
+        return {**body, "stream": True, "stream_options": {"include_usage": True}}
 
-    @cached_property
-    def _encoder(self) -> PromptEncoder:
-        return PromptEncoder(self._tokenizer, self._engine.end_tokens)
+    def _read(self, stream: ChatStream, events: Iterator[Json]) -> Iterator[Piece | Reply]:
+        for event in events:
+            if error := event.get("error"):
+                raise self._explained(error)
+            # The model may copy an escaped token, and the app must get the text that it gave.
+            pieces = stream.add(_with_texts(event, lambda text: text.replace(_WORD_JOINER, "")))
+            yield from (piece for piece in pieces if getattr(piece, "text", piece))
+        if (response := stream.response()) is None:
+            raise self._explained({"message": "the reply broke off"})
+        yield read_chat_completion(response)
 
-    def _prompt(self, messages: list[dict[str, str]]) -> str:
-        def render(turns: list[dict[str, str]]) -> str:
-            return str(self._tokenizer.apply_chat_template(turns, tokenize=False, add_generation_prompt=True))
-
-        # A template with no system role either raises or silently leaves the text out.
-        with suppress(import_extra("jinja2", extra="local-cpu").TemplateError):
-            prompt = render(merged(messages))
-            if all(message["content"].strip() in prompt for message in messages if message["role"] == "system"):
-                return prompt
-        return render(alternating(messages))
-
-    def _reply_limit(self, prompt_tokens: int) -> int:
-        if self._max_tokens < 1:
-            raise ValueError(f"max_tokens is {self._max_tokens}, but a reply needs at least 1")
-        context = self._engine.context
-        if context is None:
-            return self._max_tokens
-        if prompt_tokens >= context:
-            raise ModelError(
-                f"The prompt has {prompt_tokens} tokens, but the context of {self.name!r} holds {context}. "
-                "Shorten the history, the tool list or the tool results, or use a model with a longer context.",
+    def _explained(self, error: Json) -> ModelError:
+        if error.get("type") == "exceed_context_size_error":
+            return ModelError(
+                f"The prompt has {error['n_prompt_tokens']} tokens, but the context of {self.name!r} holds "
+                f"{error['n_ctx']}. Shorten the history, the tool list or the tool results, or raise context=.",
                 rejected=True,
             )
-        return min(self._max_tokens, context - prompt_tokens)
+        return ModelError(
+            f"Model {self.name!r} failed to generate: {error.get('message')}. "
+            "Check its options, and that memory suffices."
+        )
 
+    def _generate(self, body: Json, put: Callable[[Json | None], None], stop: Event) -> None:
+        def on_event(event: Json) -> bool:
+            put(event)
+            return stop.is_set()
 
-def _load_engine(name: str, device: str | None, dtype: Any, options: dict[str, Any], progress: bool) -> Engine:
-    """ONNX Runtime if it is installed and can do what is asked, and otherwise `transformers`."""
-    has_torch = all(map(find_spec, _TORCH_MODULES))
-    device = str(device or (_best_device() if has_torch else "cpu"))
-    unsupported = [f"{option}=" for option in options if option not in SAMPLING_OPTIONS]
-    if dtype:
-        unsupported.append("dtype=")
-    if device != "cpu":
-        unsupported.append(f"device={device!r}")
-    if not unsupported and (not has_torch or all(map(find_spec, _ONNX_MODULES))):
         try:
-            return _load_onnx(name, progress)
-        except Unsupported as error:
-            unsupported.append(str(error))
-    note = f"\nThe 'local-cpu' extra alone does not support {', '.join(unsupported)}." if unsupported else ""
-    for module in _TORCH_MODULES:
-        import_extra(module, extra="local", note=note)
-    from ._torch import TorchEngine
-
-    with _loading(name, device, "transformers", progress):
-        return TorchEngine(name, device, dtype, progress)
+            with self._lock:
+                if not stop.is_set():
+                    self._server.handle_chat_completions(body, on_event)
+        except Exception as error:
+            put({"error": {"message": str(error)}})
+        finally:
+            put(None)
 
 
-def _load_onnx(name: str, progress: bool) -> Engine:
-    for module in _ONNX_MODULES:
-        import_extra(module, extra="local-cpu", note=_OR_TORCH)
-    from ._onnx import OnnxEngine
-
-    with _loading(name, "cpu", "ONNX Runtime", progress):
-        return OnnxEngine(name, progress)
-
-
-@contextmanager
-def _loading(name: str, device: str, engine: str, progress: bool) -> Iterator[None]:
-    if progress:
-        print(f"Loading {name} on {device} with {engine} (a hub model is downloaded the first time)", file=sys.stderr)
-    try:
-        yield
-    except Unsupported:
-        raise
-    except Exception as error:
-        raise ModelError(
-            f"Could not load {name!r} on {device}: {error}\nGive the hub name or the folder of a chat "
-            "model that fits in memory. A first use needs the network, and a gated model needs HF_TOKEN."
-        ) from error
+def _start(path: Path, context: int, device: str | None) -> Any:
+    xllamacpp = import_extra("xllamacpp", extra="local-cpu")
+    settings = xllamacpp.CommonParams()
+    settings.model.path = str(path)
+    settings.n_ctx, settings.n_parallel, settings.cache_ram_mib = context, 1, _PROMPT_CACHE_MIB
+    settings.use_jinja, settings.warmup, settings.ui, settings.verbosity = True, False, False, -1
+    settings.prefill_assistant = False  # a last message of the model's is a turn, and no start of the reply
+    # Weights are rearranged for the processor, so with the file mapped too they would be in memory twice.
+    settings.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
+    if device == "cpu":
+        settings.n_gpu_layers, settings.no_op_offload = 0, True
+    if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        settings.cpuparams.n_threads = settings.cpuparams_batch.n_threads = int(threads)
+    # llama.cpp always listens somewhere, though we call it directly. So it gets a socket that is deleted at once.
+    with TemporaryDirectory() as private:
+        settings.hostnames, settings.api_keys = [os.path.join(private, "s.sock")], [secrets.token_hex()]
+        return xllamacpp.Server(settings)
 
 
-def _best_device() -> str:
-    torch = import_extra("torch", extra="local")
-    if torch.cuda.is_available():
-        return "cuda"
-    return "mps" if torch.backends.mps.is_available() else "cpu"
+def _special_token_starts(facts: Json) -> re.Pattern[str]:
+    """A pattern for the first character of each special token in a text."""
+    tokens = zip(facts["tokenizer.ggml.tokens"], facts.get("tokenizer.ggml.token_type", ()), strict=False)
+    special = "|".join(re.escape(text) for text, kind in tokens if kind in _SPECIAL_TOKEN_TYPES and text)
+    return re.compile(f"(?={special or '(?!)'}).", re.DOTALL)
+
+
+def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {change(key): _with_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
