@@ -20,6 +20,8 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.answers, self.bodies, self.headers = [], [], []
         self.service = None  # answers when the queue is empty
+        self.name, self.properties, self.got = "stand-in", {}, []  # for GET, and the paths that were asked for
+        self.properties_status = 200
         self.client_left = threading.Event()
 
     def answer(self, whole, events=(), *, status=200, then="end"):
@@ -38,6 +40,14 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # Clients hang up on purpose here.
             super().handle()
 
+    def version_string(self):
+        return self.server.name
+
+    def do_GET(self):
+        self.server.got.append(self.path)
+        self.send_response(self.server.properties_status)
+        self.send_whole(self.server.properties)
+
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.bodies.append(body)
@@ -48,7 +58,10 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("retry-after-ms", "1")
         if body.get("stream") and events:
             self.send_events(events, then)
-            return
+        else:
+            self.send_whole(whole)
+
+    def send_whole(self, whole):
         data = (whole if isinstance(whole, str) else json.dumps(whole)).encode()
         self.send_header("Content-Type", "text/html" if isinstance(whole, str) else "application/json")
         self.send_header("Content-Length", str(len(data)))

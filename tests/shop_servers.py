@@ -58,7 +58,13 @@ class ModelServer(ThreadingHTTPServer):
 
 class ModelHandler(BaseHTTPRequestHandler):
     def do_POST(self):
-        self.server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"])
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if "tools" in body:  # its calls are text
+            self.send_response(400)
+            self.end_headers()
+            self.wfile.write(b'{"error": {"message": "scripted does not support tools"}}')
+            return
+        self.server.requests.append(body["messages"])
         reply = self.server.replies.pop(0)
         if reply is FAULT:
             self.send_error(400, "private detail")

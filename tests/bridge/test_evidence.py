@@ -20,6 +20,9 @@ def runs(message, value, *, marked):
 
 
 STATED = [
+    ("am 17. Juni 2027", "2027-06-17"),
+    ("el 3 de enero de 2027", "2027-01-03"),
+    ("le 1er août", "2027-08-01"),
     ("Send twenty dollars", 20),
     ("Zahle 2 Millionen", 2_000_000),
     ("a rope of 5m", 5),
@@ -190,11 +193,12 @@ WORKED_OUT = [
     ("running shoes", "run shoe"),
     ("for 2 hours", 120),
     ("costs $12.50", 1250),
-    ("compounded monthly", 12),
-    ("Book it for tomorrow", "2027-03-04"),
-    ("Add a whisk", 1),
+    ("for two weeks", 14),
+    ("Pon dos en el carrito", 2),
+    ("3 nights from 1 June 2027", "2027-06-04"),
+    ("am 3. März um 15 Uhr", "2027-03-03T15:00"),
+    ("on 3 March at 2 pm, for 90 minutes", "2027-03-03T15:30"),
     ("Clear it", ""),
-    ("some time in 2027", "2027-01-01"),
     ("at 3 pm", "15:00 sharp"),
     ("call 555 010 2233", "+1 555 010 2233"),
     ("mail ann@example.com", "Ann Lee <ann@example.com>"),
@@ -294,6 +298,16 @@ NEARLY_STATED = [
     ("open http://localhost:8080", "http://localhost"),
 ]
 MADE_UP = [
+    ("some time in 2027", "2027-01-01"),
+    ("on 20 January 2027", "2001-01-27"),
+    ("on 20 January 2027", "2001-01-20"),
+    ("am 17. Juni 2027", "2027-07-17"),
+    ("on 3 March", "2027-03-03T10:00"),
+    ("on 3 March", "2027-03-03T03:00"),
+    ("Send some money", 0),
+    ("Send one of my friends some money", 100),
+    ("Cancel my order", 1),
+    ("Switch off the lamp", "lamp-1"),
     ("account 40718823", "40718824"),
     ("account 40718823", 40718824),
     ("account 40718823", "4071882"),

@@ -103,30 +103,18 @@ class TestCalls:
         assert "backup.account" in handle(bank, "Pay 40718823", call("pay_all", payees=[good], backup=bad)).feedback
         assert ran(handle(bank, "Pay 40718823", call("pay_all", payees=[{**good, "label": "rent"}])))
 
-    def test_a_number_that_the_description_offers_passes_but_an_example_does_not(self):
-        registry = Registry()
-
-        @registry.tool
-        def hire(service: Annotated[int, "2 for ironing, 3 for windows. For example 4711."]):
-            return "Hired."
-
-        assert ran(handle(registry, "I need ironing", call("hire", service=2), grounded=True))
-        assert not ran(handle(registry, "I need ironing", call("hire", service=4711), grounded=True))
-
     @pytest.mark.parametrize(
         ("description", "value", "runs"),
         [
-            ("For example, 2 for ironing and 3 for windows.", 2, True),
-            ("For example, 2 for ironing and 3 for windows.", 3, False),
-            ("One of 'standard', 'express' or 'next day'.", "next day", True),
-            ("Whether it is basic/premium.", "premium", True),
+            ("Defaults to 2.5. For example 4711.", 2.5, True),
+            ("Defaults to 2.5. For example 4711.", 4711, False),
             ("The level. Default is 'standard'.", "standard", True),
             ("The level, such as 'standard'.", "standard", False),
             ("It can be any level, e.g. 'standard'.", "standard", False),
             ("The level, in the form 'Level, Grade'.", "Level, Grade", False),
         ],
     )
-    def test_choices_that_only_the_description_lists(self, description, value, runs):
+    def test_a_default_that_only_the_description_gives(self, description, value, runs):
         registry = Registry()
         schema = {"properties": {"kind": {"description": description}}, "required": ["kind"]}
         registry.add(Tool.from_schema("hire", "", schema, dict))

@@ -114,7 +114,7 @@ def picture() -> File:
     return PNG
 
 @app.tool
-def show(kind: str) -> "Undefined":
+def show(kind: str) -> object:
     return {"mixed": ["Before", PDF, "after"], "nested": {"charts": iter([PNG])}}[kind]
 """
 

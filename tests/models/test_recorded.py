@@ -26,7 +26,7 @@ def test_models_and_options_that_share_a_file_keep_their_own_replies(server, pat
             ("b", {}),
             ("a", {"temperature": 0}),
             ("a", {"extra_body": {"x": 1}}),
-            ("a", {"native": True}),
+            ("a", {"native": False}),
         ]
         made = [OpenAIModel(name, base_url=server.url, **options, **transport) for name, options in kinds]
         return [*made, OpenAIModel("a", base_url=server.url + "/other", **transport)]

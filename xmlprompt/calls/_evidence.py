@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from datetime import date
 from decimal import Decimal
 from functools import cached_property
 
+from ._languages import DAYS_FROM_TODAY, LOOKING_BACK, SMALL_COUNTS, WEEKDAYS
 from ._spellings import (
     Day,
     Time,
@@ -16,6 +18,7 @@ from ._spellings import (
     iso_duration,
     numbers_in,
     times_in,
+    without_dates,
     words_as_digits,
 )
 from ._units import IBAN, LETTER, UNSPACED, Units, addresses, folded, names_in, without_codes
@@ -26,15 +29,8 @@ _WORD = re.compile(rf"[^\W\d_{UNSPACED}]+|[{UNSPACED}]{{1,2}}")
 _NUMERAL = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d+)?")
 _EMAIL = re.compile(r"[^@/]+@[^@/]+")
 _ISO = re.compile(r"(?:(\d{4})-(\d\d)-(\d\d))?(?:(?:^|[t ])(\d\d?):(\d\d)(?::00(?:\.0+)?)?(?:z|[-+]\d\d:?\d\d)?)?")
-_RELATIVE_TIME = re.compile(
-    r"\b(?:to(?:day|night|morrow)|yesterday|(?:mon|tues|wednes|thurs|fri|satur|sun)day|weekend|ago"
-    r"|(?:next|last|this|past|in \w+) (?:\w+ )?(?:minute|hour|day|week|month|quarter|year)s?)\b|[今明昨后][天日年]"
-)
-_UNIT_FACTORS = (7, 12, 24, 60, 100, 1000, 3600, 10**6, 10**9)
-_PERIODS = {  # what a period may be counted as
-    **{"day": (24,), "daily": (365,), "week": (7,), "weekly": (7, 52), "fortnight": (14,), "month": (30,)},
-    **{"monthly": (12, 30), "quarterly": (3, 4), "hour": (60,), "year": (12, 365), "decade": (10,), "century": (100,)},
-}
+_UNIT_FACTORS = (60, 100, 1000)
+_MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 _STEM = 4
 
 
@@ -85,25 +81,64 @@ class Evidence:
         text = folded(value).strip()
         if not text or self.states(value):
             return True
+        if moment := _ISO.fullmatch(text):
+            return self.suggests_time(value) and (not moment[1] or self.mentions(text[:10]) > 0)
         emails = [text[start:end] for start, end in addresses(text) if _EMAIL.fullmatch(text, start, end)]
         if not all(map(self._units.has, emails + IBAN.findall(text))):  # these can't be worked out
             return False
         if address := re.fullmatch(r"\w+://(?:www\.)?(\S+)", text):
             return self._words.issuperset(re.findall(rf"{LETTER}+", address[1]))
-        if days := set(days_in(text)):
-            is_near = any(day[1:] in self._days_of_year or day[0] in self._numbers for day in days)
-            return is_near or self._has_relative_time
+        if days := set(days_in(text)):  # a date within other words
+            return any(map(self._count_day, days))
         if re.fullmatch(r"[A-Z]{1,5}(?:[-/][A-Z]{2,5})?|[a-z]{1,3}(?:[-_][A-Z]{2})?", value):
             return True  # codes such as USD and fr stand for words that they don't resemble
+        stems = {word[:_STEM] for word in _telling(_words_of(text))}
+        if "_" in text and " " not in text and not stems <= self._stems:
+            return False  # a placeholder, such as "landlord_account"
         digits = re.findall(r"\d+", text)
         is_identifier = " " not in text or not re.search(r"[^\W\d]{3}", text)
-        if is_identifier and any(len(run) > 2 and run not in self._digits for run in digits):
-            return False
+        if is_identifier and self._times.isdisjoint(times_in(text)):
+            without_country_code = re.sub(r"^\+\d\d? ", "", text)
+            if not self._digits.issuperset(re.findall(r"\d+", without_country_code)):
+                return False
         return (
-            self.shares_a_word(value, name)
+            self._shares_a_word(value, name)
             or not self._times.isdisjoint(times_in(text))
             or any(run in self._digits or Decimal(run) in self._numbers for run in digits)
         )
+
+    def suggests_time(self, value: str) -> bool:
+        """Whether an ISO date's time of day, if it has one, is stated, or is the end of a stated duration."""
+        moment = _ISO.fullmatch(folded(value).strip())
+        if not moment or not moment[4]:
+            return True
+        hour, minute = int(moment[4]), int(moment[5])
+        if (hour, minute) in self._times or (moment[1] and (hour, minute) in ((0, 0), (23, 59))):
+            return True
+        if not minute and not {hour, hour - 12}.isdisjoint(self._counts_beside_dates):  # as in "um 15 Uhr"
+            return True
+        starts = (divmod(int(hour * 60 + minute - length // _MINUTE), 60) for length in self._durations)
+        return not self._times.isdisjoint(starts)
+
+    def ends_on(self, day: date) -> bool:
+        """Whether a stated duration leads from a stated date to this day."""
+        starts = (day.toordinal() - int(length // _DAY) for length in self._durations if length >= _DAY)
+        return any(self._count_day(date.fromordinal(start).timetuple()[:3]) for start in starts if start > 0)
+
+    def names_from(self, today: date, day: date) -> bool:
+        """Whether the texts name the day as seen from today: "tomorrow", "on Friday" or "in three days"."""
+        distance = (day - today).days
+        if distance in self._values_of(DAYS_FROM_TODAY):
+            return True
+        if distance < 0 and not self._values_of(LOOKING_BACK):
+            return False
+        is_on_weekday = abs(distance) < 14 and day.weekday() in self._values_of(WEEKDAYS)
+        return is_on_weekday or abs(distance) * _DAY in self._durations
+
+    def _values_of(self, words: Mapping[str, int | None]) -> set[int]:
+        longest_first = "|".join(sorted(words, key=len, reverse=True))
+        found = re.findall(rf"(?<!{LETTER})(?:{longest_first})(?!{LETTER})", self._folded)
+        return {value for word in found if (value := words[word]) is not None}
 
     def mentions(self, value: Scalar) -> int:
         """How often the texts hold the value, as a number or a date in any spelling, or as whole words."""
@@ -117,7 +152,7 @@ class Evidence:
         """Whether the texts mention the value once, and one of the others is that same value."""
         return _plain_spelling(value) in map(_plain_spelling, others) and self.mentions(value) == 1
 
-    def shares_a_word(self, text: str, name: str) -> bool:
+    def _shares_a_word(self, text: str, name: str) -> bool:
         """Whether a telling word of the text begins as one of the conversation does. Words of `name` don't count."""
         return any(word[:_STEM] in self._stems for word in _telling(_words_of(text)) - _words_of(name))
 
@@ -129,18 +164,20 @@ class Evidence:
 
     def _suggests_number(self, number: Decimal) -> bool:
         size = number.copy_abs()
-        if size in (0, 1) or size in self._sizes or str(size) in self._digits or self._has_grouped(size):
+        if size in self._sizes or str(size) in self._digits or self._has_grouped(size) or size in self._small_counts:
             return True
-        if any(size in counts and word in self._words for word, counts in _PERIODS.items()):
+        if any(size * unit in self._durations for unit in (1, _MINUTE, _HOUR, _DAY)):
             return True
-        return any(size * factor in self._sizes or size / factor in self._sizes for factor in _UNIT_FACTORS)
+        # A stated 1 would vouch for 100 and 1000, which are the numbers that models make up.
+        in_other_units = {each for factor in _UNIT_FACTORS for each in (size * factor, size / factor)} - {1}
+        return not self._sizes.isdisjoint(in_other_units)
 
     def _has_grouped(self, number: Decimal) -> bool:
         """A long number may be written in groups, as 555-0142 is. A short one would match by chance."""
         return number > 9999 and self._units.has(str(number))
 
     def _count_day(self, day: Day) -> int:
-        return sum(self._days[each] for each in {day, (None, *day[1:])})
+        return sum(self.days[each] for each in {day, (None, *day[1:])})
 
     def _count_moment(self, moment: re.Match[str]) -> int:
         year, month, day, hour, minute = (int(part or 0) for part in moment.groups())
@@ -190,12 +227,16 @@ class Evidence:
         return Counter(numbers_in(self._folded))
 
     @cached_property
-    def _days(self) -> Counter[Day]:
+    def days(self) -> Counter[Day]:
         return Counter(days_in(self._in_digits))
 
     @cached_property
-    def _days_of_year(self) -> set[tuple[int, int]]:
-        return {day[1:] for day in self._days}
+    def _small_counts(self) -> set[int]:
+        return self._values_of(SMALL_COUNTS)
+
+    @cached_property
+    def _counts_beside_dates(self) -> set[Decimal]:
+        return set(numbers_in(without_dates(self._in_digits))) | set(map(Decimal, self._small_counts))
 
     @cached_property
     def _times(self) -> set[Time]:
@@ -204,10 +245,6 @@ class Evidence:
     @cached_property
     def _durations(self) -> set[Decimal]:
         return set(durations_in(self._in_digits))
-
-    @cached_property
-    def _has_relative_time(self) -> bool:
-        return bool(_RELATIVE_TIME.search(self._folded))
 
 
 def _exact(number: int | float | Decimal) -> Decimal:

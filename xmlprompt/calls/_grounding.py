@@ -2,25 +2,27 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
 from decimal import Decimal
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..schema import Fault, Path, path_text, same_json
 from ..tools import GROUNDED_KEYWORD, Tool
 from ._coerce import ANYTHING, Shapes, below, nearest
-from ._sources import Sources
+from ._sources import Sources, evidence_of
+
+if TYPE_CHECKING:
+    from ._evidence import Evidence
 
 Check = Literal["none", "lenient", "strict"]
 
 _MAX_NAMED = 20
+_LONGEST_DATE = 60
 _DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
-_EXAMPLES = re.compile(r"\b(?:e\.?g|examples?|for instance|such as|like)\b.*", re.IGNORECASE | re.DOTALL)
-_CHOICES = re.compile(
-    r"(?i)(?:\b(?:defaults?(?: value)?(?: is| to)?|one of|either|can be|(?:options|values)(?: are| include)?)\b:?"
-    r"|(?=\b\w+/\w))((?:[^.;]|\.\S)+)"
-)
-_BETWEEN_CHOICES = re.compile(r"[,/]|\b(?:or|and|if)\b")
-_CODE = re.compile(r"\b(\d+) ?(?:[=:]|(?:for|to|is|means|represents|corresponds to)\b)([^\d,;.]+)")  # "2 for ironing"
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(?=$|[T ]\d)")
+_AFTER_DEFAULT = re.compile(r"(?i)\bdefault((?:[^.;,]|\.\S)*)")
+_NAME_OF_AN_ID = re.compile(r"(?:^|_)(?i:ids?)$|[a-z](?:Id|ID)s?$")
 
 
 class Grounding:
@@ -29,11 +31,13 @@ class Grounding:
     def __init__(self, sources: Sources, *, every_value: bool = False) -> None:
         self.sources = sources
         self.unmarked: Check = "lenient" if every_value else "none"
+        self._lone_argument: Path | None = None
 
     def made_up(self, tool: Tool, arguments: Any) -> list[Fault]:
         """A fault for each made-up value. It never quotes the value, which would put that into the conversation."""
         if self.unmarked == "none" and not tool.binding.has_marks:
             return []
+        self._lone_argument = tuple(arguments) if isinstance(arguments, dict) and len(arguments) == 1 else None
         paths = self.made_up_in(arguments, tool.binding.shape.options, (), self.unmarked)
         return [Fault(path, "nobody gave this value") for path in dict.fromkeys(paths)]
 
@@ -66,19 +70,58 @@ class Grounding:
         if check == "strict":
             return evidence.states(value)
         name = next((step for step in reversed(path) if isinstance(step, str)), "")
-        descriptions = (str(option.schema.get("description", "")) for option in options)
-        return evidence.suggests(value, name) or any(self._is_described(value, each, name) for each in descriptions)
-
-    def _is_described(self, value: Any, description: str, name: str) -> bool:
-        """Whether the description offers the value, as a choice, a default or a code. An example is no offer."""
-        rules = _EXAMPLES.sub("", description)
-        if isinstance(value, str):
-            choices = (choice for listed in _CHOICES.findall(rules) for choice in _BETWEEN_CHOICES.split(listed))
-            return value.lower() in (choice.strip(" '\"`()[].").lower() for choice in choices)
-        if any(float(number) == value for number in re.findall(r"\d+(?:\.\d+)?", rules)):
+        if days := list(_readings_as_day(value)):
+            return any(self._is_given_day(evidence, day) for day in days) and evidence.suggests_time(value)
+        if _is_described_default(value, options):
             return True
-        evidence, codes = self.sources.evidence, _CODE.findall(description)
-        return any(evidence and float(code) == value and evidence.shares_a_word(words, name) for code, words in codes)
+        if is_named_as_id(name):  # an id can't be worked out
+            return evidence.states(value)
+        if value == 1 and path != self._lone_argument and all(option.type != "number" for option in options):
+            return True  # the count in "add a whisk"
+        return evidence.suggests(value, name)
+
+    def _is_given_day(self, evidence: "Evidence", day: date) -> bool:
+        """Today's date is what a model writes when it was given none, so the system prompt does not vouch for it."""
+        program, user = self.sources.evidence_from("program"), self.sources.evidence_from("user")
+        stated_today = _only_day(program)
+        today = stated_today or date.today()
+        if stated_today and abs(day.year - today.year) > 1:  # a day that was given with no year is a near one
+            return day.timetuple()[:3] in evidence.days or (evidence.states(day.year) and evidence.states(str(day)))
+        mentions = evidence.mentions(str(day))
+        if day == today:
+            mentions -= program.mentions(str(day))
+        return mentions > 0 or user.names_from(today, day) or user.ends_on(day)
+
+
+def is_named_as_id(parameter: str) -> bool:
+    return bool(_NAME_OF_AN_ID.search(parameter))
+
+
+def _is_described_default(value: Any, options: Shapes) -> bool:
+    """Hand-written schemas often have the keyword `default` in the description, and not beside it."""
+    descriptions = (str(option.schema.get("description", "")) for option in options)
+    return any(evidence_of([text]).states(value) for each in descriptions for text in _AFTER_DEFAULT.findall(each))
+
+
+def _readings_as_day(value: Any) -> Iterator[date]:
+    """The days that the whole value can mean. One in ISO form may have a time too."""
+    from ._spellings import days_in, without_dates
+
+    if not isinstance(value, str):
+        return
+    text = found[0] if (found := _ISO_DAY.match(value)) else value.casefold()
+    if len(text) <= _LONGEST_DATE and not without_dates(text).strip():
+        for year, month, day in days_in(text):
+            with suppress(ValueError):
+                yield date(year or 0, month, day)
+
+
+def _only_day(evidence: "Evidence") -> date | None:
+    if len(evidence.days) == 1:
+        year, month, day = next(iter(evidence.days))
+        with suppress(ValueError):
+            return date(year or date.today().year, month, day)
+    return None
 
 
 def marked_check(options: Shapes, inherited: Check) -> Check:
@@ -105,4 +148,4 @@ def _as_number(value: Any, options: Shapes) -> Any:
 def made_up_refusal(made_up: list[Fault]) -> str:
     names = ", ".join(path_text(fault.path) for fault in made_up[:_MAX_NAMED])
     more = " and more" if len(made_up) > _MAX_NAMED else ""
-    return f"nobody gave the value of {names}{more}. Don't guess: ask the user for it."
+    return f"nobody gave the value of {names}{more}. Don't guess: look it up, or ask the user for it."

@@ -46,6 +46,9 @@ class Sources:
     def evidence(self) -> "Evidence | None":
         return self._evidence_without(frozenset(), _NOT_THE_MODEL) if self.is_given else None
 
+    def evidence_from(self, *origins: Origin) -> "Evidence":
+        return self._evidence_without(frozenset(), origins)
+
     def evidence_for(self, value: Any, *origins: Origin) -> "Evidence":
         """The texts that can vouch for the value. A result can't if the value was among its call's arguments."""
         everything, by_call = self._arguments
@@ -63,7 +66,7 @@ class Sources:
     def _evidence_without(self, call_ids: frozenset[str], origins: tuple[Origin, ...]) -> "Evidence":
         if (origins, call_ids) not in self._evidence:
             kept = (each.text for each in self._all if each.origin in origins and each.call_id not in call_ids)
-            self._evidence[origins, call_ids] = _evidence_of(kept)
+            self._evidence[origins, call_ids] = evidence_of(kept)
         return self._evidence[origins, call_ids]
 
     @cached_property
@@ -73,7 +76,7 @@ class Sources:
         for source in self._all:
             if source.origin == "model":
                 by_call[source.call_id].append(source.text)
-        return _evidence_of(self.texts("model")), {call_id: _evidence_of(texts) for call_id, texts in by_call.items()}
+        return evidence_of(self.texts("model")), {call_id: evidence_of(texts) for call_id, texts in by_call.items()}
 
     def texts(self, *origins: Origin) -> Iterator[str]:
         return (source.text for source in self._all if source.origin in origins)
@@ -87,7 +90,7 @@ class Sources:
         return {tag.casefold() for text in self.texts("program", "user") for tag in re.findall(r"<([\w:-]+)", text)}
 
 
-def _evidence_of(texts: Iterable[str]) -> "Evidence":
+def evidence_of(texts: Iterable[str]) -> "Evidence":
     from ._evidence import Evidence  # its patterns are compiled only for programs that need them
 
     return Evidence(texts)

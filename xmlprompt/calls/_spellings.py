@@ -235,6 +235,12 @@ def _days_of(found: re.Match[str]) -> Iterator[Day]:
         yield from ((year, month, int(day)) for day in (parts["day"], parts.get("last")) if day)
 
 
+def without_dates(text: str) -> str:
+    for form in _DATE_FORMS:
+        text = form.sub(" ", text)
+    return text
+
+
 def _years(written: str | None) -> list[int | None]:
     """Two digits may be a year of birth, or one to come if that is near."""
     if not written or len(written) == 4:

@@ -40,7 +40,7 @@ class Chat:
         model: A model from `xmlprompt.models`, or any callable, sync or async, from a list of role and content
             dicts to text or a `Reply`.
         bridge: The tools, with options for how they are called.
-        tools: In place of a bridge: functions, `Tool`s and objects with `@tool` methods, or a `Registry`.
+        tools: Functions, `Tool`s and objects with `@tool` methods, or a `Registry`. Give these or a bridge.
         system: Text or a prompt, or a function of the context that returns one for each `send` and `resume`.
         messages: Examples or earlier turns to start from, as `Message`s or as OpenAI's dicts. Their calls never run.
         max_rounds: Rounds of calls in a turn, after which the model must answer. It replaces `Limits.rounds`.

@@ -5,15 +5,29 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 
-from ..calls import OPEN, Ask, GaveUp, Round, RunScope, Sources, instructions, log, prepare, read_reply, refusing
+from ..calls import (
+    OPEN,
+    Ask,
+    GaveUp,
+    Options,
+    Round,
+    RunScope,
+    Sources,
+    instructions,
+    log,
+    prepare,
+    read_reply,
+    refusing,
+)
 from ..events import Event, Partial, Purpose, Reasoning
-from ..messages import Message, Part, Reply, Request, Source
+from ..messages import Message, ModelError, Part, Reply, Request, Source
 from ..models import Model
 from ..reader import Reading, StreamFilter
 from ..schema import Schema
 from ..steps import Steps, Work
 from ..tools import Context, Tool
 from ._formats import aliases_of, joined, native_request, text_messages
+from ._guide import Guide
 from ._inputs import SystemPrompt
 from ._refusals import Turns
 from ._requests import Sender, Settings
@@ -22,6 +36,7 @@ from ._typed import NoValue, PartialJson, TypedAnswer
 
 _ANSWER_NOW = "Now answer my last message in plain words, using these results."
 _NO_MORE_CALLS = "no more calls can be made in this turn. Answer in words"
+_NOT_ASKED_FOR = "the user has not asked for it"
 _MOVE_FOR_FINISH = {"length": "cut_off", "refusal": "refuse"}
 _EXCHANGES_KEPT = 12  # a question carries this many earlier ones, so a long interview costs no more for each
 
@@ -64,7 +79,12 @@ class Loop:
             elif now.state == "asking" and self._is_out_of_rounds():
                 progress.move("use_up_rounds")
             else:
-                yield from self._next_reply(settings.model)
+                was_native = (model := settings.model).native
+                try:
+                    yield from self._next_reply(model)
+                except ModelError:
+                    if model.native or not was_native:  # or it has just found that its server has no native calls
+                        raise
 
     def _run_round(self, calls: Round) -> Steps[bool]:
         """Whether all of its calls have ended."""
@@ -95,11 +115,19 @@ class Loop:
         list_tools = partial(options.listed_tools, offered, self._messages)
         # An app's own ranking may wait for a server, which must not hold up an event loop.
         listed = list_tools() if options.rank is None else (yield Work(list_tools))
+        guide = None
+        if model.small and progress.now.state == "asking":
+            guide = Guide(model, listed, progress, self._sender, self._options, Sources(self._sources))
+            if guide.keeps_guessing():
+                progress.move("withhold_tools")
+                return
+            if (yield from guide.open_round()):
+                return
         aliases = aliases_of(tuple(options.registry.tools)) if model.native else {}
         tools = None  # a chat that has none reads no calls
         if options.registry.tools:
             tools = offered | {alias: offered[name] for name, alias in aliases.items() if name in offered}
-        reminder = self._reminder(model)
+        reminder = self._reminder(model, guide)
         reply, shown = yield from self._accepted(model, partial(self._request, model, listed, aliases, reminder), tools)
 
         sources = Sources(self._sources)
@@ -113,7 +141,7 @@ class Loop:
         if not (model.native and reply.finish == "stop") and reply.provider_data:
             reply = replace(reply, provider_data=None)  # it can't go back
         if reading.attempts:
-            yield from self._take_calls(reply, reading, tools or {}, sources)
+            yield from self._take_calls(reply, reading, tools or {}, sources, guide)
         elif lacks_answer:
             progress.move("withhold_tools")
             if shown and shown.has_shown:
@@ -124,6 +152,11 @@ class Loop:
             self._end(
                 _MOVE_FOR_FINISH.get(reply.finish, "answer" if reading.text else "give_no_answer"), reply, reading.text
             )
+
+    @property
+    def _options(self) -> Options:
+        options = self.settings.options
+        return options._replace(grounded=options.grounded or self.settings.model.small)
 
     def _accepted(
         self, model: Model, request_of: Callable[[Turns], Request], tools: Mapping[str, Tool] | None
@@ -143,13 +176,15 @@ class Loop:
             shown = new_filter()
         return reply, shown
 
-    def _reminder(self, model: Model) -> str:
+    def _reminder(self, model: Model, guide: Guide | None) -> str:
         """It comes last, where a small model heeds it. A native model's must stay in later requests."""
         progress, reminder = self.progress, ""
         if self.typed:
             reminder = self.typed.instructions()
         elif progress.now.rounds and progress.now.state != "asking":
             reminder = _ANSWER_NOW
+        elif guide:
+            reminder = guide.reminder()
         if model.native and reminder:
             note = Message("system", (reminder,))
             if all(entry.message != note for entry in progress.now.turns[-1]):
@@ -189,14 +224,18 @@ class Loop:
             return False
         return all(call.id != call_id for turn in now.turns for entry in turn for call in entry.message.calls)
 
-    def _take_calls(self, reply: Reply, reading: Reading, tools: Mapping[str, Tool], sources: Sources) -> Steps[None]:
+    def _take_calls(
+        self, reply: Reply, reading: Reading, tools: Mapping[str, Tool], sources: Sources, guide: Guide | None
+    ) -> Steps[None]:
         """Open a round. If the calls can't run, they get failed results, and the turn ends with no answer."""
-        progress, options, earlier = self.progress, self.settings.options, self.progress.now.rounds
+        progress, options, earlier = self.progress, self._options, self.progress.now.rounds
         is_doubtful = all(attempt.is_doubtful for attempt in reading.attempts)
         is_too_late = reply.finish == "stop" and progress.now.state == "answering" and not is_doubtful
         if is_too_late:
             reading = refusing(reading, _NO_MORE_CALLS)
-        calls = yield from prepare(reading.attempts, tools, options, sources, self._asker(), earlier)
+        needless = (yield from guide.needless(reading.attempts, tools)) if guide and reply.finish == "stop" else []
+        attempts = [each._replace(problem=_NOT_ASKED_FOR) if each in needless else each for each in reading.attempts]
+        calls = yield from prepare(attempts, tools, options, sources, self._asker(), earlier)
         rounds = (*earlier, calls)
         if reply.finish != "stop":
             self._end(_MOVE_FOR_FINISH[reply.finish], reply, reading.text, rounds=rounds)
@@ -205,6 +244,8 @@ class Loop:
         elif is_too_late:  # words beside a call announce it; they are no answer
             said = _calls_message(reply, reading, calls)
             progress.move("give_no_answer", said, results_message(calls, options.limits), rounds=rounds)
+        elif len(needless) == len(attempts):
+            progress.move("withhold_tools", rounds=rounds)  # shown these calls, the model would speak of them
         else:
             progress.move("call", _calls_message(reply, reading, calls), rounds=rounds, text=reading.text)
             return

@@ -84,9 +84,10 @@ def _parser() -> argparse.ArgumentParser:
     talk.add_argument("--base-url", help="the server, such as http://localhost:11434/v1")
     providers = ["openai", "responses", "anthropic", "local"]
     talk.add_argument("--provider", choices=providers, help="openai if --model is given")
-    native_help = "use the server's own tool calling; the default for responses and anthropic"
+    native_help = "use the server's own tool calling; by default, wherever it has one"
     talk.add_argument("--native", action=argparse.BooleanOptionalAction, help=native_help)
     talk.add_argument("--cache", action="store_true", help="ask Anthropic to cache the prompt")
+    talk.add_argument("--small", action="store_true", help="check and guide a small model; a local one always is")
     talk.add_argument("--grounded", action="store_true", help="run no call with a value that nobody gave")
     talk.add_argument("--max-tools", type=int, metavar="N", help="list only the N best matches of many tools")
     talk.add_argument("--system", metavar="TEXT", help="the system prompt")

@@ -183,6 +183,7 @@ def _converse(talk: Chat, message: str, context: Context) -> Turn:
 
 def _model(provider: str, options: Namespace) -> Model:
     given = {"temperature": options.temperature, "native": options.native, "cache": options.cache or None}
+    given["small"] = options.small or None
     settings = {name: value for name, value in given.items() if value is not None}
     if options.cache and provider != "anthropic":
         raise Mistake("--cache is for --provider anthropic. Other providers cache without being asked.")

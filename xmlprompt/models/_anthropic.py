@@ -112,6 +112,7 @@ class AnthropicModel(RemoteModel):
             async calls.
         system_role: False sends system text as part of the first user turn.
         native: False writes tools and calls as text.
+        small: True checks every value of a call, and guides the model as a small one needs.
         takes_files: False for a model that takes only text, so that a `File` is refused before any request.
         cache: True asks Anthropic to cache the tools, the system prompt and the history.
         **options: Sent with each request. `max_tokens`, which the API requires, is by default 8192

@@ -111,7 +111,8 @@ class OpenAIModel(OpenAISdkModel):
         max_retries: How often the SDK retries a failed request.
         client: Your own `OpenAI` or `AsyncOpenAI`, in place of the three above. An async one serves only async calls.
         system_role: False sends system text as part of the first user turn.
-        native: True uses the server's own tool calling. By default calls are text, since servers differ.
+        native: False writes calls as text, and True never does. By default they are text if the server has no others.
+        small: True checks every value of a call, and guides the model as a small one needs.
         takes_files: False for a model that takes only text, so that a `File` is refused before any request.
         **options: Sent with each request, such as `temperature=0`. An unknown one raises TypeError.
     """
@@ -119,7 +120,7 @@ class OpenAIModel(OpenAISdkModel):
     _resource_class = ("openai.resources.chat", "Completions")
     _endpoint = "chat.completions.create"
     _stream_class = ChatStream
-    _native_by_default = False
+    _servers_may_lack_tools = True
     _ignores_tool_choice = False
 
     def _write(self, request: Request, remedies: set[Remedy], *, stream: bool) -> Json:

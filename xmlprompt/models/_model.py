@@ -23,6 +23,8 @@ class Model(ABC):
 
     Attributes:
         native: Whether requests carry tools, calls and results as data. Otherwise they are written as text.
+        tries_native: Whether `native` is only a first try, and turns False if the server has no native calls.
+        small: Whether a chat checks every value of a call, and guides the model as a small one needs.
         takes_files: Whether a request may hold a `File`.
         name: The model's name, for traces.
         provider: Whose API it speaks, for traces.
@@ -30,6 +32,8 @@ class Model(ABC):
     """
 
     native = False
+    tries_native = False
+    small = False
     takes_files = False
     name = ""
     provider = ""
@@ -77,8 +81,17 @@ class WrappedModel(Model):
 
     def __init__(self, model: Model | ModelFunction) -> None:
         self.model = model = as_model(model)
-        self.native, self.takes_files = model.native, model.takes_files
+        self.tries_native, self.small, self.takes_files = model.tries_native, model.small, model.takes_files
         self.name, self.provider = model.name, model.provider
+
+    @property
+    def native(self) -> bool:
+        """The wrapped model's, which may change, unless this one has been given its own."""
+        return bool(vars(self).get("native", self.model.native))
+
+    @native.setter
+    def native(self, native: bool) -> None:
+        vars(self)["native"] = native
 
     def respond(self, request: Request) -> Generator[Piece | Reply, None, None]:
         """Yield what the wrapped model yields."""

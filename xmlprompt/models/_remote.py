@@ -6,7 +6,7 @@ import math
 import os
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import aclosing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter
@@ -16,10 +16,10 @@ from urllib.parse import urlsplit
 from ..events import Reasoning
 from ..imports import import_extra
 from ..limits import Limits
-from ..messages import Reply, Request, ToolCall, without_surrogates
+from ..messages import ModelError, Reply, Request, ToolCall, without_surrogates
 from ..schema import Provider, Schema, Strict, suggestion
 from ._model import Model, Piece
-from ._services import SERVER_OPTIONS, ErrorInReply, Failure, Remedy, remedies_for
+from ._services import SERVER_OPTIONS, ErrorInReply, Failure, Remedy, is_from_llama_cpp, remedies_for
 from ._streams import Json, Stream, WholeCharacters, canonical
 
 _CLIENT_OPTIONS = ("default_headers", "default_query")
@@ -33,6 +33,7 @@ class Quirks:
 
     remedies: set[Remedy]
     formats_refused: dict[int, int] = field(default_factory=dict)  # by the hash of an answer's schema
+    has_template_calls: bool | None = None  # what llama.cpp has said of its chat template
 
 
 class RemoteModel(Model):
@@ -41,7 +42,7 @@ class RemoteModel(Model):
     _endpoint: ClassVar[str]
     _key_header: ClassVar[tuple[str, str]]  # its name, and what stands before the key
     _stream_class: ClassVar[type[Stream]]
-    _native_by_default: ClassVar[bool] = True
+    _servers_may_lack_tools: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -53,6 +54,7 @@ class RemoteModel(Model):
         client: Any = None,
         system_role: bool = True,
         native: bool | None = None,
+        small: bool = False,
         takes_files: bool = True,
         **options: Any,
     ) -> None:
@@ -65,8 +67,8 @@ class RemoteModel(Model):
         create = getattr(import_extra(module, extra=self.provider), resource).create
         self._parameters = set(inspect.signature(create).parameters) - {"self"}
         self._check_options(options)
-        self.name, self.native = model, self._native_by_default if native is None else native
-        self.takes_files = takes_files
+        self.name, self.small, self.takes_files = model, small, takes_files
+        self.native, self.tries_native = native is not False, native is None and self._servers_may_lack_tools
         self._options, self._quirks = options, Quirks(remedies_for(model))
         if not system_role:
             self._quirks.remedies.add("no system role")
@@ -168,11 +170,13 @@ class RemoteModel(Model):
         exchange = _Exchange(self, request)
         while exchange.reply is None:
             with exchange.attempt():
-                response = exchange.send(self._clients.sync())
-                if exchange.stream:
-                    with response as events:
-                        for event in events:
-                            yield from exchange.pieces(event)
+                response = exchange.send(client := self._clients.sync())
+                with response if exchange.stream else nullcontext(()) as events:
+                    with exchange.template_check(client, response) as get_properties:
+                        if get_properties:
+                            exchange.note_template(get_properties())
+                    for event in events:
+                        yield from exchange.pieces(event)
                 exchange.end(response)
         yield exchange.reply
 
@@ -186,9 +190,12 @@ class RemoteModel(Model):
         exchange = _Exchange(self, request)
         while exchange.reply is None:
             with exchange.attempt():
-                response = await exchange.send(await self._clients.for_this_loop())
-                if exchange.stream:
-                    async with response as events:
+                response = await exchange.send(client := await self._clients.for_this_loop())
+                async with response if exchange.stream else nullcontext() as events:
+                    with exchange.template_check(client, response) as get_properties:
+                        if get_properties:
+                            exchange.note_template(await get_properties())
+                    if events is not None:
                         async for event in events:
                             for piece in exchange.pieces(event):
                                 yield piece
@@ -228,6 +235,27 @@ class _Exchange:
             body["extra_body"] = {**others, **body.get("extra_body", {})}
         return attrgetter(model._endpoint)(model._client_for(request, client))(**body)
 
+    @contextmanager
+    def template_check(self, client: Any, response: Any) -> Iterator[Callable[[], Any] | None]:
+        """Gives a function that gets llama.cpp's properties, if they are needed. Raises if the tools were dropped."""
+        model, get_properties = self._model, None
+        is_a_try = model.tries_native and bool(self._request.tools)
+        if is_a_try and model._quirks.has_template_calls is None and is_from_llama_cpp(response):
+            url = str(client.base_url).rstrip("/").removesuffix("/v1") + "/props"
+            get_properties = partial(client.get, url, cast_to=object, options={"max_retries": 0, "timeout": 10})
+        try:
+            yield get_properties
+        except (model._sdk.APIError, LookupError, TypeError) as error:
+            is_lasting = not isinstance(error, model._sdk.APIError) or 400 <= getattr(error, "status_code", 0) < 429
+            if is_lasting:  # an older version, or a proxy before it
+                model._quirks.has_template_calls = True
+        if is_a_try and model._quirks.has_template_calls is False:
+            raise ErrorInReply("the chat template does not support tools")
+
+    def note_template(self, properties: Json) -> None:
+        abilities = properties["chat_template_caps"]
+        self._model._quirks.has_template_calls = bool(abilities["supports_tools"] and abilities["supports_tool_calls"])
+
     def pieces(self, event: Any) -> Iterator[Piece]:
         assert self.stream
         for piece in self.stream.add(as_json(event)):
@@ -259,6 +287,9 @@ class _Exchange:
             yield
         except Exception as error:  # The SDKs don't validate responses, so an odd one can raise anything.
             failure = Failure(error, model._sdk)
+            if failure.refuses_tools and model.tries_native and self._request.tools:
+                model.native = False  # so a chat asks again, with the tools as text, and leaves nothing out
+                raise ModelError(f"The server has no native calls for {model.name!r}. Send tools as text.") from error
             if response := model._response_in(failure, self.stream):
                 self._take(response)
             elif not self._change_form(failure):

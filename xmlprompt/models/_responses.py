@@ -84,6 +84,7 @@ class ResponsesModel(OpenAISdkModel):
         client: Your own `OpenAI` or `AsyncOpenAI`, in place of the three above. An async one serves only async calls.
         system_role: False sends system text as a user's.
         native: False writes tools and calls as text.
+        small: True checks every value of a call, and guides the model as a small one needs.
         takes_files: False for a model that takes only text, so that a `File` is refused before any request.
         **options: Sent with each request, such as `reasoning={"effort": "low"}` or `store=False`.
     """

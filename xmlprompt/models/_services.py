@@ -158,6 +158,10 @@ class Failure:
         return next((oddity.remedy for oddity in self._oddities if oddity.remedy), None)
 
     @property
+    def refuses_tools(self) -> bool:
+        return self.cause is _NO_TOOLS
+
+    @property
     def names_answer_format(self) -> bool:
         return _NAMES_ANSWER_FORMAT.search(self.reason) is not None
 
@@ -204,6 +208,12 @@ class Failure:
         error = ModelError(message, rejected=verdict.rejected, retryable=verdict.retryable)
         error.is_unclear = verdict.is_unclear
         return error
+
+
+def is_from_llama_cpp(response: Any) -> bool:
+    """Whether an SDK's stream or whole response is from llama.cpp, which drops tools that a template can't show."""
+    headers = getattr(getattr(response, "response", None), "headers", {})
+    return headers.get("server") == "llama.cpp" or hasattr(response, "timings")
 
 
 def remedies_for(model: str) -> set[Remedy]:

@@ -3,8 +3,8 @@
 import json
 import os
 import re
-from collections.abc import AsyncGenerator, Generator, Iterable, Sequence
-from contextlib import aclosing, closing
+from collections.abc import AsyncGenerator, Generator, Iterable, Iterator, Sequence
+from contextlib import aclosing, closing, contextmanager
 from dataclasses import asdict, replace
 from hashlib import sha256
 from pathlib import Path
@@ -18,7 +18,7 @@ from ..messages import ModelError, ProviderData, Reply, Request, ResultPart, Too
 from ._model import Model, ModelFunction, Piece, WrappedModel, as_model, joined
 
 Line = str | Reply | ToolCall | Sequence[ToolCall] | BaseException | type[BaseException]
-_ABILITIES = ("native", "takes_files", "name", "provider")
+_ABILITIES = ("native", "small", "takes_files", "name", "provider")
 
 
 class ScriptedModel(Model):
@@ -29,6 +29,7 @@ class ScriptedModel(Model):
             A lone one is a script of one reply.
         chunk_size: Characters in each streamed piece.
         native: Whether it is treated as a model with native tool calling.
+        small: Whether it is treated as a small model.
 
     Attributes:
         requests: The messages of each request so far, as `{"role", "content"}` dicts.
@@ -37,12 +38,17 @@ class ScriptedModel(Model):
     takes_files = True
 
     def __init__(
-        self, replies: Iterable[Line] | Reply | ToolCall | BaseException, *, chunk_size: int = 4, native: bool = False
+        self,
+        replies: Iterable[Line] | Reply | ToolCall | BaseException,
+        *,
+        chunk_size: int = 4,
+        native: bool = False,
+        small: bool = False,
     ) -> None:
         if chunk_size < 1:
             raise ValueError(f"chunk_size must be at least 1, not {chunk_size}.")
         self.requests: list[list[dict[str, str]]] = []
-        self.native, self.options = native, {"replies": replies}
+        self.native, self.small, self.options = native, small, {"replies": replies}
         self._replies = iter([replies] if isinstance(replies, str | Reply | ToolCall | BaseException) else replies)
         self._chunk_size = chunk_size
         self._lock = Lock()
@@ -113,6 +119,8 @@ class RecordedModel(Model):
                 raise ValueError(f"Line {number} of {path} is no recorded reply ({error!r}). Remove it.") from error
         for ability in _ABILITIES:  # they decide how a request is written, and so whether it is found
             setattr(self, ability, getattr(self._model, ability, abilities.get(ability, getattr(Model, ability))))
+        if self._model and self._model.tries_native:  # the file knows how that try came out
+            self.native = abilities.get("native", self.native)
 
     def _is_wanted(self, record: dict[str, Any], name: str | None) -> bool:
         if self._model is None:
@@ -135,7 +143,7 @@ class RecordedModel(Model):
             yield from recorded
             return
         items = []
-        with closing(self._live_model(request).respond(request)) as live:
+        with self._live_model(request) as model, closing(model.respond(request)) as live:
             for item in live:
                 items.append(item)
                 if isinstance(item, Piece):
@@ -149,11 +157,12 @@ class RecordedModel(Model):
                 yield item
             return
         items = []
-        async with aclosing(self._live_model(request).arespond(request)) as live:
-            async for item in live:
-                items.append(item)
-                if isinstance(item, Piece):
-                    yield item
+        with self._live_model(request) as model:
+            async with aclosing(model.arespond(request)) as live:
+                async for item in live:
+                    items.append(item)
+                    if isinstance(item, Piece):
+                        yield item
         yield self._record(request, items)
 
     def _recorded(self, request: Request) -> list[Piece | Reply]:
@@ -168,13 +177,17 @@ class RecordedModel(Model):
             )
         return next(iter(by_owner.values()), [])
 
-    def _live_model(self, request: Request) -> Model:
+    @contextmanager
+    def _live_model(self, request: Request) -> Iterator[Model]:
         if self._model is None:
             raise ModelError(
                 f"{self._path} has no reply to this request, which ends with {_ending(request)!r}. "
                 "To record one, pass a model: RecordedModel(path, model)."
             )
-        return self._model
+        try:
+            yield self._model
+        finally:
+            self.native = self.native and self._model.native  # its server may have refused native calls
 
     def _record(self, request: Request, items: list[Piece | Reply]) -> Reply:
         reply = joined(items)
@@ -197,7 +210,9 @@ class RecordedModel(Model):
 def _identity(model: Model) -> str:
     """A digest, since options may hold secrets. Addresses and the ids of calls are new in every run."""
     inner = _identity(model.model) if isinstance(model, WrappedModel) else None
-    facts = pformat([type(model).__name__, model.name, model.native, model.options, inner], width=10**9)  # sorts keys
+    facts = pformat(
+        [type(model).__name__, model.name, model.native, model.small, model.options, inner], width=10**9
+    )  # sorts keys
     return sha256(re.sub(r" at 0x\w+|call_[0-9a-f]{24}", "", facts).encode()).hexdigest()[:16]
 
 

@@ -62,7 +62,9 @@ class LocalModel(Model):
         **options: Any,
     ) -> None:
         if unknown := sorted(options.keys() - _OPTIONS):
-            raise TypeError(f"LocalModel has no option {unknown[0]}=. For sampling it has {', '.join(sorted(_OPTIONS))}.")
+            raise TypeError(
+                f"LocalModel has no option {unknown[0]}=. For sampling it has {', '.join(sorted(_OPTIONS))}."
+            )
         if device not in (None, "cpu"):
             raise ValueError('device is "cpu" or None. With None, llama.cpp uses a GPU if its build can.')
         if max_tokens < 1 or (context is not None and context < 1):

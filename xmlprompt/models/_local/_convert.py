@@ -23,8 +23,8 @@ _PLAIN = {
 _SPLITTING = {
     "ByteLevel": "gpt-2",
     "Digits ByteLevel": "smollm",
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-    " ByteLevel": "llama-bpe",
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|"
+    r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+ ByteLevel": "llama-bpe",
 }
 _SETTINGS = {
     "num_hidden_layers": "add_block_count",
@@ -42,7 +42,7 @@ _SETTINGS = {
     "bos_token_id": "add_bos_token_id",
 }
 _STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
-_FEW_WEIGHTS = 10**9  # a smaller model loses too much at four bits, and saves little
+_FEW_WEIGHTS = 5 * 10**8  # a smaller model loses too much by rounding, and saves little
 
 
 def check_convertible(folder: Path) -> None:
@@ -97,7 +97,9 @@ def _write(folder: Path, weights: list[Path], target: Path, progress: bool) -> N
             values = _in_rotary_pairs(values, config.get("num_key_value_heads") or config["num_attention_heads"])
         if values.ndim == 1:
             kind = gguf.GGMLQuantizationType.F32
-        elif is_tiny or ".layers." not in name:  # the first and the last layer matter most
+        elif is_tiny:
+            kind = gguf.GGMLQuantizationType.F16
+        elif ".layers." not in name:  # the first and the last layer matter most
             kind = gguf.GGMLQuantizationType.Q8_0
         else:
             kind = gguf.GGMLQuantizationType.Q4_0
@@ -120,7 +122,9 @@ def _add_tokenizer(writer: Any, folder: Path, size: int) -> None:
     writer.add_tokenizer_pre(_splitting(tokenizer))
     writer.add_token_list(tokens)
     writer.add_token_types(kinds)
-    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]])
+    writer.add_token_merges(
+        [pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]]
+    )
     end = settings["eos_token"]
     writer.add_eos_token_id(tokens.index(end if isinstance(end, str) else end["content"]))
     writer.add_add_bos_token(False)  # a chat template writes it
@@ -130,7 +134,9 @@ def _add_tokenizer(writer: Any, folder: Path, size: int) -> None:
 
 def _splitting(tokenizer: dict[str, Any]) -> str | None:
     whole = tokenizer.get("pre_tokenizer") or {}
-    steps = [step.get("pattern", {}).get("Regex") or step.get("type", "") for step in whole.get("pretokenizers", [whole])]
+    steps = [
+        step.get("pattern", {}).get("Regex") or step.get("type", "") for step in whole.get("pretokenizers", [whole])
+    ]
     return _SPLITTING.get(" ".join(steps))
 
 
