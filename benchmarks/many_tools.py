@@ -1,38 +1,45 @@
-"""How well `Bridge(max_tools=10)` chooses when the tools of all cases are registered, and how a model fares then.
+"""How well `Bridge(max_tools=10)` chooses among the tools of the Berkeley Function Calling Leaderboard.
 
-python benchmarks/many_tools.py cases.jsonl
-python benchmarks/many_tools.py cases.jsonl --base-url http://127.0.0.1:8080/v1 --model smollm2
-python benchmarks/many_tools.py cases.jsonl --model HuggingFaceTB/SmolLM2-1.7B-Instruct
+pip download --no-deps bfcl-eval==2026.3.23
+python benchmarks/many_tools.py bfcl_eval-2026.3.23-py3-none-any.whl
 """
 
 import argparse
 import json
 import statistics
-import sys
-import time
-from collections import Counter
-from contextlib import suppress
-from pathlib import Path
+from zipfile import ZipFile
 
-from accuracy import FirstRoundOver, wilson_interval
-from recorded import add_model_options, recorded_model
-from score import correct
-
-from xmlprompt import Bridge, Chat, Registry, RequestEvent, Tool, ToolCall
+from xmlprompt import Bridge, Chat, Registry, Tool
 from xmlprompt.models import ScriptedModel
 
 MAX_TOOLS = 10
+CATEGORIES = ("simple_python", "multiple", "parallel", "parallel_multiple", "live_simple")
+JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array"}
 
 
-def registry_of(definitions):
-    registry = Registry()
-    for tool in definitions:
-        registry.add(Tool.from_schema(tool["name"], tool["description"], tool["schema"], lambda arguments: "ok"))
-    return registry
+def with_json_types(fields):
+    """The leaderboard spells types as Python does."""
+    if fields.get("type") == "any":
+        del fields["type"]
+    elif isinstance(kind := fields.get("type"), str):
+        fields["type"] = JSON_TYPES.get(kind, kind)
+    return fields
 
 
-def needed(case):
-    return {name for answer in case["answers"] for name in answer}
+def cases_in(wheel):
+    """The question, the tools and the names of the needed ones, for each case that is a single message."""
+
+    def lines(name):
+        return [json.loads(line, object_hook=with_json_types) for line in wheel.read(name).splitlines()]
+
+    for category in CATEGORIES:
+        cases = lines(f"bfcl_eval/data/BFCL_v4_{category}.json")
+        answers = lines(f"bfcl_eval/data/possible_answer/BFCL_v4_{category}.json")
+        for case, answer in zip(cases, answers, strict=True):
+            (messages,) = case["question"]
+            if len(messages) == 1:
+                needed = {name for call in answer["ground_truth"] for name in call}
+                yield messages[0]["content"], case["function"], needed
 
 
 def offered(bridge, question):
@@ -43,92 +50,21 @@ def offered(bridge, question):
     return {line.split('"')[3] for line in listing.splitlines() if line.startswith('"name": ')}, len(listing.encode())
 
 
-def milliseconds_for_a_turn(bridge, question, replies, native):
-    """CPU time of a chat's second turn, in which each request ranks the tools for two messages."""
-    chat = Chat(ScriptedModel(["Hello.", *replies], native=native), bridge)
-    chat.send(question)
-    start = time.process_time()
-    chat.send(question)
-    return (time.process_time() - start) * 1000
-
-
-def report_choice(cases, registry, is_registered):
-    bridge = Bridge(registry, max_tools=MAX_TOOLS)
-    listed, sizes = zip(*(offered(bridge, case["question"]) for case in cases), strict=True)
-    hits = [needed(case) <= names for case, names in zip(cases, listed, strict=True)]
-    own = [hit for case, hit in zip(cases, hits, strict=True) if is_registered(case)]
-    print(f"{len(registry.tools)} tools, {len(cases)} questions that need at least one")
-    for title, some in (("all questions", hits), ("those whose own definitions are registered", own)):
-        print(f"Every needed tool is listed, of {title}: {sum(some)}/{len(some)} ({sum(some) / len(some):.1%})")
-    print(f"Bytes of the listing: {statistics.median(sizes):,.0f}, against {offered(Bridge(registry), '?')[1]:,}")
-    search = ToolCall("search_tools", {"query": "get the current weather in a city"})
-    for title, replies in (("an answer", ["No."]), ("a search and an answer", [search, "No."])):
-        for native in (False, True):
-            times = [milliseconds_for_a_turn(bridge, case["question"], replies, native) for case in cases]
-            median, slow = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-            print(f"CPU ms for a turn with {title}, {native=}: median {median:.1f}, 95th percentile {slow:.1f}")
-
-
-def first_calls(model, bridge, question):
-    """The calls that ran in the model's first round other than a search, and whether it searched."""
-    known = 0
-
-    def stop_unless_searching(event):
-        nonlocal known
-        if isinstance(event, RequestEvent) and event.purpose == "reply" and len(chat.turn.requests) > 1:
-            results = chat.turn.results
-            if {result.call.name for result in results[known:]} != {"search_tools"}:
-                raise FirstRoundOver
-            known = len(results)
-
-    chat = Chat(model, bridge, on_event=stop_unless_searching)
-    with suppress(FirstRoundOver):
-        chat.send(question)
-    calls = [(result.call.name, result.call.arguments) for result in chat.turn.results if result.ok]
-    return [call for call in calls if call[0] != "search_tools"], known > 0
-
-
-def report_model(cases, model, bridge):
-    totals = Counter()
-    for number, case in enumerate(cases, 1):
-        calls, searched = first_calls(model, bridge, case["question"])
-        outcome = {
-            "right": correct(case, calls),
-            "called just the needed tools": {name for name, _ in calls} == needed(case),
-            "was offered them": needed(case) <= offered(bridge, case["question"])[0],
-            "searched": searched,
-        }
-        totals.update({name: int(holds) for name, holds in outcome.items()})
-        print(f"{number}/{len(cases)} {case['id']}: {outcome}", file=sys.stderr, flush=True)
-    low, high = wilson_interval(totals["right"], len(cases))
-    counts = ", ".join(f"{name} {count}" for name, count in totals.items())
-    print(f"Of {len(cases)}: {counts} (right: 95% interval {low:.0%} to {high:.0%})", flush=True)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("cases", type=Path, help="JSON lines with id, question, tools and answers")
-    add_model_options(parser)
-    parser.add_argument("--count", type=int, default=40, help="questions for the model")
-    options = parser.parse_args()
-
-    with options.cases.open(encoding="utf-8-sig") as lines:
-        cases = [json.loads(line) for line in lines if line.strip()]
-    definitions = {}
-    for case in cases:
-        for tool in case["tools"]:
-            definitions.setdefault(tool["name"], tool)
-    registry, cases = registry_of(definitions.values()), list(filter(needed, cases))
-
-    def is_registered(case):
-        """Where cases share a name, the first definition is registered, and the others may do something else."""
-        return all(tool == definitions[tool["name"]] for tool in case["tools"] if tool["name"] in needed(case))
-
-    if not options.model:
-        report_choice(cases, registry, is_registered)
-        return
-    model = recorded_model(options, "many_tools", max_tokens=256)
-    report_model(list(filter(is_registered, cases))[: options.count], model, Bridge(registry, max_tools=MAX_TOOLS))
+    parser.add_argument("wheel", type=ZipFile, help="the leaderboard's package, which holds its cases")
+    cases, registry = list(cases_in(parser.parse_args().wheel)), Registry()
+    for _, tools, _ in cases:
+        for tool in tools:
+            if tool["name"] not in registry.tools:
+                registry.add(Tool.from_schema(tool["name"], tool["description"], tool["parameters"], print))
+    bridge, hits, sizes = Bridge(registry, max_tools=MAX_TOOLS), 0, []
+    for question, _, needed in cases:
+        listed, size = offered(bridge, question)
+        hits += needed <= listed
+        sizes.append(size)
+    print(f"{len(registry.tools)} tools. Every needed one is listed for {hits} of {len(cases)} questions.")
+    print(f"Bytes of the listing: {statistics.median(sizes):,.0f}, against {offered(Bridge(registry), '?')[1]:,}")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
     python benchmarks/tasks.py http://127.0.0.1:8080/v1 --cache smollm3.jsonl --part aside
 
 Replies are kept by request, so a run resumes and the set-ups share what they can. Use one cache for each model.
+To compare seconds and tokens, give each set-up a server that has just started, and an empty cache.
 """
 
 import argparse
@@ -10,16 +11,17 @@ import asyncio
 import hashlib
 import json
 import re
+import time
 from collections import Counter, defaultdict
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 
 import httpx2
 from openai import AsyncOpenAI
 from tasks_apps import TASKS, Refused
 
-MARKUP = re.compile(r'</?(?:tool|call|function)|"(?:name|arguments|success)"\s*:')
-MOST_REQUESTS = 8  # for one message; a set-up that needs more has failed
+MARKUP = re.compile(r"""</?(?:tool|call|function)|["'](?:name|arguments|success|error)["']\s*:|Not run:""")
+MOST_REQUESTS = 12  # for one message; a set-up that needs more has failed
 OPTIONS = {"temperature": 0, "max_tokens": 160}
 
 
@@ -33,6 +35,7 @@ class CachedServer(httpx2.AsyncHTTPTransport):
     def __init__(self, path, totals):
         super().__init__()
         self.path, self.totals, self.requests_left, self.log = path, totals, 0, []
+        self.is_first = True
         self.replies = dict(map(json.loads, path.read_text("utf-8").splitlines())) if path.exists() else {}
 
     async def handle_async_request(self, request):
@@ -52,7 +55,10 @@ class CachedServer(httpx2.AsyncHTTPTransport):
                 print(json.dumps([key, self.replies[key]]), file=file)
         status, reply = self.replies[key]
         if status == 200:
-            self.totals.update(read=reply["timings"]["prompt_n"], written=reply["timings"]["predicted_n"])
+            # An app's first prompt counts whole, even if an earlier run has left it in the server's cache.
+            read = reply["usage"]["prompt_tokens"] if self.is_first else reply["timings"]["prompt_n"]
+            self.totals.update(tokens_read=read, tokens_written=reply["timings"]["predicted_n"])
+            self.is_first = False
             message = reply["choices"][0]["message"]
             calls = [call["function"] for call in message.get("tool_calls", ())]
             self.log.append(f"    > {body['messages'][-1]['content']!r:.200}\n    < {message['content']!r} {calls}")
@@ -70,29 +76,35 @@ def refusing_with(error_class, function):
     return tool
 
 
-def pydantic_ai_chat(client, name, system, tools):
+def pydantic_ai_chats(client, name):
+    """A function that starts a chat, and gives the function that sends it a message."""
     from pydantic_ai import Agent, ToolFailed
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
     model = OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client))
-    tools = [refusing_with(ToolFailed, tool) for tool in tools]
-    agent, history = Agent(model, instructions=system, tools=tools, model_settings=OPTIONS), []
 
-    async def send(message):
-        result = await agent.run(message, message_history=history)
-        history[:] = result.all_messages()
-        return result.output
+    def start(system, tools):
+        tools = [refusing_with(ToolFailed, tool) for tool in tools]
+        agent, history = Agent(model, instructions=system, tools=tools, model_settings=OPTIONS), []
 
-    return send
+        async def send(message):
+            result = await agent.run(message, message_history=history)
+            history[:] = result.all_messages()
+            return result.output
+
+        return send
+
+    return start
 
 
-def xmlprompt_chat(**options):
-    def start(client, name, system, tools):
-        from xmlprompt import Chat, ToolError
-        from xmlprompt.models import OpenAIModel
+def xmlprompt_chats(client, name, **options):
+    from xmlprompt import Chat, ToolError
+    from xmlprompt.models import OpenAIModel
 
-        model = OpenAIModel(name, client=client, **OPTIONS, **options)
+    model = OpenAIModel(name, client=client, **OPTIONS, **options)
+
+    def start(system, tools):
         chat = Chat(model, tools=[refusing_with(ToolError, tool) for tool in tools], system=system)
 
         async def send(message):
@@ -104,11 +116,10 @@ def xmlprompt_chat(**options):
 
 
 SET_UPS = {
-    "pydantic-ai": pydantic_ai_chat,
-    "default": xmlprompt_chat(),
-    "small": xmlprompt_chat(small=True),
-    "text": xmlprompt_chat(native=False),
-    "native": xmlprompt_chat(native=True),
+    "pydantic-ai": pydantic_ai_chats,
+    "default": xmlprompt_chats,
+    "small": partial(xmlprompt_chats, small=True),
+    "text": partial(xmlprompt_chats, native=False),
 }
 
 
@@ -122,10 +133,10 @@ def tasks_by_app(part, kinds):
     return list(chosen.values())
 
 
-async def attempt(task, start, client, server, name):
+async def attempt(task, start, server):
     """The changes that were made, and the last answer."""
     changes, answer = [], ""
-    send = start(client, name, task.app.__doc__, task.app(changes))
+    send = start(task.app.__doc__, task.app(changes))
     for message in [task.messages] if isinstance(task.messages, str) else task.messages:
         server.requests_left = MOST_REQUESTS
         try:
@@ -145,13 +156,14 @@ def score(task, changes, answer):
     return bool(made == wanted and is_answered), bool(made - wanted)
 
 
-async def run_app(tasks, start, totals, options):
+async def run_app(tasks, set_up, totals, options):
     server = CachedServer(options.cache, totals)
     http_client = httpx2.AsyncClient(transport=server)
     client = AsyncOpenAI(base_url=options.url, api_key="unused", http_client=http_client, max_retries=0, timeout=1800)
+    start = set_up(client, options.model)
     for kind, task in tasks:
         server.log.clear()
-        changes, answer = await attempt(task, start, client, server, options.model)
+        changes, answer = await attempt(task, start, server)
         is_right, is_unasked = score(task, changes, answer)
         totals.update({"tasks": 1, "right": int(is_right), kind: int(is_right), "unasked": int(is_unasked)})
         if options.verbose and is_right:
@@ -162,13 +174,14 @@ async def run_app(tasks, start, totals, options):
 
 async def main(options):
     for set_up in options.set_ups:
-        totals = Counter()
+        totals, began = Counter(), time.monotonic()
         # Apps run side by side, each with its prompt in one of the server's slots. That is faster on a CPU.
         apps = tasks_by_app(options.part, options.kinds)
         await asyncio.gather(*(run_app(tasks, SET_UPS[set_up], totals, options) for tasks in apps))
         print(
             f"{set_up}: {totals['right']} of {totals['tasks']} right, {totals['unasked']} with an unasked change, "
-            f"{totals['read']} tokens read, {totals['written']} written. Right by kind:",
+            f"{totals['tokens_read']} tokens read, {totals['tokens_written']} written, "
+            f"{time.monotonic() - began:.0f} seconds. Right by kind:",
             ", ".join(f"{kind} {totals[kind]}" for kind in options.kinds),
             flush=True,
         )
