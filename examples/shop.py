@@ -7,10 +7,11 @@ python examples/shop.py --model llama3.2 --base-url http://localhost:11434/v1
 import argparse
 import json
 import math
+import re
 import sqlite3
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,8 @@ from xmlprompt import Chat, Injected, Registry, ToolCall, ToolError, ToolResult,
 from xmlprompt.models import LocalModel, ModelError, OpenAIModel
 
 Quote = dict[str, Any]  # a Cart as the shopper saw it, the "call_id" of its checkout, and any "warnings"
+
+JSON_OBJECT = re.compile(r"""\{\s*\\?["']?\w+\\?["']?\s*:""")  # only its start, as the rest may be broken
 
 
 class ShopError(ToolError):
@@ -206,9 +209,38 @@ def ask_to_approve(quote: Quote) -> bool:
     return input(f"{''.join(lines)}Order this for ${quote['total']:,.2f}? [y/N] ").strip().lower() in ("y", "yes")
 
 
+def before_code(draft: str) -> str:
+    """The part of a streaming reply that is safe to show. The rest may turn out to be a call that did not run."""
+    return re.split("[{`]", draft, maxsplit=1)[0]
+
+
+def notice_of_json(turn: Turn) -> str:
+    left_out = "The assistant replied in code, which is not shown."
+    return left_out if turn.results or turn.waiting else f"{left_out} Nothing was done."
+
+
+def without_json(events: Iterable[object]) -> Iterator[object]:
+    draft, notice_is_due = "", False
+    for event in events:
+        shown = len(before_code(draft))
+        if isinstance(event, str):
+            draft += event
+            if words := before_code(draft)[shown:]:
+                yield words
+            continue
+        if JSON_OBJECT.search(draft):
+            notice_is_due = True
+        elif draft[shown:]:
+            yield draft[shown:]
+        if notice_is_due and isinstance(event, Turn):
+            yield f"\n({notice_of_json(event)})"
+        draft = ""
+        yield event
+
+
 def show(events: Iterable[object]) -> Turn:
     line_end = ""
-    for event in events:
+    for event in without_json(events):
         if isinstance(event, str):
             print(event, end="", flush=True)
         else:
@@ -222,16 +254,27 @@ def show(events: Iterable[object]) -> Turn:
     return event
 
 
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", help="a served model's name; by default a local model is downloaded and run")
+    parser.add_argument("--base-url", help="an OpenAI-compatible server")
+    parser.add_argument("--small", action="store_true", help="check and guide a served model as the local one is")
+
+
+def model_from(options: argparse.Namespace) -> LocalModel | OpenAIModel:
+    if options.model:
+        return OpenAIModel(options.model, base_url=options.base_url, small=options.small, temperature=0)
+    return LocalModel(context=4096)  # enough for 24 messages, and it saves 0.8 GB
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="A shopping assistant.")
     parser.add_argument("question", nargs="?", help="without one, chat interactively")
-    parser.add_argument("--model", help="a served model's name; by default a local model is downloaded and run")
-    parser.add_argument("--base-url", help="an OpenAI-compatible server")
+    add_model_options(parser)
     options = parser.parse_args()
     if options.base_url and not options.model:
         parser.error("--base-url needs --model")
     try:
-        model = OpenAIModel(options.model, base_url=options.base_url, temperature=0) if options.model else LocalModel()
+        model = model_from(options)
         with tempfile.TemporaryDirectory() as folder, suppress(EOFError, KeyboardInterrupt):
             chat, context = new_chat(model), {"store": Store(Path(folder, "shop.db")), "visitor": "you"}
             if options.question:

@@ -10,7 +10,7 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import Any
 
-from shop import Quote, is_same_order, new_chat, quote_for
+from shop import JSON_OBJECT, Quote, before_code, is_same_order, new_chat, notice_of_json, quote_for
 from shop_store import Store, cart_of, earlier_result, orders_of
 from web_migration import migrate
 from web_wording import ENDINGS, UNFINISHED, Entry, describe, result_entry
@@ -175,9 +175,9 @@ class Conversation:
 
     def update_draft(self, piece: str | Reasoning, send: Send) -> None:
         if isinstance(piece, str):
-            text = piece if self.draft else piece.lstrip()
-            self.draft += text
-            send({"kind": "assistant", "text": text})
+            shown = len(before_code(self.draft))
+            self.draft = (self.draft + piece).lstrip()
+            send({"kind": "assistant", "text": before_code(self.draft)[shown:]})
         elif self.draft and piece.text.lstrip().startswith(self.draft):  # A lone </think> has shown what it was.
             self.draft = ""
             send({"kind": "correction", "text": ""})
@@ -187,10 +187,14 @@ class Conversation:
         if not self.draft:
             return
         words = self.chat.turn.text.removeprefix(self.earlier_words).strip()
-        if words:
-            self.record("assistant", words)
-        if words != self.draft:
-            send({"kind": "correction", "text": words})
+        if JSON_OBJECT.search(words):  # Its words go too: beside a call that did not run, "Done." is untrue.
+            send({"kind": "correction", "text": ""})
+            send(self.record("notice", notice_of_json(self.chat.turn)))
+        else:
+            if words:
+                self.record("assistant", words)
+            if words != before_code(self.draft):
+                send({"kind": "correction", "text": words})
         self.draft = ""
 
     def record(self, kind: str, text: str) -> Entry:

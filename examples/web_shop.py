@@ -19,12 +19,12 @@ from typing import Annotated, Any
 import uvicorn
 from fastapi import Body, Cookie, FastAPI, HTTPException, Response
 from fastapi.responses import FileResponse, StreamingResponse
-from shop import Quote
+from shop import Quote, add_model_options, model_from
 from shop_store import MAX_QUANTITY, Store, quantity_of, set_quantity
 from web_conversation import Conversation, Events, OutOfDate, create_tables, stop_file, try_lock
 from web_wording import Entry
 
-from xmlprompt.models import LocalModel, ModelError, OpenAIModel
+from xmlprompt.models import ModelError
 
 SERVED_TIMEOUT, LOCAL_TIMEOUT = 60, 300  # seconds; a model on a CPU is slow to start
 VISITOR_ID = "^[0-9a-f]{32}$"  # strict, because it also names a lock file
@@ -148,8 +148,7 @@ def create_app(model: Any, store: Store, *, timeout: float = SERVED_TIMEOUT) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="A shopping assistant on the web.")
-    parser.add_argument("--model", help="a served model's name; by default a local model is downloaded and run")
-    parser.add_argument("--base-url", help="an OpenAI-compatible server")
+    add_model_options(parser)
     parser.add_argument("--database", type=Path, default=Path("shop.db"), help="shared by all workers")
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", type=int, default=8000)
@@ -163,7 +162,7 @@ def main() -> None:
         parser.error("--base-url needs --model")
     try:
         store = Store(options.database)
-        model = OpenAIModel(options.model, base_url=options.base_url, temperature=0) if options.model else LocalModel()
+        model = model_from(options)
     except sqlite3.Error as error:
         sys.exit(f"{options.database}: {error}")
     except (ImportError, ModelError) as error:

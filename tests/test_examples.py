@@ -14,7 +14,7 @@ import shop
 import shop_store
 
 from xmlprompt import Reply, ToolCall, ToolError
-from xmlprompt.models import ModelError, ScriptedModel
+from xmlprompt.models import ModelError, ScriptedModel, _local
 
 
 def output_of(example):
@@ -192,6 +192,13 @@ def test_a_search_by_price_alone(store, query):
         "under 6.",
         "cheaper than 5,99 please",
         "under 6 for the garden or kitchen",
+        "under six dollars",
+        "up to 6",
+        "at most 5.25",
+        "max $6",
+        "no more than six bucks",
+        "what do you have under 6",
+        "What can I get for a maximum of $6?",
     ],
 )
 @pytest.mark.parametrize("under_price", [None, 100])
@@ -215,10 +222,32 @@ def test_a_price_limit_in_the_query_holds(store, query, under_price):
         ("kettle bell", "Kettlebell"),
         ("tent under 2.5 kg", "Two-person tent"),
         ("mixer under $1,000", "Stand mixer"),
+        ("tent for up to two people", "Two-person tent"),
+        ("tent under twenty five kg", "Two-person tent"),
+        ("ten speeds", "Stand mixer"),
     ],
 )
 def test_a_search_as_people_write_it(store, query, name):
     assert name in [each["name"] for each in shop.search_products(store, query)]
+
+
+@pytest.mark.parametrize(
+    ("query", "dearest"),
+    [
+        ("under ten dollars", 9.5),
+        ("up to 10", 9.5),
+        ("under nine", 8.75),
+        ("up to nine", 9),
+        ("under twenty-five", 24.99),
+        ("at most twenty five", 25),
+        ("below a hundred", 72),
+        ("max two hundred and twenty-nine", 229),
+        ("under a thousand", 229),
+        ("do you have a can", 13),
+    ],
+)
+def test_the_dearest_product_that_a_wording_allows(store, query, dearest):
+    assert shop.search_products(store, query)[-1]["price"] == dearest
 
 
 def test_a_search_follows_changes_to_the_products(store):
@@ -383,6 +412,18 @@ def test_the_shop_chats_on_a_served_model_until_the_input_ends(run_shop, type_in
     assert capsys.readouterr().out == "Hello.\nGoodbye.\n"
 
 
+@pytest.mark.parametrize(
+    ("reply", "output"),
+    [
+        ('Sure! {"name": "a"', "Sure! \n(The assistant replied in code, which is not shown. Nothing was done.)\n"),
+        ("Try {this} or `that`.", "Try {this} or `that`.\n"),
+    ],
+)
+def test_the_shop_prints_braces_but_no_json_of_a_reply(run_shop, capsys, reply, output):
+    run_shop("Hi", replies=[reply])
+    assert capsys.readouterr().out == output
+
+
 def test_the_shop_refuses_a_base_url_without_a_model(run_shop, capsys):
     with pytest.raises(SystemExit, match="2"):
         run_shop("--base-url", "unused")
@@ -395,9 +436,8 @@ def test_the_shop_reports_a_model_fault_without_a_traceback(run_shop):
 
 
 def test_the_shop_names_a_missing_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.setitem(sys.modules, "transformers", None)
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    for module in _local._MODULES:  # A list of our own could go stale, and then a real model would be downloaded.
+        monkeypatch.setitem(sys.modules, module, None)
     monkeypatch.setattr(sys, "argv", ["shop.py", "Hi"])
     with pytest.raises(SystemExit, match=r"local.*pip install"):
         shop.main()

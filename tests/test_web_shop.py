@@ -504,6 +504,60 @@ def test_a_stream_corrects_words_that_turn_out_to_be_reasoning(worker, model, vi
     assert texts(worker.state(visitor)["transcript"], "assistant") == ["Hello."]
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        'Sure!\n```json\n{"name": "add_to_cart", "arguments": {"product": "whisk"}}\n```\nDone.',
+        f"Sure! `{ADD_WHISK}` Done.",
+        'Sure! {"name": "a", "arguments": {"x": 1}',
+        'Sure! {"name": "a", "arguments": {"x": 1}}',
+        '{"name": "a"}',
+        "Sure! {'tool': 'a'}",
+    ],
+)
+def test_a_call_that_did_not_run_is_neither_streamed_nor_kept(worker, model, visitor, reply):
+    model.replies += [list(reply)]
+    entries = worker.post("/send", visitor, message="A whisk, please")
+    notice = {"kind": "notice", "text": "The assistant replied in code, which is not shown. Nothing was done."}
+    assert "".join(texts(entries, "assistant")).strip() in ("Sure!", "")
+    assert entries[-2:] == [{"kind": "correction", "text": ""}, notice]
+    assert worker.state(visitor)["transcript"][1:] == [notice]
+
+
+def test_a_bare_call_of_an_unknown_tool_is_reported_as_not_done(worker, model, visitor):
+    model.replies += ['{"name": "a", "arguments": {"x": 1}}', "Sorry."]
+    entries = worker.post("/send", visitor, message="Hi")
+    assert summaries(entries) == ["Not done: a request that the shop did not understand."]
+    assert texts(entries, "assistant") == ["Sorry."]
+
+
+@pytest.mark.parametrize(
+    "replies", [[ADD_WHISK, f"I ran `{ADD_WHISK}` for you."], ['See {"a": 1}.\n' + ADD_WHISK, "OK."]]
+)
+def test_json_beside_a_call_that_ran_does_not_deny_its_work(worker, model, visitor, replies):
+    model.replies += replies
+    entries = worker.post("/send", visitor, message="A whisk, please")
+    assert summaries(entries) == ["Added 1 x Balloon whisk."]
+    assert texts(entries, "notice") == ["The assistant replied in code, which is not shown."]
+
+
+def test_braces_that_are_no_json_are_shown_in_the_end(worker, model, visitor):
+    model.replies += ["Try {this} or `that`."]
+    assert worker.post("/send", visitor, message="Hi")[-1] == {"kind": "correction", "text": "Try {this} or `that`."}
+
+
+@pytest.mark.parametrize("program", [shop, web_shop])
+@pytest.mark.parametrize(("flags", "small"), [([], False), (["--small"], True)])
+def test_a_served_model_can_be_marked_as_small(monkeypatch, tmp_path, program, flags, small):
+    made = []
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(shop, "OpenAIModel", lambda _, **options: made.append(options) or ScriptedModel(["Hello."]))
+    monkeypatch.setattr(web_shop.uvicorn, "run", lambda *_, **__: None)
+    monkeypatch.setattr(sys, "argv", ["shop", "--model", "tiny", *flags, *(["Hi"] if program is shop else [])])
+    program.main()
+    assert [options["small"] for options in made] == [small]
+
+
 def test_bad_requests_are_refused(worker, visitor):
     assert worker.post("/send", visitor, message=" ") == 422
     assert worker.post("/send", visitor, message="x" * 2001) == 422
