@@ -16,10 +16,10 @@ from xmlprompt.models import ScriptedModel
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\s*```(?:text|xml)\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
-# What LocalModel() replies in the README's example, so that these tests need no torch.
+# What LocalModel() replies in the README's example, so that these tests need no model.
 RECORDED = [
     '<call>[{"name": "track", "arguments": {"parcel": 4711}}]</call>',
-    "Parcel 4711 left the Leeds depot and is due on Friday.",
+    "The parcel 4711 has successfully left the Leeds depot and is due to arrive on Friday.",
 ]
 
 
