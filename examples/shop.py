@@ -61,7 +61,7 @@ class Assistant:
 
 @shop.tool
 def search_products(store: Injected[Store], query: str = "", under_price: float | None = None) -> list[dict[str, Any]]:
-    """Find products in the catalogue by keyword and price limit.
+    """Show or find products in the catalogue, by keyword and price limit.
 
     Args:
         query: The kind of product, in one or two words.
@@ -120,7 +120,7 @@ def remove_from_cart(
 
 @shop.tool
 def show_cart(store: Injected[Store], visitor: Injected[str]) -> Cart:
-    """Show what is in the cart."""
+    """List what the shopper has already put in the cart."""
     with store.transaction() as database:
         return cart_of(database, visitor)
 
