@@ -133,14 +133,16 @@ def test_a_special_token_in_a_call_stays_text(native_model):
 
 def test_the_template_decides_the_form_of_calls(model, native_model):
     def note(text: str):
-        """Keep a note for later."""
+        pass
 
+    note.__doc__ = "word " * 80  # each is a token, so the count shows that the description is in the prompt
     assert (model.native, native_model.native, model.small) == (False, True, True)
     with_tool, without = (Chat(native_model, tools=tools).send("Hi") for tools in ([note], []))
     assert with_tool.usage.input_tokens > without.usage.input_tokens + 80
 
 
-def test_an_answer_is_held_to_its_schema(model):
+def test_an_answer_is_held_to_its_schema():
+    model = load(max_tokens=40)
     schema = {"type": "object", "properties": {"city": {"enum": ["Oslo", "Lima"]}}, "required": ["city"]}
     *_, reply = model.respond(Request((Message("user", ("Tell a story.",)),), answer_schema=schema))
     assert json.loads(reply.text)["city"] in ("Oslo", "Lima")
