@@ -2,34 +2,29 @@
 
 import builtins
 import re
-from collections.abc import Mapping
-from typing import Any
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 from ..limits import Limits
+from ..schema import Shape
 from ..tools import NAME, Tool
 from ._dialects import DIALECTS
-from ._literals import SPACE, Broken, Literals, Text, Unfit, cut_off, put, skip, too_many_items
-from ._markers import BAR, ENDING, FRAMES, RESULT_JSON, any_of, landmark_at, pattern_of, worded_call_at
-from ._objects import (
-    ARGUMENT_KEYS,
-    BOOKKEEPING_KEYS,
-    NAME_KEYS,
-    NOT_AN_OBJECT,
-    USUAL_ARGUMENT_KEYS,
-    Attempt,
-    Echo,
-    Names,
-    Objects,
-)
-from ._plain_markers import after_call_marker
-from ._tags import Repeated, Tag, Tags, add_repeatable
+from ._markers import BAR, ENDING, FRAMES, RESULT_JSON, WORDED_CALL, any_of, landmark_at, pattern_of
+from ._plain_markers import AFTER_CALL_MARKER, values_follow
+from ._values import SPACE, Broken, Literals, Repeated, Tag, Tags, Text, Unfit, add_repeatable, put, skip, whole_value
 
-Found = tuple[list[Attempt], int]  # and where they end
+_NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name", "action")
+_USUAL_ARGUMENT_KEYS = ("arguments", "parameters")
+_ARGUMENT_KEYS = (*_USUAL_ARGUMENT_KEYS, "args", "params", "input", "tool_input", "action_input")
+_BOOKKEEPING_KEYS = ("id", "call_id", "tool_call_id", "type", "index")
+_NOT_AN_OBJECT = "its arguments must be one JSON object, with a name for each value"
+_LONGEST_NORMALISED = 1000
+_ENVELOPE_KEYS = ("function", "function_call", "tool_call", "tool_calls", "call", "calls")
 
 _PARAMETER_TAGS = ("param", "parameter", "arg", "argument")
-_AROUND_VALUES = (*_PARAMETER_TAGS, *USUAL_ARGUMENT_KEYS, "args", "params", "arg_key")
+_AROUND_VALUES = (*_PARAMETER_TAGS, *_USUAL_ARGUMENT_KEYS, "args", "params", "arg_key")
 _MAX_WRAPPERS = 4
-
 _EXACT_VALUES = tuple(sign for dialect in DIALECTS for sign in dialect.exact_values)
 
 _LISTED_SEPARATOR = any_of(separator for dialect in DIALECTS for separator in dialect.separators)
@@ -41,24 +36,69 @@ _PYTHON_CALL = re.compile(rf"({NAME})\(")
 _NAME_THEN_JSON = re.compile(rf"""({NAME})\s*+(?=\{{\s*+(?:["}}]|\Z))""")
 _RESULT_JSON = re.compile(pattern_of(RESULT_JSON))
 _JSON = re.compile(r"\{|\[\s*+(?:[{\]\"]|\Z)")
-_NAME_IN_JSON = re.compile(rf"""["'](?:{"|".join(NAME_KEYS)})["']\s*:\s*["']({NAME})["']""")
+_NAME_IN_JSON = re.compile(rf"""["'](?:{"|".join(_NAME_KEYS)})["']\s*:\s*["']({NAME})["']""")
 _NAME_AS_KEY = re.compile(rf"""\{{\s*+["']({NAME})["']\s*+:\s*+\{{""")
 _STRAY_MEMBER = re.compile(r"""[ }\]]*+(?:,\s*+["']?\w++["']?|["']\w++["']) *+[:=]""")
 _ARGUMENTS_FOLLOW = re.compile(r"\s*+(?:\{|<(?:param|arg))")
 _FRAME_IS_OVER = re.compile(r" *+(?:\n|<|\Z)")
 
 
+class Attempt(NamedTuple):
+    """A call as written. With a problem, it could not be read and never runs."""
+
+    name: str
+    arguments: dict[str, Any]
+    problem: str = ""
+    source: str = ""  # how an unreadable one began
+    is_doubtful: bool = False  # it may not have been meant as a call
+    id: str = ""  # only a call that came apart from the text has one
+
+
+Found = tuple[list[Attempt], int]  # and where they end
+
+
+class Echo(Exception):
+    """What looked like a call describes a tool."""
+
+
+class Names:
+    """Finds the name that a model meant, in any letter case, spacing or Unicode form, unless two are that alike."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._exact = set(names)
+        self._folded: dict[str, str | None] = {}
+
+    def find(self, written: str) -> str | None:
+        if written in self._exact:
+            return written
+        if not self._folded:  # most names are written exactly
+            for name in self._exact:
+                self._folded[_fold(name)] = None if _fold(name) in self._folded else name
+        return self._folded.get(_fold(written))
+
+    def find_tool(self, written: str) -> str | None:
+        """Some models write `functions.search:0` or `search.call`."""
+        return self.find(written) or self.find(re.sub(r"^functions\.|:[0-9]{1,4}$|\.call$", "", written))
+
+
+def _fold(name: str) -> str:
+    if len(name) < _LONGEST_NORMALISED:  # a long run of accents takes quadratic time
+        name = unicodedata.normalize("NFC", name)
+    return "_".join(name.casefold().split())
+
+
 class Frames:
     """Each reading method gives what it found or None for no call, or raises Broken or Echo.
 
+    `marked` says that a marker announced a call. Without one, what is doubtful is no call.
     `sure` says that a marker is no mere mention, so that what follows has to be a call.
     """
 
-    def __init__(self, tags: Tags, tools: Mapping[str, Tool], limits: Limits) -> None:
-        self.text, self.tags, self._limits = tags.text, tags, limits
-        self._objects = Objects(tools, limits)
-        self.tool_name = self._objects.tool_name
-        self.reached = 0  # the end of the last literal read, call or not
+    def __init__(self, reply: str, tools: Mapping[str, Tool], limits: Limits) -> None:
+        self.tags, self._tools, self._limits = Tags(reply.replace("\r\n", "\n"), written=reply), tools, limits
+        self.text = self.tags.text
+        self.tool_name = Names(tools).find_tool
+        self.literal = Literals(self.text, 0, 0)  # the last one read, call or not
         self._has_exact_values = False  # a reply is by one family, so one sign holds for the rest of it
 
     def is_frame(self, tag: Tag) -> bool:
@@ -72,10 +112,9 @@ class Frames:
         return next(filter(None, map(self.tool_name, re.findall(NAME, head))), "")
 
     def begins_like_call(self, at: int) -> bool:
-        if marker := worded_call_at(self.text, at):
-            if name := marker.groupdict().get("name"):
-                return self.tool_name(name) is not None
-            at = marker.end()
+        name, at = self._name_before_json(at, marked=False)
+        if name:
+            return self.tool_name(name) is not None
         head = self.text[at : at + 400].lstrip("[ \n")
         if head.startswith("{"):
             found = _NAME_IN_JSON.search(head) or _NAME_AS_KEY.match(head)
@@ -93,7 +132,7 @@ class Frames:
             landmark = landmark_at(self.text, at)
             if landmark and landmark.kind == "plain marker":
                 return self.after_plain_marker(landmark.end)
-        elif first == "{" or worded_call_at(self.text, at):
+        elif first == "{" or WORDED_CALL.match(self.text, at):
             return self.literal_calls(at, marked=False)
         elif self.tool_name(first):
             return self.after_marker(at, [], sure=False)
@@ -102,8 +141,20 @@ class Frames:
     def unreadable(self, reason: str, at: int, closer: str = ">") -> Broken:
         """The error for what stands here. With no closer anywhere after it, the reply was cut off instead."""
         if self.text.find(closer, at) < 0:
-            return cut_off(self.text)
+            return Broken.cut_off(self.text)
         return Broken(reason, at)
+
+    def _check_description(self, name: str, description: Any, *, is_doubtful: bool) -> None:
+        """A call has no need of a description, so one marks an echo of the tool list."""
+        real_name = self.tool_name(name)
+        if is_doubtful or (real_name and description and description == self._tools[real_name].description):
+            raise Echo
+
+    def _parameters(self, name: str) -> dict[str, Shape]:
+        real_name = self.tool_name(name)
+        return self._tools[real_name].binding.shape.fields if real_name else {}
+
+    # JSON and Python calls
 
     def literal_calls(self, at: int, *, marked: bool) -> Found | None:
         """A run of JSON or Python calls. It stops at the first call past the limit."""
@@ -120,15 +171,15 @@ class Frames:
             if name:
                 found = self._named_call(name, start)
             elif _JSON.match(self.text, start):
-                found = self._json_calls(start, marked=marked)
+                literal = self._literal_at(start, 2)
+                found = self._from_list(literal.items() if self.text[start] == "[" else [literal.value()], marked)
             elif (python := _PYTHON_CALL.match(self.text, start)) and (is_python or not attempts):
-                is_python, reader = True, self._literals(python.end(), 2)
-                (values, keywords), self.reached = reader.call_arguments(), reader.at
+                is_python = True
+                values, keywords = self._literal_at(python.end(), 2).call_arguments()
                 follows_call = attempts and not hasattr(builtins, python[1])  # with print(), it is a program
-                is_call = marked or follows_call or (in_list and not values) or self.tool_name(python[1])
-                if not is_call:
+                if not (marked or follows_call or (in_list and not values) or self.tool_name(python[1])):
                     return None
-                found = self._objects.from_python(python[1], values, keywords, marked)
+                found = self._from_python(python[1], values, keywords, marked)
             elif in_list and not self.text.startswith("</", start):
                 raise self.unreadable("it is not a list of calls", start, closer="]")
             elif has_read:
@@ -138,47 +189,28 @@ class Frames:
             if found is None:
                 return None
             attempts += found
-            at, has_read = self.reached, True
+            at, has_read = self.literal.at, True
         return attempts, at
 
-    def _literals(self, at: int, wrappers: int) -> Literals:
-        return Literals(self.text, at, self._limits.depth + wrappers, self._limits.items)
+    def _literal_at(self, at: int, wrappers: int) -> Literals:
+        self.literal = Literals(self.text, at, self._limits.depth + wrappers, self._limits.items)
+        return self.literal
 
-    def _name_before_json(self, at: int, *, marked: bool) -> tuple[str | None, int]:
+    def _name_before_json(self, at: int, *, marked: bool) -> tuple[str, int]:
         """The tool's name, if it stands before the JSON and not in it, and where the JSON starts."""
-        if marker := worded_call_at(self.text, at):
-            return marker.groupdict().get("name"), skip(_FILLER, self.text, marker.end())
+        if marker := WORDED_CALL.match(self.text, at):
+            return "".join(marker.groups("")), skip(_FILLER, self.text, marker.end())
         if not marked and (named := _NAME_THEN_JSON.match(self.text, at)) and self.tool_name(named[1]):
             return named[1], named.end()
-        return None, at
+        return "", at
 
     def _named_call(self, name: str, at: int) -> list[Attempt]:
-        reader = self._literals(at, 1)
-        reader.may_have_lost_quotes = True
-        members, self.reached = reader.value(), reader.at
+        literal = self._literal_at(at, 1)
+        literal.may_have_lost_quotes = True
+        members = literal.value()
         if not isinstance(members, dict):
-            return [Attempt(name, {}, NOT_AN_OBJECT)]
-        return [Attempt(name, self._objects.unwrapped(name, members))]
-
-    def _json_calls(self, at: int, *, marked: bool) -> list[Attempt] | None:
-        reader = self._literals(at, 2)
-        attempts: list[Attempt] = []
-        for value in reader.items() if self.text[at] == "[" else [reader.value()]:
-            self.reached = reader.at
-            if (found := self._objects.from_json(value, marked)) is None:
-                return None
-            attempts += found
-            if len(attempts) > self._limits.calls:
-                break
-        self.reached = reader.at
-        return attempts if attempts or marked else None
-
-    def after_plain_marker(self, at: int) -> Found:
-        """The tool's name, and its arguments if they follow as JSON."""
-        name, at, has_json = after_call_marker(self.text, at, self._objects.parameters)
-        if has_json:
-            return self._named_call(name, at), self._end_of_literal(self.reached)
-        return [Attempt(name, {})], at
+            return [Attempt(name, {}, _NOT_AN_OBJECT)]
+        return [Attempt(name, self._unwrapped(name, members))]
 
     def _end_of_literal(self, at: int) -> int:
         """Takes the filler after it too, unless that is the start of prose."""
@@ -190,6 +222,95 @@ class Frames:
             return at + next_fence.start()
         return at + len(filler.rstrip())
 
+    def _from_list(self, items: Iterable[Any], marked: bool) -> list[Attempt] | None:
+        attempts: list[Attempt] = []
+        for item in items:
+            if (found := self._from_json(item, marked)) is None:
+                return None
+            attempts += found
+            if len(attempts) > self._limits.calls:
+                break
+        return attempts if attempts or marked else None
+
+    def _from_json(self, value: Any, marked: bool) -> list[Attempt] | None:
+        if isinstance(value, list):
+            return self._from_list(value, marked)
+        members = dict(value) if isinstance(value, dict) else {}
+        for key in _ENVELOPE_KEYS:
+            if isinstance(members.get(key), dict | list) and members.keys() <= {key, *_BOOKKEEPING_KEYS}:
+                return self._from_json(members[key], marked)
+        name_key = next(filter(None, map(Names(members).find, _NAME_KEYS)), None)
+        if name_key and isinstance(name := members.pop(name_key), str):
+            return self._from_members(name, members, marked)
+        if not name_key and len(members) == 1:
+            ((name, arguments),) = members.items()
+            if self.tool_name(name) and isinstance(arguments, dict):
+                return [Attempt(name, arguments)]
+        return [Attempt("", {}, 'it needs a "name" and "arguments"')] if marked else None
+
+    def _from_python(self, name: str, values: list[Any], named: dict[str, Any], marked: bool) -> list[Attempt]:
+        parameters = self._parameters(name)
+        if not marked and any(isinstance(each, Unfit) and each.value in parameters for each in values):
+            raise Echo  # a signature
+        if len(values) == 1 and isinstance(values[0], dict) and values[0].keys() <= parameters.keys():
+            values, named = [], values[0] | named
+        if len(values) > len(parameters) and self.tool_name(name):
+            return [Attempt(name, {}, "each value needs its parameter's name")]
+        for key, value in zip(parameters, values, strict=False):
+            put(named, key, value)
+        return [Attempt(name, named)]
+
+    def _unwrapped(self, name: str, members: dict[str, Any]) -> dict[str, Any]:
+        """In a frame that names the tool, the JSON may be the arguments or a whole call again."""
+        parameters = self._parameters(name)
+        has_argument_key = any(key in members and key not in parameters for key in _ARGUMENT_KEYS)
+        if has_argument_key and members.get("name", name) == name:
+            found = self._from_members(name, {key: value for key, value in members.items() if key != "name"}, True)
+            if found and not found[0].problem:
+                return found[0].arguments
+        return members
+
+    def _from_members(self, name: str, members: dict[str, Any], marked: bool) -> list[Attempt] | None:
+        parameters = self._parameters(name)
+        keys = filter(None, map(Names(members).find, _ARGUMENT_KEYS))
+        key = next((key for key in keys if key not in parameters or isinstance(members[key], dict)), None)
+        given = members.pop(key) if key else {}
+        if key != "arguments" and isinstance(given, dict) and given.get("type") == "object" and "properties" in given:
+            raise Echo
+        if "description" in members and (key or "description" not in parameters):
+            self._check_description(name, members["description"], is_doubtful=not marked and key != "arguments")
+            if key:
+                del members["description"]
+        beside = {k: v for k, v in members.items() if k not in _BOOKKEEPING_KEYS or (k in parameters and not key)}
+        if self.tool_name(name):
+            is_plain_to_see = bool(key) or beside.keys() <= parameters.keys()
+        else:
+            is_plain_to_see = key in _USUAL_ARGUMENT_KEYS and bool(re.fullmatch(NAME, name))
+        if not marked and not is_plain_to_see:
+            return None
+        if isinstance(given, str) and given.strip():
+            given = whole_value(given, self._limits.depth, self._limits.items)
+        if not isinstance(given, dict) and given not in (None, "", []):
+            return [Attempt(name, {}, _NOT_AN_OBJECT)]
+        arguments = dict(given or {})
+        for stray, value in beside.items():
+            put(arguments, stray, value)
+        return [Attempt(name, arguments)]
+
+    # What follows a marker
+
+    def after_plain_marker(self, at: int) -> Found:
+        """The tool's name, and its arguments if they follow as JSON."""
+        if not (named := AFTER_CALL_MARKER.match(self.text, at)):
+            raise Broken("the marker names no tool", at)
+        name, start = named["name"], named.end()
+        parameters = self._parameters(name)
+        if parameters and self.text.startswith("{", start):
+            return self._named_call(name, start), self._end_of_literal(self.literal.at)
+        if parameters and values_follow(self.text, start, Names(parameters).find):
+            raise Broken(f"after the tool's name, {_NOT_AN_OBJECT}", start)
+        return [Attempt(name, {})], named.start("gap")
+
     def after_marker(self, at: int, openers: list[Tag], *, sure: bool) -> Found | None:
         """What follows a marker that names no tool."""
         if found := self.literal_calls(at, marked=True):
@@ -198,7 +319,7 @@ class Frames:
         if (named := _NAMED.match(self.text, start)) and (sure or self.tool_name(named[1])):
             return self._tagged(named[1], {}, named.end(), openers)
         if (tag := self.tags.at(start)) and not tag.closing:
-            if tag.word.lower() in NAME_KEYS and (closer := self.tags.closer(tag)):
+            if tag.word.lower() in _NAME_KEYS and (closer := self.tags.closer(tag)):
                 name = self.tags.body(tag, closer.start).strip()
                 if re.fullmatch(NAME, name) and (sure or self.tool_name(name)):
                     return self._tagged(name, {}, closer.end, openers)
@@ -211,6 +332,8 @@ class Frames:
         if tag and tag.closing:
             return [], tag.end
         raise self.unreadable("it is not a call in JSON", start)
+
+    # Tags
 
     def tagged_calls(self, tag: Tag, *, sure: bool) -> Found | None:
         """The calls in the outermost frame, which this tag opens."""
@@ -238,7 +361,7 @@ class Frames:
     def _frame(self, tag: Tag, outer: list[Tag], *, sure: bool) -> Found | None:
         self._note_family(tag)
         attributes = tag.attributes()
-        name = next((attributes.pop(key) for key in NAME_KEYS if key in attributes), None)
+        name = next((attributes.pop(key) for key in _NAME_KEYS if key in attributes), None)
         # A tool may be called `call` or `function`. Its tag is then a mere frame if a name stands in it or opens it.
         names_another = tag.kind and (name or _NAME_IN_JSON.search(self.text, tag.end, tag.end + 80))
         is_weak = tag.kind == "weak frame" and not outer and not tag.rest.startswith("=")
@@ -252,13 +375,13 @@ class Frames:
             return self.after_marker(tag.end, [*outer, tag], sure=sure and not is_weak)
         elif is_weak and not self.tool_name(name) and not _ARGUMENTS_FOLLOW.match(self.text, tag.end):
             return None
-        parameters = self._objects.parameters(name)
+        parameters = self._parameters(name)
         if "description" in attributes and "description" not in parameters:
-            self._objects.check_description(name, attributes["description"], is_doubtful=is_weak)
+            self._check_description(name, attributes["description"], is_doubtful=is_weak)
         if not tag.is_tidy():
             raise Broken("each attribute needs one value, in quotes", tag.end)
-        given = {key: value for key, value in attributes.items() if key in parameters or key not in BOOKKEEPING_KEYS}
-        arguments = self._objects.unwrapped(name, given)
+        given = {key: value for key, value in attributes.items() if key in parameters or key not in _BOOKKEEPING_KEYS}
+        arguments = self._unwrapped(name, given)
         if tag.empty:
             return [Attempt(name, arguments)], tag.end
         attempts, end = self._tagged(name, arguments, tag.end, [*outer, tag])
@@ -270,42 +393,37 @@ class Frames:
         self._has_exact_values = self._has_exact_values or any(sign in source for sign in _EXACT_VALUES)
 
     def _check_not_echo(self, attempt: Attempt, is_weak: bool) -> None:
-        parameters = self._objects.parameters(attempt.name)
+        parameters = self._parameters(attempt.name)
         for key, value in attempt.arguments.items():
             if key == "description" and key not in parameters:
-                self._objects.check_description(attempt.name, value, is_doubtful=is_weak)
+                self._check_description(attempt.name, value, is_doubtful=is_weak)
             elif is_weak and key in parameters and value == parameters[key].schema.get("description", ...):
                 raise Echo
 
     def _tagged(self, name: str, arguments: dict[str, Any], at: int, openers: list[Tag]) -> Found:
         """Arguments as tags or as one JSON object, up to the end of the frame."""
-        names = Names(self._objects.parameters(name))
+        names = Names(self._parameters(name))
         key = None  # from a tag of its own, while its value is awaited
         is_whole = False  # JSON shows its own end, so it needs no closing tag
         while True:
             start = skip(_FILLER, self.text, at)
             tag = self.tags.at(start)
-            if not tag and self.text.startswith("{", start) and not is_whole:
-                reader = self._literals(start, 1)
-                for each, value in self._objects.unwrapped(name, reader.value()).items():
+            if self.text.startswith("{", start) and not is_whole:
+                for each, value in self._unwrapped(name, self._literal_at(start, 1).value()).items():
                     put(arguments, each, value)
-                at, is_whole = self._end_of_literal(reader.at), True
+                at, is_whole = self._end_of_literal(self.literal.at), True
                 continue
-            attributes = tag.attributes() if tag else {}
-            is_element = tag and not tag.closing and not self.text.startswith("<|", start)
-            is_parameter = tag and is_element and names.find(tag.word) and "name" not in attributes
-            if not tag or (not is_parameter and (tag.kind or self.is_frame(tag))):
-                if tag and tag.closing and self.is_frame(tag) and key is None:
-                    return [Attempt(name, arguments)], tag.end
-                if is_whole:
-                    return [Attempt(name, arguments)], at
-                if not tag and self.text.find(">", start) < 0:
-                    raise cut_off(self.text)
-                raise Broken(f"expected an argument or the call's end at {self.text[start : start + 30]!r}", start)
+            if not tag:
+                break
+            attributes = tag.attributes()
+            is_element = not tag.closing and not self.text.startswith("<|", start)
+            is_parameter = is_element and names.find(tag.word) and "name" not in attributes
+            if not is_parameter and (tag.kind or self.is_frame(tag)):
+                break
             word, at = tag.word.lower(), tag.end
             if tag.closing:
                 continue
-            if not is_parameter and word in ARGUMENT_KEYS + _PARAMETER_TAGS and "name" not in attributes:
+            if not is_parameter and word in _ARGUMENT_KEYS + _PARAMETER_TAGS and "name" not in attributes:
                 for each, value in attributes.items():
                     put(arguments, each, value)
                 continue
@@ -316,8 +434,13 @@ class Frames:
             key = (key or attributes.get("name", tag.word)).strip()
             add_repeatable(arguments, key, value)
             if isinstance(arguments[key], Repeated) and len(arguments[key]) > self._limits.items:
-                raise too_many_items(self._limits.items, at)
+                raise Broken.too_many_items(self._limits.items, at)
             key = None
+        if tag and tag.closing and self.is_frame(tag) and key is None:
+            return [Attempt(name, arguments)], tag.end
+        if is_whole:
+            return [Attempt(name, arguments)], at
+        raise self.unreadable(f"expected an argument or the call's end at {self.text[start : start + 30]!r}", start)
 
     def _tag_value(self, tag: Tag, names: Names, openers: list[Tag]) -> tuple[Any, int]:
         self._note_family(tag)
@@ -332,9 +455,9 @@ class Frames:
         # Left open, which is no cut if the frame around it is closed.
         frame_end = next(filter(None, map(self.tags.closer, reversed(openers))), None)
         if not frame_end or frame_end.start < tag.end:
-            raise cut_off(self.text)
+            raise Broken.cut_off(self.text)
         if "value" not in attributes and not _FRAME_IS_OVER.match(self.text, frame_end.end):
-            raise cut_off(self.text)
+            raise Broken.cut_off(self.text)
         end, holds_tags = frame_end.start, False
         for inner in self.tags.between(tag.end, frame_end.start):
             word = inner.word.lower()

@@ -6,7 +6,7 @@ They come from the dialect table, and from general rules for tags, which cover f
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 from ..messages import RESULT_LEAD
 from ._dialects import DIALECTS, Dialect
@@ -42,7 +42,8 @@ class Landmark(NamedTuple):
 
     @property
     def is_worded(self) -> bool:
-        return is_worded(self.marker)
+        """Whether its marker starts like ordinary text, and so proves little by itself."""
+        return self.marker[:1].isalpha() or self.marker.startswith((">", "`"))
 
     def closes_reasoning(self, opener: "Landmark") -> bool:
         if opener.dialect and self.marker in opener.dialect.reasoning[1:]:
@@ -50,11 +51,6 @@ class Landmark(NamedTuple):
         is_closer = self.kind == "reasoning" and self.closing
         cores = {core_of(each.word).removesuffix("ing") for each in (self, opener)}  # <thinking> may end in </think>
         return is_closer and bool(self.word) and len(cores) == 1
-
-
-def is_worded(marker: str) -> bool:
-    """Whether a marker starts like ordinary text, and so proves little by itself."""
-    return marker[:1].isalpha() or marker.startswith((">", "`"))
 
 
 # Markers of the table
@@ -75,11 +71,9 @@ def _pieces(marker: str) -> list[tuple[str, list[str]]]:
     return [(piece, _PLACEHOLDERS.get(piece) or [re.escape(piece)]) for piece in pieces]
 
 
-def pattern_of(marker: str, *, captures_name: bool = False) -> str:
-    groups = {"{json}": "(?={})", "{sentence}": "(?={})"}
-    if captures_name:
-        groups["{name}"] = "(?P<name>{})"
-    return "".join(groups.get(piece, "{}").format("".join(steps)) for piece, steps in _pieces(marker))
+def pattern_of(marker: str) -> str:
+    lookaheads = {"{json}": "(?={})", "{sentence}": "(?={})"}
+    return "".join(lookaheads.get(piece, "{}").format("".join(steps)) for piece, steps in _pieces(marker))
 
 
 def any_of(markers: Iterable[str]) -> str:
@@ -116,20 +110,12 @@ def _table() -> dict[str, Landmark]:
     return dict(sorted(roles.items(), key=lambda item: -len(item[0])))
 
 
-TABLE = _table()
-_ROLES = tuple(TABLE.values())
+_TABLE = _table()
+_ROLES = tuple(_TABLE.values())
 ENDING = any_of(ending for dialect in DIALECTS for ending in dialect.endings)
-WORDED_CALLS = [each.marker for each in _ROLES if each.kind == "frame" and each.is_worded]
-
-
-def worded_call_at(text: str, at: int) -> re.Match[str] | None:
-    """The match has the group `name` if the marker names the tool."""
-    return next(filter(None, (pattern.match(text, at) for pattern in _worded_call_patterns())), None)
-
-
-@cache
-def _worded_call_patterns() -> list[re.Pattern[str]]:
-    return [re.compile(pattern_of(marker, captures_name=True)) for marker in WORDED_CALLS]
+_WORDED_CALLS = any_of(each.marker for each in _ROLES if each.kind == "frame" and each.is_worded)
+# Where the marker names the tool, that name is the only group to match.
+WORDED_CALL = re.compile(_WORDED_CALLS.replace(pattern_of("{name}"), f"({pattern_of('{name}')})"))
 
 
 # General rules for tags
@@ -173,7 +159,7 @@ def classify(word: str, *, is_token: bool = False) -> tuple[Kind | None, bool]:
 def classify_tag(found: re.Match[str]) -> tuple[Kind | None, bool]:
     """For a match that holds TAG_START."""
     kind: Kind | None
-    if (listed := TABLE.get(found[0])) and listed.kind != "answer":
+    if (listed := _TABLE.get(found[0])) and listed.kind != "answer":
         kind, closing = listed.kind, listed.closing
     else:
         is_token = found.string.startswith(("|>", "\uff5c>"), found.end("word"))
@@ -184,13 +170,14 @@ def classify_tag(found: re.Match[str]) -> tuple[Kind | None, bool]:
 # The search. Each rule has two patterns: the landmark, and a text that ends before the landmark is certain.
 # All are bounded, so a stream never holds back much to wait for one.
 
+
+def _in_any_case(group: str, *markers: str) -> tuple[str, str]:
+    return f"(?P<{group}>(?i:{any_of(markers)}))", f"(?i:{'|'.join(map(_beginning_of, markers))})"
+
+
 RESULT_JSON = '{ "success" :'
-_ANY_CASE: dict[str, list[str]] = {
-    "plain": [f"| {CALL_MARKER} |"],
-    "result": ["Result: {", RESULT_LEAD + "{name}: {", RESULT_JSON],
-}
-_FIRST_CHARACTER = _one_of({*"`~><[|{Rr\n", *(marker[0] for marker in TABLE)})  # of any landmark; it speeds the search
-_REASONING_MARKERS = {marker for dialect in DIALECTS for marker in dialect.reasoning if not is_worded(marker)}
+_FIRST_CHARACTER = _one_of({*"`~><[|{Rr\n", *(marker[0] for marker in _TABLE)})  # of any landmark; it speeds the search
+_REASONING_MARKERS = {marker for row in DIALECTS for marker in row.reasoning if not _TABLE[marker].is_worded}
 _REASONING_START = re.compile(_one_of({*"<[", *(marker[0] for marker in _REASONING_MARKERS)}))
 _NOT_IN_WORD = r"(?:(?<!\w)|(?!\w))"
 _NOT_IN_SENTENCE = r"(?<!\w)(?<![\w,] )"
@@ -200,28 +187,22 @@ _RULES = [
         r"(?<![`~])(?:~{1,2}|(?:`{3,40}+|~{3,40}+)[^`~\n]{0,200}+)",
     ),
     (
-        r"(?<!`)(?P<ticks>`{1,3}+)(?!`)(?:(?!(?P=ticks))[^\n]){1,500}+(?P=ticks)",
+        r"(?<!`)(?P<inline_code>`{1,3}+)(?!`)(?:(?!(?P=inline_code))[^\n]){1,500}+(?P=inline_code)",
         r"(?<!`)(?P<ticks>`{1,3}+)(?:(?!(?P=ticks))[^\n]){0,502}+",
     ),
-    (r"(?P<quote>>)(?:(?<=^>)|(?<=^ >)|(?<=^  >)|(?<=^   >))", r"(?!)"),
+    (r"(?P<block_quote>>)(?:(?<=^>)|(?<=^ >)|(?<=^  >)|(?<=^   >))", r"(?!)"),
     (
         rf"""{TAG_START}(?P<tag_end>{BAR}?(?: {{1,3}}\w{{1,20}}="[^"<>\n]{{0,40}}"){{0,3}} {{0,3}}>)?""",
         r"<[ |/\uff5c]{0,9}+[\w.:\u2581\uff5c-]{0,230}+\|? {0,3}+\w{0,20}+(?:=[^<>\n]{0,210}+)?",
     ),
     (r"\[(?P<slash>/?)(?P<bracket>(?i:(?:END_)?TOOL_[A-Z_]{1,20}|THINK))\]", r"\[/?\w{0,30}+"),
+    _in_any_case("plain_marker", f"| {CALL_MARKER} |"),
+    _in_any_case("result", "Result: {", RESULT_LEAD + "{name}: {", RESULT_JSON),
+    (  # tried last, since a made-up result starts like any other JSON
+        r"""(?P<literal>(?=(?:\[\s{0,40}+)?\{\s{0,40}+["']).|\n(?=\[?[A-Za-z_][A-Za-z0-9_.]{0,199}+\())""",
+        r"(?:\[\s{0,40}+)?\{\s{0,40}+|\[\s{0,40}+|\n\[?[A-Za-z0-9_.]{0,200}+",
+    ),
 ]
-_KIND_OF_GROUP: dict[str, Kind] = {
-    "ticks": "inline code",
-    "quote": "block quote",
-    "plain": "plain marker",
-    "result": "result",
-    "literal": "literal",
-}
-# Tried last, since a made-up result starts like any other JSON.
-_LITERAL = (
-    r"""(?P<literal>(?=(?:\[\s{0,40}+)?\{\s{0,40}+["']).|\n(?=\[?[A-Za-z_][A-Za-z0-9_.]{0,199}+\())""",
-    r"(?:\[\s{0,40}+)?\{\s{0,40}+|\[\s{0,40}+|\n\[?[A-Za-z0-9_.]{0,200}+",
-)
 
 
 def _either(patterns: dict[str, str], rules: Iterable[str]) -> str:
@@ -234,17 +215,14 @@ def _either(patterns: dict[str, str], rules: Iterable[str]) -> str:
 
 @cache
 def _landmarks() -> re.Pattern[str]:
-    markers = {marker: f"{pattern_of(marker)}(?P<_{index}>)" for index, marker in enumerate(TABLE)}
-    any_case = [f"(?P<{name}>(?i:{any_of(each)}))" for name, each in _ANY_CASE.items()]
-    return re.compile(_either(markers, [*(whole for whole, _ in _RULES), *any_case, _LITERAL[0]]), re.MULTILINE)
+    markers = {marker: f"{pattern_of(marker)}(?P<_{index}>)" for index, marker in enumerate(_TABLE)}
+    return re.compile(_either(markers, (whole for whole, _ in _RULES)), re.MULTILINE)
 
 
 @cache
 def _unfinished_landmarks() -> re.Pattern[str]:
-    markers = {marker: _beginning_of(marker) for marker in TABLE}
-    any_case = [f"(?i:{_beginning_of(marker)})" for each in _ANY_CASE.values() for marker in each]
-    rules = [*(unfinished for _, unfinished in _RULES), *any_case, _LITERAL[1]]
-    return re.compile(rf"(?:{_either(markers, rules)})\Z")
+    markers = {marker: _beginning_of(marker) for marker in _TABLE}
+    return re.compile(_either(markers, (unfinished for _, unfinished in _RULES)) + r"\Z")
 
 
 def find_landmark(text: str, at: int) -> Landmark | None:
@@ -286,7 +264,7 @@ def _landmark(found: re.Match[str]) -> Landmark:
         return Landmark(start, end, kind, closing or bool(found["slash"]), found["bracket"])
     if found["fence"]:
         return Landmark(start, end, "fence", word=found["language"])
-    return Landmark(start, end, _KIND_OF_GROUP[group])
+    return Landmark(start, end, cast(Kind, group.replace("_", " ")))  # the other rules name their kind
 
 
 # Keeping the text of users and tools from passing for a landmark
@@ -304,10 +282,10 @@ _STRUCTURE = (
 
 @cache
 def _first_characters() -> re.Pattern[str]:
-    markers = [*TABLE, *(marker for dialect in DIALECTS for marker in (*dialect.separators, *dialect.quotes))]
+    markers = [*_TABLE, *(marker for dialect in DIALECTS for marker in (*dialect.separators, *dialect.quotes))]
     symbols = any_of(marker for marker in markers if not marker[0].isalpha())
     # Of the markers in plain words, only those of calls are unlike ordinary text. A letter after a backslash is in use.
-    return re.compile(rf"{_STRUCTURE}|(?=\W)(?={symbols}).|(?<![\w\\])(?={any_of(WORDED_CALLS)}).")
+    return re.compile(rf"{_STRUCTURE}|(?=\W)(?={symbols}).|(?<![\w\\])(?={_WORDED_CALLS}).")
 
 
 def escape_markup(text: str) -> str:

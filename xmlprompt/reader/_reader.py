@@ -7,12 +7,10 @@ from ..limits import Limits
 from ..messages import RESULT_LEAD
 from ..tools import NAME, Tool
 from ._dialects import CALL_FORM, NAMES_FORM
-from ._frames import Found, Frames
-from ._literals import SPACE, Broken, Literals, skip
+from ._frames import Attempt, Echo, Found, Frames
 from ._markers import FRAMES, Landmark, any_of, classify, find_landmark, landmark_at
-from ._objects import Attempt, Echo
-from ._scanner import AFTER_MENTION, FENCES, Scanner, TagTest, no_tag
-from ._tags import Tag, Tags
+from ._scanner import AFTER_MENTION, FENCES, Scanner, TagTest
+from ._values import SPACE, Broken, Literals, Tag, skip
 from ._verdict import CallText, Reading, Said, judged
 
 _MAX_FAILURES = 20  # each may have read to the end of the text
@@ -20,6 +18,7 @@ _FENCES = re.compile(FENCES)
 _CLOSING_FENCE = re.compile(r"\s*+`++")
 _EMPTY_LIST = re.compile(r"(?:`++\w*+\s*+)?(?:<(\w++)>\s*+)?\[\s*+\]\s*+(?:</\w++>\s*+)?`*+")
 _WORDS_AFTER_FENCE = re.compile(r"`[^\w`]*+\w[^`]*+\Z")
+_REST_OF_LINE = re.compile(r".*")
 _STARTS_AS_JSON = re.compile(r"\s*+\[?\s*+\{")
 
 
@@ -30,26 +29,26 @@ def read(
     *,
     is_native: bool = False,
     was_said: Callable[[Attempt], Said] = lambda _: "no",
-    is_asked_for: TagTest = no_tag,
+    is_asked_for: TagTest = lambda _: False,
 ) -> Reading:
     """Part a reply into its words and its calls. With `tools` None, only reasoning and endings are taken out."""
     if len(reply) > limits.reply_chars and tools is not None:
         return Reading("", [Attempt("", {}, f"the reply is longer than {limits.reply_chars:,} characters")])
     reader = _Reader(reply.removeprefix("\ufeff"), tools, limits, is_asked_for)
     reader.scan()
-    reading = judged(reader.pieces, is_native, was_said, goes_on=reader.has_made_up_result)
-    attempts = reading.attempts
+    pieces, drafts_end = reader.pieces, reader.drafts_end
+    pieces[:drafts_end] = map(_as_drafts, pieces[:drafts_end])
+    reading = judged(pieces, is_native, was_said, goes_on=reader.has_made_up_result)
     if reader.call_count > limits.calls:
-        attempts = [Attempt("", {}, f"a reply may hold at most {limits.calls} calls")]
+        reading = reading._replace(attempts=[Attempt("", {}, f"a reply may hold at most {limits.calls} calls")])
     is_wordless = _is_empty_list_of_calls(reading.text) or (reader.has_calls and not reading.text)
-    declines = bool(tools and is_wordless and not attempts)
-    reasoning = "".join(reader.reasoning)
-    return Reading(reading.text, attempts, reading.text_with_doubtful, reader.echoes_result, declines, reasoning)
+    declines = bool(tools and is_wordless and not reading.attempts)
+    return reading._replace(echoes_result=reader.echoes_result, declines=declines, reasoning="".join(reader.reasoning))
 
 
 def calls_in(text: str, tools: Mapping[str, Tool], limits: Limits) -> Iterator[tuple[Attempt, bool]]:
     """Every call that can be read anywhere in a user's or a tool's text, and whether it is spelt as code."""
-    frames = Frames(Tags(text.replace("\r\n", "\n"), written=text), tools, limits)
+    frames = Frames(text, tools, limits)
     at = failures = 0
     for first in re.finditer(rf"[^\w\s.:/-]|{NAME}", frames.text):
         if first.start() < at:
@@ -74,9 +73,11 @@ def _is_empty_list_of_calls(text: str) -> bool:
     return bool(found and (not found[1] or classify(found[1])[0] in (*FRAMES, "tool list")))
 
 
-def _as_drafts(call: CallText) -> CallText:
-    drafts = [each._replace(problem=each.problem or "it may be a draft in reasoning") for each in call.attempts]
-    return call._replace(attempts=drafts)
+def _as_drafts(piece: str | CallText) -> str | CallText:
+    if isinstance(piece, str):
+        return piece
+    drafts = [each._replace(problem=each.problem or "it may be a draft in reasoning") for each in piece.attempts]
+    return piece._replace(attempts=drafts)
 
 
 class _Reader(Scanner):
@@ -84,27 +85,18 @@ class _Reader(Scanner):
 
     def __init__(self, reply: str, tools: Mapping[str, Tool] | None, limits: Limits, is_asked_for: TagTest) -> None:
         self._limits = limits
-        self._tags = Tags(reply.replace("\r\n", "\n"), written=reply)
-        self._frames = Frames(self._tags, tools or {}, limits)
+        self._frames = Frames(reply, tools or {}, limits)
+        self._tags = self._frames.tags
         self._tried_up_to = 0  # by a failed try at calls with no marker, which must not start over
         self._data_tried_up_to = 0  # and the same for JSON that is no call
         self._failures = 0
         self._has_tried_worded_reasoning = False
         super().__init__(self._tags.text, tools, is_asked_for)
 
-    def _start_over(self, at: int, *, after_reasoning: bool = True) -> None:
-        super()._start_over(at, after_reasoning=after_reasoning)
-        self.pieces: list[str | CallText] = []
-        self.call_count = self._doubted_pieces = 0
-        self.echoes_result = self.has_made_up_result = self._follows_result = self._follows_call = False
-
-    def _add_prose(self, end: int) -> None:
-        prose = self.text[self.at : end]
-        self.pieces.append(prose)
-        self._follows_call = self._follows_call and not prose.strip()
-
-    def _text_so_far(self) -> str:
-        return "".join(piece if isinstance(piece, str) else piece.written for piece in self.pieces)
+    def _start_over(self, at: int) -> None:
+        super()._start_over(at)
+        self.call_count = 0
+        self.echoes_result = self.has_made_up_result = self._follows_result = False
 
     def _read_markup(self, landmark: Landmark) -> None:
         is_tool = bool(landmark.word and self._tool_name(landmark.word)) and not self.text.startswith("<|", self.at)
@@ -145,7 +137,10 @@ class _Reader(Scanner):
 
     def _refuse(self, error: Broken, tag: Tag | None = None) -> None:
         """Where a broken call ends is unsure, so what looks like a later call may be inside one of its values."""
-        start, problem, end = self.at, error.reason, self._end_of_broken(tag)
+        start, problem, end = self.at, error.reason, len(self.text)
+        closer = tag and self._tags.closer(tag)
+        if closer and self.has_prose and not re.search("[<{]", self.text[closer.end :]):
+            end = closer.end  # only prose follows
         self._failures += 1
         if not error.cut and end == len(self.text):
             problem += ". Anything after it was not read"
@@ -156,14 +151,7 @@ class _Reader(Scanner):
         if not error.cut:
             self._discard_rest(start)
         elif self._lone_closer(start, end):
-            self._doubt_attempts()
-
-    def _end_of_broken(self, tag: Tag | None) -> int:
-        """Its closing tag, if only prose follows that. Otherwise the end of the reply."""
-        closer = tag and self._tags.closer(tag)
-        if closer and self.has_prose and not re.search("[<{]", self.text[closer.end :]):
-            return closer.end
-        return len(self.text)
+            self.drafts_end = len(self.pieces)
 
     def _discard_rest(self, at: int) -> None:
         """Skip to the end of the reply, or to the closer which shows that all so far was reasoning."""
@@ -172,19 +160,8 @@ class _Reader(Scanner):
             self._all_was_reasoning(closer)
             return
         if closer:
-            self._doubt_attempts()
+            self.drafts_end = len(self.pieces)
         self.at = len(self.text)
-
-    def _doubt_attempts(self) -> None:
-        for place in range(self._doubted_pieces, len(self.pieces)):
-            piece = self.pieces[place]
-            if isinstance(piece, CallText):
-                self.pieces[place] = _as_drafts(piece)
-        self._doubted_pieces = len(self.pieces)
-
-    def _keep_mentioned_closer(self, closer: Landmark) -> None:
-        self._doubt_attempts()  # if it is a real closer after all, they were drafts
-        super()._keep_mentioned_closer(closer)
 
     # Calls after a marker
 
@@ -199,7 +176,7 @@ class _Reader(Scanner):
             found = self._after_marker(landmark, tag)
         except Echo:
             closer = tag and self._tags.closer(tag)
-            self._keep(max(closer.end if closer else self._frames.reached, landmark.end))
+            self._keep(max(closer.end if closer else self._frames.literal.at, landmark.end))
         except Broken as error:
             end = (tag or landmark).end
             if self._only_names_marker(error, end):
@@ -270,7 +247,7 @@ class _Reader(Scanner):
                 return False
             self._refuse(error)
             return True
-        self._tried_up_to = self._frames.reached
+        self._tried_up_to = self._frames.literal.at
         if not found or not self._is_call_text(found, start, is_marked, must_end):
             return False
         self._take(found, is_marked=is_marked)
@@ -395,16 +372,14 @@ class _Reader(Scanner):
         starts_line = self.at == 0 or self.text[self.at - 1] == "\n"
         is_result = '"success"' in self.text[self.at : self.at + 300] and (starts_line or bool(closer))
         if tag and closer and (is_result or "_" in tag.word) and not self._is_mention(self.at, closer.end):
-            self.at, self.echoes_result, self._follows_result = closer.end, True, True
+            self.at = closer.end
+            self.echoes_result = self._follows_result = True
         elif is_result and self.text[self.at] == "R":
-            self.at, self.echoes_result, self._follows_result = self._end_of_result(landmark.end - 1), True, True
+            brace = landmark.end - 1
+            self.at = skip(_REST_OF_LINE, self.text, self._end_of_json(brace) or brace)
+            self.echoes_result = self._follows_result = True
         elif landmark.marker and landmark.end == len(self.text) and not self._is_in_sentence(self.at):
             self.at = landmark.end  # some families end their turn with the next speaker's marker
         else:
             self.echoes_result = self.echoes_result or is_result
             self._keep(landmark.end)
-
-    def _end_of_result(self, brace: int) -> int:
-        """The end of the line on which its JSON ends."""
-        line_end = self.text.find("\n", self._end_of_json(brace) or brace)
-        return len(self.text) if line_end < 0 else line_end

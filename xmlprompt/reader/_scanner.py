@@ -1,17 +1,17 @@
 """The grammar of a reply's prose, quotations, reasoning and endings, for whole replies and streams alike."""
 
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import ClassVar
 
+from ..limits import Limits
 from ..tools import NAME
-from ._literals import SPACE, skip
+from ._frames import Names
 from ._markers import ENDING, FRAMES, Landmark, core_of, find_landmark, find_unfinished, landmark_at, reasoning_markers
-from ._objects import Names
+from ._values import SPACE, skip
+from ._verdict import CallText
 
-LOOKBEHIND = 200  # no rule looks further back
+_LOOKBEHIND = 200  # no rule looks further back
 _LOOKAHEAD = 300
 
 FENCES = r"(?:\s|`{3,}+[\w-]*+(?=\s|\Z)|`)*+"
@@ -27,10 +27,6 @@ _LINE_END = re.compile(r"\n")
 TagTest = Callable[[str], bool]
 
 
-def no_tag(_: str) -> bool:
-    return False
-
-
 class NeedsMoreText(Exception):
     """The next step depends on text that has not arrived. It changed nothing, and can be tried again."""
 
@@ -39,56 +35,58 @@ class NeedsWholeReply(Exception):
     """Nothing more can be decided until the reply has ended."""
 
 
-class Scanner(ABC):
+class Scanner:
     """Walks from landmark to landmark. In a text that may still grow, it takes only steps that can't turn out wrong."""
 
-    is_whole: ClassVar[bool]
+    is_whole = False
 
     def __init__(self, text: str, tool_names: Collection[str] | None, is_asked_for: TagTest) -> None:
         self._is_asked_for = is_asked_for
         self.text, self.reads_calls = text, tool_names is not None
         self._tool_names = tool_names or ()
         self._tool_name = Names(self._tool_names).find_tool
-        self._step: Callable[[], None] | None = None
         self._unfinished_at = -1
         self._never_closed: set[str] = set()
+        self._has_reasoned = self._is_in_data = False
         self.reasoning: list[str] = []
-        self._start_over(0, after_reasoning=False)
-
-    @abstractmethod
-    def _add_prose(self, end: int) -> None:
-        """Take the text from `at` to `end` as meant for the user."""
-
-    @abstractmethod
-    def _text_so_far(self) -> str:
-        """What was taken as prose or calls."""
-
-    @abstractmethod
-    def _read_markup(self, landmark: Landmark) -> None:
-        """Deal with what may be a call or a made-up result."""
-
-    @abstractmethod
-    def _read_literal(self) -> bool:
-        """Deal with what may be a call in a fence or with no marker, and say whether it was one."""
-
-    @abstractmethod
-    def _read_data(self) -> None:
-        """Deal with a reply that opens like JSON, and is no call."""
+        self._start_over(0)
 
     def scan(self) -> None:
         self._unfinished_at = -1
         while self._step:
             self._step()
 
-    def _start_over(self, at: int, *, after_reasoning: bool = True) -> None:
-        self.at, self._step = at, self._opening
-        self.has_prose = self.has_calls = self.may_be_reasoning = self._is_in_answer = False
-        self._has_reasoned = after_reasoning
+    # The reader of whole replies overrides these three
+
+    def _read_markup(self, landmark: Landmark) -> None:
+        """Deal with what may be a call or a made-up result."""
+        raise NeedsWholeReply
+
+    def _read_literal(self) -> bool:
+        """Deal with what may be a call in a fence or with no marker, and say whether it was one."""
+        raise NeedsWholeReply
+
+    def _read_data(self) -> None:
+        """Deal with a reply that opens like JSON, and is no call."""
+        self._is_in_data = True
+
+    # What has been read
+
+    def _start_over(self, at: int) -> None:
+        self.at = at
+        self._step: Callable[[], None] | None = self._opening
+        self.pieces: list[str | CallText] = []
+        self.drafts_end = 0  # the pieces before this one may have been reasoning
+        self.has_prose = self.has_calls = self._follows_call = self.may_be_reasoning = self._is_in_answer = False
         self._tags_in_prose: set[str] = set()
+
+    def _text_so_far(self) -> str:
+        return "".join(piece if isinstance(piece, str) else piece.written for piece in self.pieces)
 
     def _all_was_reasoning(self, closer: Landmark) -> None:
         """Its opener was in the prompt."""
         self._add_reasoning(self._text_so_far() + self.text[self.at : closer.start])
+        self._has_reasoned = True
         self._start_over(closer.end)
 
     def _add_reasoning(self, text: str) -> None:
@@ -97,15 +95,12 @@ class Scanner(ABC):
         if text:
             self.reasoning.append(text)
 
-    def _take_reasoning(self, start: int, closer: Landmark) -> None:
-        self._add_reasoning(self.text[start : closer.start])
-        self._has_reasoned = True
-        self._leave_out(closer.end)
-
     def _keep(self, end: int) -> None:
-        self._add_prose(end)
-        self.has_prose = self.has_prose or bool(self.text[self.at : end].strip())
-        self.at = end
+        """Take the text up to here as meant for the user."""
+        prose, self.at = self.text[self.at : end], end
+        self.pieces.append(prose)
+        if prose.strip():
+            self.has_prose, self._follows_call = True, False
 
     def _leave_out(self, end: int) -> None:
         self.at = end
@@ -116,10 +111,6 @@ class Scanner(ABC):
     def _wait_for_more(self) -> None:
         if not self.is_whole:
             raise NeedsMoreText
-
-    def _wait_for_end(self) -> None:
-        if not self.is_whole:
-            raise NeedsWholeReply
 
     def _peek(self, at: int, length: int) -> str:
         if at + length > len(self.text):
@@ -134,7 +125,7 @@ class Scanner(ABC):
         return self._unfinished_at
 
     def _starts_line(self, at: int) -> bool:
-        return not self.has_prose or not self.text[max(at - LOOKBEHIND, 0) : at].rpartition("\n")[2].strip()
+        return not self.has_prose or not self.text[max(at - _LOOKBEHIND, 0) : at].rpartition("\n")[2].strip()
 
     def _is_in_sentence(self, at: int) -> bool:
         return at >= 2 and bool(_SENTENCE_SO_FAR.match(self.text, at - 2, at))
@@ -189,6 +180,7 @@ class Scanner(ABC):
         return following == "{" or (is_list and following in ('"', "]", ""))
 
     def _may_name_tool(self, beginning: str) -> bool:
+        """So that a stream need not hold back a first word that is plainly no tool's name."""
         beginning = beginning.casefold()
         spellings = (prefix + name.casefold() for name in self._tool_names for prefix in ("", "functions."))
         return any(each.startswith(beginning) or beginning.startswith(each) for each in spellings)
@@ -206,7 +198,7 @@ class Scanner(ABC):
     def _quotation(self, closer: re.Pattern[str]) -> None:
         """Inside a fence or a block quote."""
         certain = self._certain_up_to(self.at)
-        if last_endings := _LAST_ENDINGS.search(self.text, max(self.at, certain - LOOKBEHIND), certain):
+        if last_endings := _LAST_ENDINGS.search(self.text, max(self.at, certain - _LOOKBEHIND), certain):
             certain = last_endings.start()  # the turn may end inside a quotation
         if not self.is_whole:
             certain = min(certain, max(len(self.text.rstrip(" `~")), len(self.text) - 100, self.at))
@@ -223,18 +215,22 @@ class Scanner(ABC):
 
     def _reasoning(self, opener: Landmark) -> None:
         start = self.at
-        if closer := self._end_of_reasoning(opener, start):
-            self._take_reasoning(start, closer)
+        closer = self._end_of_reasoning(opener, start)
+        self.at = closer.start if closer else self._certain_up_to(start)
+        self._add_reasoning(self.text[start : self.at])
+        if closer:
+            self._has_reasoned = True
+            self._leave_out(closer.end)
         else:
-            if self.is_whole:
-                self.at, self._step = len(self.text), None
-            self._add_reasoning(self.text[start : self.at])
             self._wait_for_more()
+            self._step = None
 
     # The landmarks
 
     def _visit(self, landmark: Landmark) -> None:
         kind = landmark.kind
+        if self._is_in_data and kind not in (None, "literal"):
+            raise NeedsWholeReply  # only the whole shows whether it is inside a string
         if kind in ("fence", "inline code", "literal") and self._may_start_call() and self._read_literal():
             return
         if kind == "literal" or self._is_part_of_answer(landmark):
@@ -350,11 +346,12 @@ class Scanner(ABC):
         elif landmark.closing:
             is_mentioned = self._is_mentioned_closer(landmark) if self.has_prose else self._is_subject(end)
             if is_mentioned:
-                self._keep_mentioned_closer(landmark)
+                self.drafts_end = len(self.pieces)  # in case it is a real closer after all
+                self._keep(end)
             else:
                 self._all_was_reasoning(landmark)
-        elif self._may_be_mentioned_opener(landmark):
-            self._doubtful_opener(landmark)
+        elif self._may_be_mentioned_opener(landmark) and (mention_end := self._end_of_mention(landmark)):
+            self._keep(mention_end)
         else:
             self.at, self._step = end, partial(self._reasoning, landmark)
 
@@ -374,40 +371,27 @@ class Scanner(ABC):
             return False
         return self._sentence_goes_on(closer.end) or closer.end == len(self.text)
 
-    def _keep_mentioned_closer(self, closer: Landmark) -> None:
-        self._keep(closer.end)
-
-    def _doubtful_opener(self, opener: Landmark) -> None:
-        """It starts reasoning unless its closer is mentioned too, or it has none and its sentence goes on."""
-        self._wait_for_end()
-        closer = self._end_of_reasoning(opener, opener.end)
-        if closer and self.has_prose and self._are_mentioned(opener, closer):
-            self._keep(closer.end)
-        elif closer:
-            self._take_reasoning(opener.end, closer)
-        elif opener.end == len(self.text) or self.text.startswith(AFTER_MENTION, opener.end):
+    def _end_of_mention(self, opener: Landmark) -> int | None:
+        """An opener is only mentioned if its closer is too, or if it has none and its sentence goes on."""
+        if not self.is_whole:
+            raise NeedsWholeReply
+        if closer := self._end_of_reasoning(opener, opener.end):
+            is_mentioned = self._is_mentioned_closer(closer) or self._is_mention(opener.start, closer.end)
+            return closer.end if self.has_prose and is_mentioned else None
+        if opener.end == len(self.text) or self.text.startswith(AFTER_MENTION, opener.end):
             self.may_be_reasoning |= self._starts_line(opener.start)
-            self._keep(opener.end)
-        else:
-            self._add_reasoning(self.text[opener.end :])
-            self.at = len(self.text)
-
-    def _are_mentioned(self, opener: Landmark, closer: Landmark) -> bool:
-        return self._is_mentioned_closer(closer) or self._is_mention(opener.start, closer.end)
+            return opener.end
+        return None
 
     def _end_of_reasoning(self, opener: Landmark, at: int) -> Landmark | None:
-        """In a stream, it moves past the reasoning that it has searched."""
         kind_of_opener = core_of(opener.word) or opener.marker
         if kind_of_opener in self._never_closed:
             return None
-        certain = self._certain_up_to(at)
-        for landmark in reasoning_markers(self.text, at, certain):
+        for landmark in reasoning_markers(self.text, at, self._certain_up_to(at)):
             if landmark.closes_reasoning(opener) and not self._is_in_backticks(landmark):
                 return landmark
         if self.is_whole:
             self._never_closed.add(kind_of_opener)
-        else:
-            self.at = certain
         return None
 
     def _is_in_backticks(self, landmark: Landmark) -> bool:
@@ -419,3 +403,74 @@ class Scanner(ABC):
             if marker.kind == "reasoning" and not self._is_in_backticks(marker) and not self._is_part_of_answer(marker):
                 return marker if marker.closing else None
         return None
+
+
+class StreamFilter(Scanner):
+    """Lets prose through as soon as it is certain, and holds back everything from the first possible call."""
+
+    def __init__(self, tools: Collection[str] | None, limits: Limits, is_asked_for: TagTest = lambda _: False) -> None:
+        self.has_shown = self._is_holding = False
+        self._blank: list[str] = []  # a reply's text is trimmed, so whitespace waits for what follows it
+        self._ready: list[str] = []
+        self._carriage_return = ""  # it may be half of a line end
+        self._received = self._reasoning_given = 0
+        self._max_chars = limits.reply_chars
+        super().__init__("", tools, is_asked_for)
+
+    def feed(self, piece: str) -> str:
+        """Take the next piece of the reply, and give what can be shown now."""
+        if self._is_holding:
+            return ""
+        self._append(piece)
+        try:
+            self.scan()
+        except NeedsMoreText:
+            pass
+        except NeedsWholeReply:
+            self._is_holding = True
+        ready, self._ready = "".join(self._ready), []
+        return ready
+
+    def new_reasoning(self, whole: str = "") -> str:
+        """The reasoning since this was last asked. At the end, give that of the whole reply, to get the rest."""
+        if whole:
+            seen = "".join(self.reasoning)
+            if whole.startswith(seen):
+                self._add_reasoning(whole.removeprefix(seen))
+        start, self._reasoning_given = self._reasoning_given, len(self.reasoning)
+        return "".join(self.reasoning[start:])
+
+    def rest(self, final_text: str) -> str:
+        """What remains to show. If what was shown turned out to be reasoning, that is all of the text."""
+        shown = self._text_so_far().strip()
+        if shown and final_text.startswith(shown):
+            return final_text[len(shown) :]
+        if final_text and self.has_shown:
+            return "\n\n" + final_text
+        return final_text
+
+    def _append(self, piece: str) -> None:
+        """Add to the text, and forget what no rule looks back at, so that a piece costs the same however late it is."""
+        before, self._received = self._received, self._received + len(piece)
+        if self.reads_calls:
+            piece = piece[: max(self._max_chars - before, 0)]
+        if not before:
+            piece = piece.removeprefix("\ufeff")
+        piece = self._carriage_return + piece
+        self._carriage_return = "\r" if piece.endswith("\r") else ""
+        forgotten = max(self.at - _LOOKBEHIND, 0)
+        self.text = self.text[forgotten:] + piece.removesuffix("\r").replace("\r\n", "\n")
+        self.at -= forgotten
+
+    def _keep(self, end: int) -> None:
+        text = self.text[self.at : end]
+        if words := text.rstrip():
+            if self.has_prose:
+                self._ready += [*self._blank, words]
+            elif self.has_shown:  # what was shown turned out to be reasoning
+                self._ready += ["\n\n", words.lstrip()]
+            else:
+                self._ready.append(words.lstrip())
+            self._blank, self.has_shown = [], True
+        self._blank.append(text[len(words) :])
+        super()._keep(end)

@@ -4,9 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
-from ._objects import Attempt
-
-Verdict = Literal["calls", "quotation", "doubtful"]
+from ._frames import Attempt
 
 # How a call stands in a user's message or in a result. "as code" is the same call, as `page(n=2)` spells it.
 Said = Literal["no", "same", "as code", "similar"]
@@ -60,39 +58,27 @@ def judged(
     proses, calls = _alternating(pieces)
     if len(calls) == 1 and _is_blank(proses[0]) and _is_blank(proses[1]):
         return Reading("".join(proses).strip(), calls[0].attempts)
-    verdicts: list[Verdict] = []
+    shown, kept, attempts = [proses[0]], [proses[0]], list[Attempt]()
     is_in_quotes = False
     for place, call in enumerate(calls):
-        is_in_quotes = _ends_in_quotes(proses[place], is_in_quotes)
+        before, after = proses[place], proses[place + 1]
+        is_in_quotes = _ends_in_quotes(before, is_in_quotes)
         is_last = place == len(calls) - 1
-        has_words_after = not is_last or bool(_WORD.search(proses[-1]))
+        has_words_after = not is_last or bool(_WORD.search(after))
         said = {was_said(attempt) for attempt in call.attempts}
         is_quoted = said == {"same"} or (not call.is_marked and "as code" in said and said <= {"same", "as code"})
-        stands_apart = is_last and not goes_on and _is_blank(proses[-1]) and _BEFORE_CALL.search(proses[place][-100:])
-        if is_quoted or (has_words_after and (call.is_fenced or is_in_quotes or not call.attempts)):
-            verdicts.append("quotation")
-        elif is_native or is_in_quotes or said - {"no"} or "doubtful" in verdicts:
-            verdicts.append("doubtful")
-        elif call.is_marked and stands_apart:
-            verdicts.append("calls")
-        else:
-            verdicts.append("doubtful")
-    return _reading(proses, calls, verdicts)
-
-
-def _reading(proses: list[str], calls: list[CallText], verdicts: list[Verdict]) -> Reading:
-    shown, kept, attempts = [proses[0]], [proses[0]], list[Attempt]()
-    for call, verdict, prose in zip(calls, verdicts, proses[1:], strict=True):
-        if verdict == "calls":
+        stands_apart = is_last and not goes_on and _is_blank(after) and _BEFORE_CALL.search(before[-100:])
+        is_in_doubt = is_native or is_in_quotes or said - {"no"} or attempts  # any so far are doubtful
+        if is_quoted or (has_words_after and (call.is_fenced or is_in_quotes or not call.attempts)):  # a quotation
+            shown.append(call.written)
+            kept.append(call.written)
+        elif call.is_marked and stands_apart and not is_in_doubt:
             attempts += call.attempts
         else:
-            kept.append(call.written)
-        if verdict == "doubtful":
             attempts += map(as_doubtful, call.attempts)
-        if verdict == "quotation":
-            shown.append(call.written)
-        shown.append(prose)
-        kept.append(prose)
+            kept.append(call.written)
+        shown.append(after)
+        kept.append(after)
     return Reading("".join(shown).strip(), attempts, "".join(kept).strip())
 
 
@@ -119,8 +105,6 @@ def _alternating(pieces: Iterable[str | CallText]) -> tuple[list[str], list[Call
 
 
 def _joined(run: list[CallText]) -> CallText:
-    if len(run) == 1:
-        return run[0]
     whole = [each for each in run if each.attempts] or run  # and not the closing tags
     return CallText(
         "".join(each.written for each in run),
