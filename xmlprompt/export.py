@@ -97,15 +97,16 @@ def _make_ids_unique(response: Any, api: str) -> None:
     key = "call_id" if api == "responses" else "id"
     seen: dict[str, Any] = {}
     for call in calls:
-        call_id, function = _fields(call).get(key), _fields(call).get("function")
-        # A server may list one call twice. The Chat reader takes that as one call, so it must keep its id.
-        if not call_id or (call_id in seen and (api != "chat" or seen[call_id] != function)):
+        call_id = _fields(call).get(key)
+        asked = [_fields(call).get(name) for name in ("function", "name", "arguments", "input")]
+        # A server may list one call twice. The readers take that as one call, so it must keep its id.
+        if not call_id or seen.get(call_id, asked) != asked:
             call_id = new_call_id()
             if isinstance(call, dict):
                 call[key] = call_id
             else:
                 setattr(call, key, call_id)
-        seen[call_id] = function
+        seen[call_id] = asked
 
 
 def _fields(part: Any) -> Mapping[str, Any]:
@@ -128,8 +129,7 @@ def result_messages(bridge: Bridge, response: object, outcome: Outcome) -> list[
         raise ValueError("Some calls wait for approval. Decide them with bridge.resume(), and pass its outcome.")
     api, _ = _opened(response)
     parts = (result_part(result, bridge.options.limits, states_origins=True) for result in outcome.results)
-    answers = written_results(parts, api)
-    return [{"role": "user", "content": answers}] if api == "anthropic" and answers else answers
+    return written_results(parts, api)
 
 
 def _opened(response: Any) -> tuple[Api, Mapping[str, Any]]:

@@ -119,10 +119,11 @@ def test_each_call_gets_an_id_of_its_own_that_its_turn_and_its_result_share(make
     assert all(call_id in str(result_messages(bridge, response, outcome)) for call_id in ids)
 
 
-def test_a_call_that_is_listed_twice_is_one_call():
-    body = chat()
+@pytest.mark.parametrize("make", [chat, responses, anthropic])
+def test_a_call_that_is_listed_twice_is_one_call(make):
+    body = make()
     calls, _ = calls_in(body)
-    calls.append(dict(calls[0]))
+    calls.append(dict(calls[-1]))
     assert [call.id for call in read_calls(body)] == ["c1"]
 
 

@@ -55,7 +55,7 @@ def test_the_key_goes_to_the_server_that_the_environment_names(kind, server, ask
 )
 def test_which_addresses_are_the_services_own(server, monkeypatch, url, gets_key):
     monkeypatch.setenv("OPENAI_API_KEY", SECRET)
-    with OpenAIModel("m", base_url=url)._clients.sync() as client:  # nothing is sent
+    with OpenAIModel("m", base_url=url)._sync_client as client:  # nothing is sent
         assert (client.api_key == SECRET) == gets_key
 
 

@@ -8,23 +8,23 @@ from hashlib import sha256
 from typing import Any
 
 from ..events import Reasoning
-from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, ToolCall, Usage
+from ..messages import Finish, ProviderData, Reply, Request, ToolCall, Usage
 from ..schema import ANTHROPIC, Schema, rewritten, subschemas
 from ._model import Piece
-from ._remote import RemoteModel, arguments_text, no_reply, once_each, strict_answer, unchecked_call
-from ._services import Remedy
-from ._streams import CallAssembler, CallPart, Json, Stream, as_piece, canonical, joined_text
-from ._turns import (
+from ._remote import (
+    RemoteModel,
     alternating,
+    arguments_text,
     as_blocks,
-    content_of,
-    for_provider,
-    is_legal_id,
+    conversation,
     legal_name,
-    own_data,
-    results_of,
-    written_results,
+    no_reply,
+    once_each,
+    strict_answer,
+    unchecked_call,
 )
+from ._services import Remedy
+from ._streams import CallPart, Json, Stream, as_piece, assembled, canonical, joined_text
 
 # The API requires a limit. This is the highest that the SDK allows every model without streaming.
 _MAX_TOKENS = 8192
@@ -79,18 +79,18 @@ class _AnthropicStream(Stream):
     def response(self) -> Json | None:
         if not self._stop_reason:
             return None
-        assembler = CallAssembler()
+        uses = []
         for place, (block, pieces) in enumerate(self._blocks):
             arguments = pieces.pop("partial_json", [])
             for key, texts in pieces.items():
                 if key != "signature":  # its deltas replace the one that the block began with
-                    texts = [block.get(key) or "", *texts]
+                    texts = [block.get(key) or "", *texts]  # a gateway's block may begin with text (pi issue 7283)
                 block[key] = joined_text(texts)
             if "input" in block or block["type"] == "tool_use":
                 if not any(arguments) and block.get("input"):
                     arguments = [as_piece(block["input"])]
-                assembler.add(CallPart(place, block.get("id") or "", block.get("name") or "", arguments, {"at": place}))
-        inputs = {call.fields["at"]: call.arguments for call in assembler.calls()}
+                uses.append([CallPart(place, block.get("id") or "", block.get("name") or "", arguments)])
+        inputs = {call.place: call.arguments for call in assembled(uses)}
         content = []
         for place, (block, _) in enumerate(self._blocks):
             if place in inputs:
@@ -131,20 +131,18 @@ class AnthropicModel(RemoteModel):
         super().__init__(model, **options)
         budget = (options.get("thinking") or {}).get("budget_tokens") or 0  # it is a share of max_tokens
         self._cache, self._max_tokens = cache, options.get("max_tokens") or budget + _MAX_TOKENS
-
-    def _must_stream(self) -> bool:
-        return self._max_tokens > _MAX_TOKENS
+        self._must_stream = self._max_tokens > _MAX_TOKENS
 
     def _client_for(self, request: Request, client: Any) -> Any:
         return client.with_options(open_telemetry=False) if request.is_traced else client
 
-    def _write(self, request: Request, remedies: set[Remedy], *, stream: bool) -> Json:
+    def _write(self, request: Request, remedies: set[Remedy]) -> Json:
         tools = [
             {"name": tool.name, "description": tool.description, "input_schema": rewritten(tool.schema, _with_aliases)}
             for tool in request.tools
         ]
         body = {**self._with_tools(tools, request, no_calls={"type": "none"}), "max_tokens": self._max_tokens}
-        messages = [self._turn(each) for each in for_provider(request.messages, self._label, keeps_id=is_legal_id)]
+        messages = list(conversation(request.messages, self._label, "anthropic", _turn))
         turns = [message for message in messages if message["role"] != "system"]
         system = [message["content"] for message in messages if message["role"] == "system" and message["content"]]
         if turns and system and "no system role" not in remedies:  # the API needs a turn to answer
@@ -154,23 +152,6 @@ class AnthropicModel(RemoteModel):
         body["messages"] = alternating(messages)
         _drop_stale_thinking(body)
         return _with_cache_marks(body) if self._cache else body
-
-    def _turn(self, message: Message) -> Json:
-        own, calls = own_data(message, self._label), iter(message.calls)
-        if own and own.provider == ANY_PROVIDER:
-            return dict(own.data)
-        if own:
-            blocks = [
-                {**b, "id": next(calls).id, "name": legal_name(b["name"])} if b["type"] == "tool_use" else b
-                for b in own.data["content"]
-            ]
-            return {"role": "assistant", "content": blocks, "bound_to": own.data["bound_to"]}
-        content = content_of(message.parts, "anthropic")
-        blocks = [{"type": "tool_use", "id": c.id, "name": legal_name(c.name), "input": c.arguments} for c in calls]
-        blocks += written_results(results_of(message), "anthropic")
-        if blocks:
-            content = (as_blocks(content) if message.text.strip() else []) + blocks
-        return {"role": "user" if message.role == "tool" else message.role, "content": content}
 
     def _answer_formats(self, request: Request) -> list[Json]:
         given = self._options.get("output_config") or {}
@@ -194,6 +175,20 @@ class AnthropicModel(RemoteModel):
         blocks = _to_send_back(responses)
         data = {"content": blocks, "bound_to": _digests(sent)[-1] if _has_thinking(blocks) else None}
         return replace(reply, calls=calls, provider_data=ProviderData(self._label, data, tuple(c.id for c in calls)))
+
+
+def _turn(own: ProviderData | None, text: str, calls: list[ToolCall]) -> list[Json]:
+    if own:
+        ids = (call.id for call in calls)
+        blocks = [
+            {**block, "id": next(ids), "name": legal_name(block["name"])} if block["type"] == "tool_use" else block
+            for block in own.data["content"]
+        ]
+        return [{"role": "assistant", "content": blocks, "bound_to": own.data["bound_to"]}]
+    blocks = [{"type": "tool_use", "id": c.id, "name": legal_name(c.name), "input": c.arguments} for c in calls]
+    if blocks and text.strip():
+        blocks = as_blocks(text) + blocks
+    return [{"role": "assistant", "content": blocks or text}]
 
 
 def read_message(response: Json) -> Reply:

@@ -5,16 +5,28 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..events import Reasoning
-from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, ToolCall, ToolDefinition, Usage
+from ..limits import Limits
+from ..messages import Finish, ProviderData, Reply, Request, ToolCall, ToolDefinition, Usage
 from ..schema import OPENAI
 from ._model import Piece
-from ._remote import RemoteModel, arguments_text, holds_a_call, no_reply, once_each, strict_answer, unchecked_call
+from ._remote import (
+    RemoteModel,
+    alternating,
+    arguments_text,
+    conversation,
+    legal_name,
+    merged,
+    no_reply,
+    once_each,
+    strict_answer,
+    unchecked_call,
+)
 from ._services import CACHED_COUNTS, REASONING_BLOCKS, REASONING_TEXTS, SIGNATURES, ErrorInReply, Failure, Remedy
-from ._streams import CallAssembler, CallPart, Json, Stream, as_piece, joined_blocks, joined_text, text_in
-from ._turns import alternating, content_of, for_provider, legal_name, merged, own_data, results_of, written_results
+from ._streams import CallPart, Json, Stream, as_piece, assembled, joined_blocks, joined_text, text_in
 
 _CALL_ENDINGS = ("tool_calls", "function_call", "tool_use")
 _WHOLE_ENDINGS = ("", "stop", "eos", "eos_token", "end_turn", "stop_sequence", *_CALL_ENDINGS)
@@ -30,7 +42,7 @@ class ChatStream(Stream):
         self._pieces: dict[str, list[Any]] = defaultdict(list)
         self._signatures: Json = {}
         self._unsigned: list[str] = []  # the reasoning since the last signature
-        self._calls = CallAssembler(tool.get("function", {}).get("name") for tool in sent.get("tools", ()))
+        self._call_pieces: list[list[CallPart]] = []
         self._usage = None
         self._finish = ""
         self._ends_with_usage = False
@@ -48,7 +60,7 @@ class ChatStream(Stream):
             if choice.get("error"):
                 raise ErrorInReply(choice["error"])
             self._finish = _worse_ending(self._finish, choice)
-            self._add_calls(choice.get("index") or 0, delta)
+            self._call_pieces.append([_call_piece(call, choice) for call in _listed_calls(delta)])
             for key in ("content", "refusal", *_REASONING):
                 if delta.get(key) is not None:
                     self._pieces[key].append(delta[key])
@@ -64,23 +76,22 @@ class ChatStream(Stream):
         earlier, self._unsigned = joined_text(self._unsigned), []
         return "" if text == earlier else text  # LiteLLM repeats a block's text with its signature
 
-    def _add_calls(self, choice: int, delta: Json) -> None:
-        pieces = []
-        for call in _listed_calls(delta):
-            call_id, name, arguments = _call_in(call)
-            place = (choice, call.get("index"))
-            pieces.append(CallPart(place, call_id, name, [as_piece(arguments)], _signatures_of(call)))
-        self._calls.add(*pieces)
-
     def response(self) -> Json | None:
         if not self._finish and not self._ends_with_usage:  # Snowflake Cortex closes with the usage alone
             return None
         message = {key: _joined_field(pieces) for key, pieces in self._pieces.items()} | self._signatures
+        offered = {tool.get("function", {}).get("name") for tool in self._sent.get("tools", ())}
         message["tool_calls"] = [
             {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}, **call.fields}
-            for call in self._calls.calls()
+            for call in assembled(self._call_pieces, offered)
         ]
         return {"choices": [{"message": message, "finish_reason": self._finish}], "usage": self._usage}
+
+
+def _call_piece(call: Json, choice: Json) -> CallPart:
+    call_id, name, arguments = _call_in(call)
+    place = (choice.get("index") or 0, call.get("index"))
+    return CallPart(place, call_id, name, [as_piece(arguments)], _signatures_of(call))
 
 
 def _joined_field(pieces: list[Any]) -> Any:
@@ -117,25 +128,24 @@ class OpenAIModel(OpenAISdkModel):
         **options: Sent with each request, such as `temperature=0`. An unknown one raises TypeError.
     """
 
+    tries_native = True
+
     _resource_class = ("openai.resources.chat", "Completions")
     _endpoint = "chat.completions.create"
     _stream_class = ChatStream
-    _servers_may_lack_tools = True
     _ignores_tool_choice = False
 
-    def _write(self, request: Request, remedies: set[Remedy], *, stream: bool) -> Json:
+    def _write(self, request: Request, remedies: set[Remedy]) -> Json:
         messages = chat_messages(request, self._label, remedies)
         if "no reasoning" in remedies:
             messages = [{key: value for key, value in each.items() if key not in _REASONING} for each in messages]
         elif "stand-in reasoning" in remedies and request.tools:
             messages = [_with_reasoning(each) for each in messages]
         offered = () if self._ignores_tool_choice and not request.may_call else request.tools
-        return {
-            **self._with_tools(chat_tools(offered), request, no_calls="none"),
-            "messages": messages,
-            # A stream reports usage only when asked, and OpenAI refuses this option on any other request.
-            "stream_options": self._options.get("stream_options", {"include_usage": True}) if stream else None,
-        }
+        body = {**self._with_tools(chat_tools(offered), request, no_calls="none"), "messages": messages}
+        # A stream reports usage only when asked, and OpenAI refuses this option on any other request.
+        usage = self._options.get("stream_options", {"include_usage": True})
+        return {**body, "stream_options": usage if request.stream else None}
 
     def _answer_formats(self, request: Request) -> list[Json]:
         # On some servers a constraint would keep the model from calling a tool.
@@ -180,9 +190,7 @@ class OpenAIModel(OpenAISdkModel):
 
 
 def chat_messages(request: Request, label: str, remedies: set[Remedy]) -> list[Json]:
-    # Servers disagree on what an id may be, so every id from elsewhere gets an alias.
-    history = for_provider(request.messages, label, keeps_id=lambda _: False)
-    written = [each for message in history for each in _written(message, label, remedies)]
+    written = conversation(request.messages, label, "chat", partial(_turn, remedies))
     messages: list[Json] = []
     for message in alternating(written) if "no system role" in remedies else merged(written):
         if message["role"] == "user" and messages and messages[-1]["role"] == "tool":
@@ -191,19 +199,18 @@ def chat_messages(request: Request, label: str, remedies: set[Remedy]) -> list[J
     return messages
 
 
-def _written(message: Message, label: str, remedies: set[Remedy]) -> Iterator[Json]:
-    own = own_data(message, label)
-    if own and own.provider == ANY_PROVIDER:
-        yield own.data
-    elif results := results_of(message):
-        yield from written_results(results, "chat")
-    elif own or message.calls:
-        turn = own.data if own else _foreign_turn(message, remedies)
-        pairs = zip(turn.get("tool_calls", ()), message.calls, strict=False)
-        calls = [{**written, "id": call.id} for written, call in pairs]
-        yield {**turn, "tool_calls": calls} if calls else turn
+def _turn(remedies: set[Remedy], own: ProviderData | None, text: str, calls: list[ToolCall]) -> list[Json]:
+    if not calls:
+        return [own.data if own else {"role": "assistant", "content": text}]
+    if own:
+        turn, written = own.data, own.data.get("tool_calls", ())
     else:
-        yield {"role": message.role, "content": content_of(message.parts, "chat")}
+        turn = {"role": "assistant", "content": text or None}
+        written = [_written_call(call.name, call.arguments) for call in calls]
+        if "stand-in signature" in remedies:
+            written[0]["extra_content"] = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+    listed = [{**each, "id": call.id} for each, call in zip(written, calls, strict=False)]
+    return [{**turn, "tool_calls": listed} if listed else turn]
 
 
 def chat_tools(tools: Iterable[ToolDefinition]) -> list[Json]:
@@ -219,10 +226,17 @@ def read_chat_completion(response: Json) -> Reply:
     finish: Finish = "stop"
     if message.get("refusal") or reason == "content_filter":
         finish = "refusal"
-    elif reason not in _WHOLE_ENDINGS or (reason in _CALL_ENDINGS and not calls and not holds_a_call(text)):
+    elif reason not in _WHOLE_ENDINGS or (reason in _CALL_ENDINGS and not calls and not _holds_a_call(text)):
         finish = "length"
     usage = response.get("usage") or choice.get("usage")
     return Reply(text, finish, _usage(usage) if usage else None, calls=tuple(calls))
+
+
+def _holds_a_call(text: str) -> bool:
+    """A server that announces a call may have left it in the text. Otherwise it has lost the call."""
+    from ..reader import read
+
+    return bool(read(text, {}, Limits()).attempts)
 
 
 def _choices_of(response: Json, sent: Json) -> list[Json]:
@@ -251,7 +265,7 @@ def _worse_ending(known: str, choice: Json) -> str:
 
 
 def _used_every_token(response: Json, sent: Json, reason: str) -> bool:
-    """Some servers give no reason, and some say "tool_calls" of any reply in which a call has begun."""
+    """Some servers give no reason, and vLLM says "tool_calls" once a call has begun (its issue 58228)."""
     limit = sent.get("max_completion_tokens") or sent.get("max_tokens")
     used = (response.get("usage") or {}).get("completion_tokens") or 0
     if not limit or limit < 0:
@@ -296,14 +310,6 @@ def _reasoning_of(delta: Json) -> str:
     parts = delta["content"] if isinstance(delta.get("content"), list) else []
     forms = [*map(delta.get, _REASONING), [part for part in parts if part.get("type") != "text"]]
     return next(filter(None, map(text_in, forms)), "")
-
-
-def _foreign_turn(message: Message, remedies: set[Remedy]) -> Json:
-    """A turn with calls that another model made."""
-    calls = [_written_call(call.name, call.arguments) for call in message.calls]
-    if "stand-in signature" in remedies:
-        calls[0]["extra_content"] = {"google": {"thought_signature": "skip_thought_signature_validator"}}
-    return {"role": "assistant", "content": message.text or None, "tool_calls": calls}
 
 
 def _with_reasoning(message: Json) -> Json:

@@ -1,39 +1,47 @@
-"""What the models on a provider's SDK share: keys, options, clients and sending."""
+"""What the adapters for the three APIs share: clients, sending, and a conversation in the form that they take."""
 
 import inspect
 import json
 import math
 import os
+import re
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Callable, Generator, Iterator
-from contextlib import aclosing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
+from hashlib import sha256
 from operator import attrgetter
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
-from ..events import Reasoning
+from ..files import File
 from ..imports import import_extra
-from ..limits import Limits
-from ..messages import ModelError, Reply, Request, ToolCall, without_surrogates
+from ..messages import (
+    ANY_PROVIDER,
+    Message,
+    ModelError,
+    Part,
+    ProviderData,
+    Reply,
+    Request,
+    ResultPart,
+    ToolCall,
+    without_surrogates,
+)
 from ..schema import Provider, Schema, Strict, suggestion
+from ..steps import Steps, Work, adrive, drive
 from ._model import Model, Piece
 from ._services import SERVER_OPTIONS, ErrorInReply, Failure, Remedy, is_from_llama_cpp, remedies_for
-from ._streams import Json, Stream, WholeCharacters, canonical
+from ._streams import Json, Stream, canonical
+
+Api = Literal["chat", "responses", "anthropic"]
+WriteTurn = Callable[[ProviderData | None, str, list[ToolCall]], Iterable[Json]]  # its own data, text and calls
 
 _CLIENT_OPTIONS = ("default_headers", "default_query")
 _TRANSPORT_OPTIONS = ("extra_headers", "extra_query", "timeout")
 _MOST_PAUSES = 20
-
-
-@dataclass
-class Quirks:
-    """What a model has learnt of its server from the requests that it refused."""
-
-    remedies: set[Remedy]
-    formats_refused: dict[int, int] = field(default_factory=dict)  # by the hash of an answer's schema
-    has_template_calls: bool | None = None  # what llama.cpp has said of its chat template
+_NO_TEXT = "(no text)"
 
 
 class RemoteModel(Model):
@@ -42,7 +50,7 @@ class RemoteModel(Model):
     _endpoint: ClassVar[str]
     _key_header: ClassVar[tuple[str, str]]  # its name, and what stands before the key
     _stream_class: ClassVar[type[Stream]]
-    _servers_may_lack_tools: ClassVar[bool] = False
+    _must_stream = False
 
     def __init__(
         self,
@@ -68,10 +76,12 @@ class RemoteModel(Model):
         self._parameters = set(inspect.signature(create).parameters) - {"self"}
         self._check_options(options)
         self.name, self.small, self.takes_files = model, small, takes_files
-        self.native, self.tries_native = native is not False, native is None and self._servers_may_lack_tools
-        self._options, self._quirks = options, Quirks(remedies_for(model))
+        self.native, self.tries_native = native is not False, native is None and self.tries_native
+        self._options, self._remedies = options, remedies_for(model)
         if not system_role:
-            self._quirks.remedies.add("no system role")
+            self._remedies.add("no system role")
+        self._formats_refused: dict[int, int] = {}  # how many, by the hash of an answer's schema
+        self._has_template_calls: bool | None = None  # what llama.cpp has said of its chat template
         url = urlsplit(str(getattr(client, "base_url", base_url) or ""))
         # Many providers speak one API, and one server may stand before several, so all three must match.
         self._label = f"{self._endpoint} {(url.hostname or '').removeprefix(f'api.{self.provider}.com')} {model}"
@@ -84,11 +94,10 @@ class RemoteModel(Model):
             settings = self._without_environment(settings)
         elif self._environment("BASE_URL") and self.provider == "openai" and not self._environment("API_KEY"):
             settings = {"api_key": "unused", **settings}  # the SDK insists on a key; local servers ignore it
-        self._clients = Clients(
-            client,
-            partial(getattr(self._sdk, self._client_class), **settings),
-            partial(getattr(self._sdk, "Async" + self._client_class), **settings),
-        )
+        # A user's client can't be rebuilt as the other kind without losing its transport and credentials.
+        self._given, self._settings = client, settings
+        self._is_async_only = inspect.iscoroutinefunction(getattr(client, "close", None))
+        self._by_loop: dict[Any, tuple[Any, AsyncGenerator[None, None]]] = {}
 
     def _check_options(self, options: Json) -> None:
         if reserved := sorted({"messages", "input", "stream"} & options.keys()):
@@ -126,8 +135,29 @@ class RemoteModel(Model):
         headers = {name: kept.get(name.lower(), self._sdk.Omit()) for name in found}
         return {**settings, "api_key": key, "default_headers": {**headers, **settings.get("default_headers", {})}}
 
+    @cached_property
+    def _sync_client(self) -> Any:
+        return self._given or getattr(self._sdk, self._client_class)(**self._settings)
+
+    async def _async_client(self) -> Any:
+        """Connections belong to the loop that opened them, so each loop gets its own client."""
+        import asyncio
+
+        if self._given:
+            return self._given
+        loop = asyncio.get_running_loop()
+        if loop not in self._by_loop:
+            for old in list(self._by_loop):
+                if old.is_closed():
+                    self._by_loop.pop(old, None)
+            client = getattr(self._sdk, "Async" + self._client_class)(**self._settings)
+            closer = _close_with_loop(client)
+            self._by_loop[loop] = client, closer
+            await anext(closer)
+        return self._by_loop[loop][0]
+
     @abstractmethod
-    def _write(self, request: Request, remedies: set[Remedy], *, stream: bool) -> Json:
+    def _write(self, request: Request, remedies: set[Remedy]) -> Json:
         """The request and the options as this API takes them. An option that is None is not sent."""
 
     @abstractmethod
@@ -149,9 +179,6 @@ class RemoteModel(Model):
     def _client_for(self, request: Request, client: Any) -> Any:
         return client
 
-    def _must_stream(self) -> bool:
-        return False
-
     def _with_tools(self, tools: list[Json], request: Request, *, no_calls: Any) -> Json:
         """The options, with our tools after any that the user gave, such as those that the server runs itself."""
         if not tools:
@@ -161,139 +188,118 @@ class RemoteModel(Model):
 
     def respond(self, request: Request) -> Generator[Piece | Reply, None, None]:
         """Yield pieces if the request asks for them, then the `Reply`. Closing it releases the connection."""
-        if self._clients.async_only:
+        if self._is_async_only:
             raise TypeError(
                 f"This {type(self).__name__} was given an async client. Use asend, astream or acall, "
                 f"or pass a sync client ({self.provider}.{self._client_class}), which serves both. "
                 "A wrapper that overrides respond must also override arespond."
             )
-        exchange = _Exchange(self, request)
-        while exchange.reply is None:
-            with exchange.attempt():
-                response = exchange.send(client := self._clients.sync())
-                with response if exchange.stream else nullcontext(()) as events:
-                    with exchange.template_check(client, response) as get_properties:
-                        if get_properties:
-                            exchange.note_template(get_properties())
-                    for event in events:
-                        yield from exchange.pieces(event)
-                exchange.end(response)
-        yield exchange.reply
+        yield from drive(_Exchange(self, request).steps())
 
-    async def arespond(self, request: Request) -> AsyncGenerator[Piece | Reply, None]:
+    def arespond(self, request: Request) -> AsyncGenerator[Piece | Reply, None]:
         """`respond` for async code."""
-        if self._clients.sync_only or type(self).respond is not RemoteModel.respond:
-            async with aclosing(super().arespond(request)) as items:
-                async for item in items:
-                    yield item
-            return
-        exchange = _Exchange(self, request)
-        while exchange.reply is None:
-            with exchange.attempt():
-                response = await exchange.send(client := await self._clients.for_this_loop())
-                async with response if exchange.stream else nullcontext() as events:
-                    with exchange.template_check(client, response) as get_properties:
-                        if get_properties:
-                            exchange.note_template(await get_properties())
-                    if events is not None:
-                        async for event in events:
-                            for piece in exchange.pieces(event):
-                                yield piece
-                exchange.end(response)
-        yield exchange.reply
+        is_sync_only = self._given and not self._is_async_only
+        if is_sync_only or type(self).respond is not RemoteModel.respond:
+            return super().arespond(request)
+        return adrive(_Exchange(self, request).steps())
 
 
 class _Exchange:
     """The way from one request to its reply. It is sent again in another form if refused, and goes on if paused."""
 
     def __init__(self, model: RemoteModel, request: Request) -> None:
-        self.reply: Reply | None = None
-        self.stream: Stream | None = None
-        self._model, self._request = model, request
+        self._model, self._request = model, replace(request, stream=request.stream or model._must_stream)
         self._sent: Json = {}
+        self._stream: Stream | None = None
         self._responses: list[Json] = []
-        self._text, self._reasoning = WholeCharacters(), WholeCharacters()
-        self._remedies = set(model._quirks.remedies)
+        self._remedies = set(model._remedies)
         self._schema = hash(repr(request.answer_schema))
         self._formats = model._answer_formats(request)
-        self._formats_refused = self._formats_blamed = model._quirks.formats_refused.get(self._schema, 0)
+        self._formats_refused = self._formats_blamed = model._formats_refused.get(self._schema, 0)
 
-    def send(self, client: Any) -> Any:
-        model, request = self._model, self._request
-        is_streamed = request.stream or model._must_stream()
-        body = model._write(request, self._remedies, stream=is_streamed)
+    def steps(self) -> Steps[Reply]:
+        """Raises ModelError for a failure, unless it holds a reply or there is another form to try."""
+        model, reply = self._model, None
+        while reply is None:
+            try:
+                reply = self._take((yield from self._send()))
+            except Exception as error:  # The SDKs don't validate responses, so an odd one can raise anything.
+                failure = Failure(error, model._sdk)
+                if failure.refuses_tools and model.tries_native and self._request.tools:
+                    model.native = False  # so a chat asks again, with the tools as text, and leaves nothing out
+                    message = f"The server has no native calls for {model.name!r}. Send tools as text."
+                    raise ModelError(message) from error
+                if response := model._response_in(failure, self._stream):
+                    reply = self._take(response)
+                elif not self._change_form(failure):
+                    raise failure.explained(model.name, model._key_advice) from error
+        model._remedies |= self._remedies  # remembered only once they have worked
+        if self._formats_blamed:
+            model._formats_refused[self._schema] = self._formats_blamed
+        return reply
+
+    def _body(self) -> Json:
+        model = self._model
+        body = model._write(self._request, self._remedies)
         body |= {key: encodable(body[key]) for key in ("messages", "input") if key in body}
         body |= next(iter(self._formats[self._formats_refused :]), {})
         if model.native and not body.get("tools"):  # servers refuse these without tools, as in an interview
             body |= dict.fromkeys(("tools", "tool_choice", "parallel_tool_calls"))
-        body = _without_none({**body, "model": model.name, "stream": is_streamed or None})
+        body = _without_none({**body, "model": model.name, "stream": self._request.stream or None})
         self._sent = {**body, **body.get("extra_body", {})}
-        self.stream = model._stream_class(self._sent) if is_streamed else None
         if paused := model._paused_turn(self._responses):
             body["messages"] = [*body["messages"], paused]
         if others := {name: body.pop(name) for name in list(body) if name not in model._parameters}:
             body["extra_body"] = {**others, **body.get("extra_body", {})}
-        return attrgetter(model._endpoint)(model._client_for(request, client))(**body)
+        return body
 
-    @contextmanager
-    def template_check(self, client: Any, response: Any) -> Iterator[Callable[[], Any] | None]:
-        """Gives a function that gets llama.cpp's properties, if they are needed. Raises if the tools were dropped."""
-        model, get_properties = self._model, None
-        is_a_try = model.tries_native and bool(self._request.tools)
-        if is_a_try and model._quirks.has_template_calls is None and is_from_llama_cpp(response):
-            url = str(client.base_url).rstrip("/").removesuffix("/v1") + "/props"
-            get_properties = partial(client.get, url, cast_to=object, options={"max_retries": 0, "timeout": 10})
+    def _send(self) -> Steps[Json]:
+        """The server's response. The pieces of a stream are events."""
+        model, request = self._model, self._request
+        client = yield Work(lambda: model._sync_client, model._async_client)
+        create = partial(attrgetter(model._endpoint)(model._client_for(request, client)), **self._body())
+        self._stream = stream = model._stream_class(self._sent) if request.stream else None
+        response = yield Work(create, create)
+        if stream is None:
+            yield from self._check_template(client, response)
+            return as_json(response)
+        pull = Work(partial(next, response, None), partial(anext, response, None))
         try:
-            yield get_properties
-        except (model._sdk.APIError, LookupError, TypeError) as error:
-            is_lasting = not isinstance(error, model._sdk.APIError) or 400 <= getattr(error, "status_code", 0) < 429
-            if is_lasting:  # an older version, or a proxy before it
-                model._quirks.has_template_calls = True
-        if is_a_try and model._quirks.has_template_calls is False:
+            yield from self._check_template(client, response)
+            while (event := (yield pull)) is not None:
+                yield from stream.pieces(as_json(event))
+        except BaseException as error:
+            if not isinstance(error, GeneratorExit):  # then no driver is left to do it
+                yield Work(response.close, response.close)
+            raise
+        if (whole := stream.response()) is None:
+            raise EOFError("the stream ended with no finish reason")
+        return whole
+
+    def _check_template(self, client: Any, response: Any) -> Steps[None]:
+        """Raises if llama.cpp has dropped the tools, which only its properties tell."""
+        model = self._model
+        if not (model.tries_native and self._request.tools):
+            return
+        if model._has_template_calls is None and is_from_llama_cpp(response):
+            url = str(client.base_url).rstrip("/").removesuffix("/v1") + "/props"
+            get = partial(client.get, url, cast_to=object, options={"max_retries": 0, "timeout": 10})
+            try:
+                abilities = (yield Work(get, get))["chat_template_caps"]
+                model._has_template_calls = bool(abilities["supports_tools"] and abilities["supports_tool_calls"])
+            except (model._sdk.APIError, LookupError, TypeError) as error:
+                is_lasting = not isinstance(error, model._sdk.APIError) or 400 <= getattr(error, "status_code", 0) < 429
+                if is_lasting:  # an older version, or a proxy before it
+                    model._has_template_calls = True
+        if model._has_template_calls is False:
             raise ErrorInReply("the chat template does not support tools")
 
-    def note_template(self, properties: Json) -> None:
-        abilities = properties["chat_template_caps"]
-        self._model._quirks.has_template_calls = bool(abilities["supports_tools"] and abilities["supports_tool_calls"])
-
-    def pieces(self, event: Any) -> Iterator[Piece]:
-        assert self.stream
-        for piece in self.stream.add(as_json(event)):
-            if isinstance(piece, str):
-                yield from filter(None, [self._text.feed(piece)])
-            elif text := self._reasoning.feed(piece.text):
-                yield Reasoning(text)
-
-    def end(self, response: Any) -> None:
-        if self.stream and (response := self.stream.response()) is None:
-            raise EOFError("the stream ended with no finish reason")
-        self._take(as_json(response))
-
-    def _take(self, response: Json) -> None:
-        model = self._model
+    def _take(self, response: Json) -> Reply | None:
+        """The reply, unless the server has only paused it."""
         self._responses.append(response)
-        if model._paused_turn(self._responses) and len(self._responses) <= _MOST_PAUSES:
-            return
-        self.reply = model._read(self._responses, self._request, self._sent)
-        model._quirks.remedies |= self._remedies  # remembered only once they have worked
-        if self._formats_blamed:
-            model._quirks.formats_refused[self._schema] = self._formats_blamed
-
-    @contextmanager
-    def attempt(self) -> Iterator[None]:
-        """Raises ModelError for a failure, unless it holds a reply or there is another form to try."""
-        model = self._model
-        try:
-            yield
-        except Exception as error:  # The SDKs don't validate responses, so an odd one can raise anything.
-            failure = Failure(error, model._sdk)
-            if failure.refuses_tools and model.tries_native and self._request.tools:
-                model.native = False  # so a chat asks again, with the tools as text, and leaves nothing out
-                raise ModelError(f"The server has no native calls for {model.name!r}. Send tools as text.") from error
-            if response := model._response_in(failure, self.stream):
-                self._take(response)
-            elif not self._change_form(failure):
-                raise failure.explained(model.name, model._key_advice) from error
+        if self._model._paused_turn(self._responses) and len(self._responses) <= _MOST_PAUSES:
+            return None
+        return self._model._read(self._responses, self._request, self._sent)
 
     def _change_form(self, failure: Failure) -> bool:
         if failure.status < 400:
@@ -308,6 +314,18 @@ class _Exchange:
                 self._formats_blamed = self._formats_refused
             return True
         return False
+
+
+async def _close_with_loop(client: Any) -> AsyncGenerator[None, None]:
+    # asyncio has no shutdown hook, but it does close the async generators that are still suspended.
+    try:
+        yield
+    finally:
+        await client.close()
+
+
+def _without_none(options: Json) -> Json:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def as_json(value: Any) -> Json:
@@ -326,13 +344,6 @@ def no_reply(response: Json) -> Exception:
 def unchecked_call(name: str | None, arguments: Any, call_id: str | None) -> ToolCall:
     name = (name or "").partition("<|")[0]  # servers of gpt-oss let a control token into the name
     return ToolCall(name, arguments, call_id) if call_id else ToolCall(name, arguments)
-
-
-def holds_a_call(text: str) -> bool:
-    """A server that announces a call may have left it in the text. Otherwise it has lost the call."""
-    from ..reader import read
-
-    return bool(read(text, {}, Limits()).attempts)
 
 
 def once_each(entries: list[Json], call_in: Callable[[Json], tuple[Any, Any, Any] | None]) -> list[Json]:
@@ -372,47 +383,142 @@ def encodable(value: Any) -> Any:
     return without_surrogates(value) if isinstance(value, str) else value
 
 
-def _without_none(options: Json) -> Json:
-    return {name: value for name, value in options.items() if value is not None}
+def conversation(messages: Iterable[Message], label: str, api: Api, write_turn: WriteTurn) -> Iterator[Json]:
+    """The messages as the API lists them, with no other provider's data, and calls and results paired by id.
+
+    A provider's own turn keeps only the calls that are in its data. An id depends only on what came before it, so
+    it never changes.
+    """
+    used: set[str] = set()
+    wire_ids: dict[str, str] = {}
+    for message in messages:
+        data = (part for part in message.parts if isinstance(part, ProviderData))
+        own = next((each for each in data if each.provider in (label, ANY_PROVIDER)), None)
+        if own and own.provider == ANY_PROVIDER:
+            yield dict(own.data)
+        elif message.role == "assistant":
+            calls = message.calls[: len(own.call_ids)] if own else message.calls
+            wire_ids = {}
+            for index, call in enumerate(calls):
+                wanted = ""
+                if own:
+                    wanted = own.call_ids[index]
+                elif api != "chat" and re.fullmatch(r"[A-Za-z0-9_-]{1,40}", call.id):  # Chat's servers disagree on ids
+                    wanted = call.id
+                while not wanted or wanted in used:
+                    wanted = sha256(f"{wanted} {call.id}".encode(errors="replace")).hexdigest()[:9]  # as Mistral asks
+                used.add(wanted)
+                wire_ids[call.id] = wanted
+            yield from write_turn(own, message.text, [replace(call, id=wire_ids[call.id]) for call in calls])
+        elif message.role == "tool":
+            yield from _paired_results(message, wire_ids, api)
+        elif (content := _content(message.parts, api)) or api != "responses":  # `merged` mends the others' blanks
+            yield {"role": message.role, "content": content}
 
 
-class Clients:
-    def __init__(self, given: Any, make_sync: Callable[[], Any], make_async: Callable[[], Any]) -> None:
-        given_async = inspect.iscoroutinefunction(getattr(given, "close", None))
-        self._sync = None if given_async else given
-        self._async = given if given_async else None
-        self._make_sync, self._make_async = make_sync, make_async
-        self._by_loop: dict[Any, tuple[Any, AsyncGenerator[None, None]]] = {}
-        # A user's client can't be rebuilt as the other kind without losing its transport and credentials.
-        self.sync_only = self._sync is not None
-        self.async_only = given_async
-
-    def sync(self) -> Any:
-        if self._sync is None:
-            self._sync = self._make_sync()
-        return self._sync
-
-    async def for_this_loop(self) -> Any:
-        """Connections belong to the loop that opened them, so each loop gets its own client."""
-        import asyncio
-
-        if self.async_only:
-            return self._async
-        loop = asyncio.get_running_loop()
-        if loop not in self._by_loop:
-            for old in list(self._by_loop):
-                if old.is_closed():
-                    self._by_loop.pop(old, None)
-            client = self._make_async()
-            closer = _close_with_loop(client)
-            self._by_loop[loop] = client, closer
-            await anext(closer)
-        return self._by_loop[loop][0]
+def _paired_results(message: Message, wire_ids: dict[str, str], api: Api) -> Iterator[Json]:
+    """A result whose call is not sent as a call goes as a user's text."""
+    paired: list[ResultPart] = []
+    others: list[Part] = []
+    for part in message.parts:
+        if isinstance(part, ResultPart) and part.call_id in wire_ids:
+            paired.append(replace(part, call_id=wire_ids[part.call_id]))
+        else:
+            others += ["\n" * bool(others) + str(part), *getattr(part, "files", ())]
+    yield from written_results(paired, api)
+    if others:
+        yield {"role": "user", "content": _content(others, api)}
 
 
-async def _close_with_loop(client: Any) -> AsyncGenerator[None, None]:
-    # asyncio has no shutdown hook, but it does close the async generators that are still suspended.
-    try:
-        yield
-    finally:
-        await client.close()
+def legal_name(name: str) -> str:
+    """The nearest name for a tool that every provider takes."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "unnamed"
+
+
+def merged(messages: Iterable[Json]) -> list[Json]:
+    """Join neighbours of one role and leave no message blank, which every model accepts."""
+    turns: list[Json] = []
+    for message in map(dict, messages):
+        content = message.get("content") or ""
+        if not _is_call_or_result(message) and isinstance(content, str) and not content.strip():
+            if message["role"] != "user":
+                continue
+            message["content"] = content = _NO_TEXT  # Dropping it would ask the model to continue its own last turn.
+        last = turns[-1] if turns else None
+        if not last or last["role"] != message["role"] or _is_call_or_result(last) or _is_call_or_result(message):
+            turns.append(message)
+        elif isinstance(last["content"], str) and isinstance(content, str):
+            last["content"] += "\n\n" + content
+        else:
+            last["content"] = as_blocks(last["content"]) + as_blocks(content)
+    return turns
+
+
+def alternating(messages: Iterable[Json]) -> list[Json]:
+    """No system turns, and the user's turn first. System text is spoken by the user."""
+    turns = merged({**each, "role": "user"} if each["role"] == "system" else each for each in merged(messages))
+    if turns and turns[0]["role"] != "user":
+        turns.insert(0, {"role": "user", "content": _NO_TEXT})
+    return turns
+
+
+def as_blocks(content: Any) -> list[Any]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
+
+
+def _is_call_or_result(message: Json) -> bool:
+    return message["role"] in ("tool", "function") or bool(message.get("tool_calls") or message.get("function_call"))
+
+
+def _content(parts: Iterable[Part], api: Api) -> Any:
+    """Text as one string or, with files among it, a list of the API's parts in the same order."""
+    pieces: list[str | File] = []
+    for part in parts:
+        if isinstance(part, str) and pieces and isinstance(pieces[-1], str):
+            pieces[-1] += part
+        elif isinstance(part, str | File):
+            pieces.append(part)
+    if not any(isinstance(piece, File) for piece in pieces):
+        return "".join(map(str, pieces))
+    return [_part(piece, api) for piece in pieces if isinstance(piece, File) or piece.strip()]
+
+
+def written_results(results: Iterable[ResultPart], api: Api) -> list[Json]:
+    """The messages, or for Responses the items, that hold the results of one reply's calls."""
+    written: list[Json] = []
+    shown: list[Part] = []
+    for result in results:
+        if api == "chat":  # a tool's message holds only text here
+            written.append({"role": "tool", "tool_call_id": result.call_id, "content": result.content})
+            if result.files:
+                shown += [f"The files in the result of {result.name}:", *result.files]
+            continue
+        content = _content([result.content, *result.files], api)
+        if api == "responses":
+            written.append({"type": "function_call_output", "call_id": result.call_id, "output": content})
+        else:
+            is_error = not result.ok and not result.files  # an error may hold only text, and the text says it too
+            written.append(
+                {"type": "tool_result", "tool_use_id": result.call_id, "content": content, "is_error": is_error}
+            )
+    if shown:
+        written.append({"role": "user", "content": _content(shown, api)})
+    if api == "anthropic" and written:
+        return [{"role": "user", "content": written}]
+    return written
+
+
+def _part(part: str | File, api: Api) -> Json:
+    if isinstance(part, str):
+        return {"type": "input_text" if api == "responses" else "text", "text": part}
+    is_pdf = part.media_type == "application/pdf"
+    if api == "anthropic":
+        source = {"type": "base64", "media_type": part.media_type, "data": part.base64()}
+        return {"type": "document" if is_pdf else "image", "source": source}
+    url = f"data:{part.media_type};base64,{part.base64()}"
+    if is_pdf:
+        pdf = {"filename": part.name or "document.pdf", "file_data": url}
+        return {"type": "input_file", **pdf} if api == "responses" else {"type": "file", "file": pdf}
+    if api == "responses":
+        return {"type": "input_image", "image_url": url, "detail": "auto"}
+    return {"type": "image_url", "image_url": {"url": url}}

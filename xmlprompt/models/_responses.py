@@ -5,14 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from ..events import Reasoning
-from ..messages import ANY_PROVIDER, Finish, Message, ProviderData, Reply, Request, Usage
+from ..messages import Finish, ProviderData, Reply, Request, ToolCall, Usage
 from ..schema import OPENAI
 from ._chat_completions import OpenAISdkModel
 from ._model import Piece
-from ._remote import arguments_text, no_reply, once_each, strict_answer, unchecked_call
+from ._remote import arguments_text, conversation, legal_name, no_reply, once_each, strict_answer, unchecked_call
 from ._services import ErrorInReply, Remedy
 from ._streams import CallPart, Json, Stream, text_in
-from ._turns import content_of, for_provider, is_legal_id, legal_name, own_data, results_of, written_results
 
 
 class _ResponsesStream(Stream):
@@ -43,7 +42,7 @@ class _ResponsesStream(Stream):
             case "response.output_item.done":  # an item's reasoning is whole only here
                 if item.get("type") == "reasoning" and not self._has_reasoned:
                     yield Reasoning(text_in(item.get("summary") or item.get("content")))
-                if self._done.get(index, item) != item:  # every item has the same index
+                if self._done.get(index, item) != item:  # items may share an index (9router issue 2611)
                     index = max(self._done) + 1
                 self._done[index] = item
             case "response.completed" | "response.incomplete" | "response.failed" as ending:
@@ -61,6 +60,7 @@ class _ResponsesStream(Stream):
         if len(final) >= len(items):
             done = {(item["type"], item.get("id"), item.get("call_id")): item for item in self._done.values()}
             items = [done.get((each["type"], each.get("id", ""), each.get("call_id")), each) for each in final]
+        # A call's last form may lack the arguments that its stream had (sub2api PR 6629).
         streamed = {item.get("call_id"): item["arguments"] for item in begun.values()}
         for place, item in enumerate(items):
             if _call_in(item) and item.get("arguments") in (None, "", "{}") and streamed.get(item.get("call_id")):
@@ -69,7 +69,7 @@ class _ResponsesStream(Stream):
 
 
 def _as_item(call: CallPart) -> Json:
-    """A call that the server never declared done. Without arguments, it is not known to be whole."""
+    """A call that was never declared done (sglang issue 12652). Without arguments, it is not known to be whole."""
     return {**call.fields, "arguments": call.arguments, "status": "completed" if call.start else "incomplete"}
 
 
@@ -93,29 +93,16 @@ class ResponsesModel(OpenAISdkModel):
     _endpoint = "responses.create"
     _stream_class = _ResponsesStream
 
-    def _write(self, request: Request, remedies: set[Remedy], *, stream: bool) -> Json:
-        history = for_provider(request.messages, self._label, keeps_id=is_legal_id)
+    def _write(self, request: Request, remedies: set[Remedy]) -> Json:
+        messages = request.messages
+        if "no system role" in remedies:
+            messages = tuple(replace(each, role="user") if each.role == "system" else each for each in messages)
         tools = [
             {"type": "function", "name": t.name, "description": t.description, "parameters": t.schema, "strict": False}
             for t in request.tools
         ]
-        items = [item for message in history for item in self._items(message, remedies)]
+        items = list(conversation(messages, self._label, "responses", _turn))
         return {**self._with_tools(tools, request, no_calls="none"), "input": items}
-
-    def _items(self, message: Message, remedies: set[Remedy]) -> Iterator[Json]:
-        own, calls = own_data(message, self._label), iter(message.calls)
-        if own and own.provider == ANY_PROVIDER:
-            yield own.data
-        elif own:
-            for item in own.data:
-                is_call = item["type"] == "function_call"
-                yield _written_call(item, item["name"], item.get("arguments"), next(calls).id) if is_call else item
-        else:
-            if content := content_of(message.parts, "responses"):
-                is_users = message.role == "system" and "no system role" in remedies
-                yield {"role": "user" if is_users else message.role, "content": content}
-            yield from (_written_call({"type": "function_call"}, call.name, call.arguments, call.id) for call in calls)
-            yield from written_results(results_of(message), "responses")
 
     def _answer_formats(self, request: Request) -> list[Json]:
         given = self._options.get("text") or {}
@@ -134,6 +121,18 @@ class ResponsesModel(OpenAISdkModel):
             reply = replace(reply, finish="length")
         data = ProviderData(self._label, once_each(response["output"], _call_in), tuple(c.id for c in reply.calls))
         return replace(reply, provider_data=data)
+
+
+def _turn(own: ProviderData | None, text: str, calls: list[ToolCall]) -> Iterator[Json]:
+    if own:
+        ids = (call.id for call in calls)
+        for item in own.data:
+            is_call = item["type"] == "function_call"
+            yield _written_call(item, item["name"], item.get("arguments"), next(ids)) if is_call else item
+        return
+    if text:
+        yield {"role": "assistant", "content": text}
+    yield from (_written_call({"type": "function_call"}, call.name, call.arguments, call.id) for call in calls)
 
 
 def read_response(response: Json) -> Reply:

@@ -19,7 +19,6 @@ class Cause(NamedTuple):
 
 
 _CONTENT = Cause("Check the model's name and options, and that the conversation fits its context.", rejected=True)
-_OPTIONS = Cause("Check the model's options.")
 _KEY = Cause("{key_advice}")
 _FORBIDDEN = Cause("{key_advice}", is_unclear=True)  # guardrails answer so too
 _CREDIT = Cause("The account has no credit left, or has reached its spending limit: check its billing.")
@@ -57,7 +56,7 @@ class Oddity(NamedTuple):
 
 
 _ODDITIES = (
-    Oddity("An overflow in a stream", r"context.(length|window|size).exceeded|(prompt|input) is too long", _CONTENT),
+    Oddity("OpenAI's error in a stream", r"context.(length|window|size).exceeded|(prompt|input) is too long", _CONTENT),
     Oddity("llama.cpp's 500, its issues 13566 and 12947", r"image input is not supported|content part type", _CONTENT),
     Oddity("OpenRouter's 403, in its page on errors", r"requires moderation|was flagged|request blocked", _CONTENT),
     Oddity("OpenRouter's 404 for a file", r"no endpoints found that support (image|file)", _CONTENT),
@@ -67,11 +66,6 @@ _ODDITIES = (
     Oddity("OpenAI's 400 for tools, litellm issue 34569", r"/v1/responses|responses api", _NEEDS_RESPONSES),
     Oddity("llama.cpp's 500 and vLLM's 400 for tools", r"--jinja|--enable-auto-tool-choice", _NO_TOOLS),
     Oddity("Ollama's 400 for tools, in its openai.go", r"not support (tools|tool use|function calling)", _NO_TOOLS),
-    Oddity(
-        "OpenAI's 400 for an option",
-        r"(unsupported|unknown) (parameter|value): '(?!messages|input)|unrecognized request arg|max_tokens is too",
-        _OPTIONS,
-    ),
     Oddity("Gemma at Google", r"developer instruction is not enabled", remedy="no system role"),
     Oddity(
         "The chat templates of Gemma and of Mistral's older models",
@@ -122,9 +116,12 @@ SERVER_OPTIONS = (
 )
 
 # An error inside a response of status 200 often has only a code, such as "invalid_prompt" or "image_too_large".
-_CODE_OF_A_REFUSAL = re.compile(
-    r"invalid|bad.?request|too_(large|long)|context_|content_|image|policy|validation", re.I
-)
+_BY_CODE = {
+    "authentication|permission|api_key": _KEY,
+    "rate_limit": _RATE,
+    "overloaded": _BUSY,
+    "(?i)invalid|bad.?request|too_(large|long)|context_|content_|image|policy|validation": _CONTENT,
+}
 _NAMES_ANSWER_FORMAT = re.compile(r"response_format|output_config|text\.format|json_schema|structured output", re.I)
 _HOLD_REASONS = ("message", "msg", "error", "errors", "detail", "metadata", "raw", "title", "error_description")
 
@@ -151,29 +148,12 @@ class Failure:
         self.reason = ": ".join(dict.fromkeys(_reasons(body))) or str(body or error)
         self._codes = " ".join(str(self.fields.get(key) or "") for key in ("code", "type", "status", "status_code"))
         said = f"{self._codes} {self.reason[:2000]}" if body else ""
-        self._oddities = [oddity for oddity in _ODDITIES if re.search(oddity.words, said, re.IGNORECASE)]
+        oddities = [oddity for oddity in _ODDITIES if re.search(oddity.words, said, re.IGNORECASE)]
+        self.remedy = next((oddity.remedy for oddity in oddities if oddity.remedy), None)
+        self._likeliest = next((oddity.cause for oddity in oddities if oddity.cause), self._verdict())
+        self.refuses_tools = self._likeliest is _NO_TOOLS
+        self.names_answer_format = bool(_NAMES_ANSWER_FORMAT.search(self.reason))
 
-    @property
-    def remedy(self) -> Remedy | None:
-        return next((oddity.remedy for oddity in self._oddities if oddity.remedy), None)
-
-    @property
-    def refuses_tools(self) -> bool:
-        return self.cause is _NO_TOOLS
-
-    @property
-    def names_answer_format(self) -> bool:
-        return _NAMES_ANSWER_FORMAT.search(self.reason) is not None
-
-    @property
-    def cause(self) -> Cause:
-        """The likeliest cause, going by the server's words too."""
-        for oddity in self._oddities:
-            if oddity.cause and self.status != 413:  # Groq's 413 points to its page on billing
-                return oddity.cause
-        return self._verdict
-
-    @property
     def _verdict(self) -> Cause:
         """The cause by the error's status, code or class."""
         error, sdk = self._error, self._sdk
@@ -203,7 +183,7 @@ class Failure:
             where = f" at {self._error.request.url.copy_with(userinfo=b'', query=None)}"
         if self.status >= 400:
             status = f" with status {self.status}"
-        advice, verdict = self.cause.advice.format(key_advice=key_advice), self._verdict
+        advice, verdict = self._likeliest.advice.format(key_advice=key_advice), self._verdict()
         message = f"Model {model!r}{where} failed{status}: {self.reason[:500].rstrip('.')}. {advice}"
         error = ModelError(message, rejected=verdict.rejected, retryable=verdict.retryable)
         error.is_unclear = verdict.is_unclear
@@ -227,13 +207,7 @@ def _by_status(status: int) -> Cause:
 def _by_codes(codes: str) -> Cause:
     if status := re.search(r"\b[45]\d\d\b", codes):
         return _by_status(int(status[0]))
-    if re.search("authentication|permission|api_key", codes):
-        return _KEY
-    if "rate_limit" in codes:
-        return _RATE
-    if "overloaded" in codes:
-        return _BUSY
-    return _CONTENT if _CODE_OF_A_REFUSAL.search(codes) else _SERVER
+    return next((cause for words, cause in _BY_CODE.items() if re.search(words, codes)), _SERVER)
 
 
 def _innermost(body: Any) -> dict[str, Any]:

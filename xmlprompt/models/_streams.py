@@ -1,9 +1,11 @@
 """Putting a stream's pieces together, however a gateway has cut, labelled or repeated them."""
 
+import codecs
 import json
+import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import dropwhile
@@ -14,6 +16,7 @@ from ..events import Reasoning
 Json = dict[str, Any]
 
 _BLOCK_TEXTS = ("text", "summary", "thinking")
+_NOT_BLANK = re.compile(r"\S")
 
 
 class Stream(ABC):
@@ -21,6 +24,16 @@ class Stream(ABC):
 
     def __init__(self, sent: Json) -> None:
         self._sent = sent
+        decoder = codecs.getincrementaldecoder("utf-16-le")
+        self._text, self._reasoning = decoder("surrogatepass"), decoder("surrogatepass")
+
+    def pieces(self, event: Json) -> Iterator[str | Reasoning]:
+        """What `add` yields, without empty pieces. Half a character is held back until the rest has come."""
+        for piece in self.add(event):
+            if isinstance(piece, str):
+                yield from filter(None, [self._text.decode(_units(piece))])
+            elif text := self._reasoning.decode(_units(piece.text)):
+                yield Reasoning(text)
 
     @abstractmethod
     def add(self, event: Json) -> Iterator[str | Reasoning]:
@@ -61,74 +74,54 @@ class CallPart:
         return _whole_arguments(self.pieces)
 
     def extend(self, other: "CallPart") -> None:
-        self.id = self.id or other.id
+        self.id, self.name = self.id or other.id, self.name or other.name
         self.pieces += filter(None, other.pieces)
         self.fields = other.fields | self.fields
 
 
-class CallAssembler:
-    """The calls of one stream, once each.
+def assembled(events: Iterable[list[CallPart]], offered: Collection[str] = ()) -> list[CallPart]:
+    """The calls of one stream, once each, from the pieces that each of its events lists.
 
     Neither an id nor an index can be trusted: each may change within a call, be shared by several, or be missing.
     So every piece with a name starts a part, and the parts are joined at the end, when all is known of them.
     Where two parts may be one call or two, they are one, so that no tool runs twice or on its defaults.
     """
-
-    def __init__(self, offered: Iterable[str] = ()) -> None:
-        self._offered = set(offered)
-        self._parts: list[CallPart] = []
-        self._events = 0
-        self._latest = _Latest()
-        self._last_use: dict[str, int] = {}  # for each id, how many parts had begun by then
-
-    def add(self, *pieces: CallPart) -> None:
-        """Take in the pieces that one event lists."""
-        self._events += 1
+    parts: list[CallPart] = []
+    last_use: dict[str, int] = {}  # for each id, how many parts had begun by then
+    latest = _Latest()
+    for number, pieces in enumerate(events):
         follows_name = False
         for piece in pieces:
-            piece.event, piece.is_apart = self._events, follows_name and not piece.id
+            piece.event, piece.is_apart = number, follows_name and not piece.id
             follows_name = follows_name or bool(piece.name)
-            self._add(piece)
-
-    def _add(self, piece: CallPart) -> None:
-        self._last_use[piece.id] = len(self._parts)
-        part = self._latest.at_place_of(piece)
-        if part and piece.name == part.name and not piece.is_apart:
-            piece.id = piece.id or part.id
-        if part and (not piece.name or self._continues_name(part, piece)):
-            part.name += piece.name
-            part.extend(piece)
-        else:
-            part = piece
-            self._parts.append(part)
-        self._latest.note(piece, part)
-
-    def _continues_name(self, part: CallPart, piece: CallPart) -> bool:
-        if piece.is_apart or piece.name == part.name or part.start:
-            return False
-        if part.name + piece.name in self._offered:
-            return True
-        if _ids_differ(part, piece) or piece.name in self._offered:
-            return False
-        return bool(self._offered) or not piece.start
-
-    def calls(self) -> list[CallPart]:
-        calls: list[CallPart] = []
-        latest = _Latest()
-        for number, part in enumerate(self._parts):
-            call = latest.at_place_of(part)
-            if call is None and calls and _is_fragment(part):  # its index has changed
-                call = latest.with_id.get(part.id, calls[-1])
-            if call and part.name and _ids_differ(call, part) and self._last_use[call.id] > number:
-                call = None  # its id comes again, so the ids do tell these two apart
-            if call and _continues(call, part):
-                call.name = call.name or part.name
-                call.extend(part)
+            last_use[piece.id] = len(parts)
+            part = latest.at_place_of(piece)
+            if part and piece.name == part.name and not piece.is_apart:
+                piece.id = piece.id or part.id
+            if part and (not piece.name or _continues_name(part, piece, offered)):
+                part.name += piece.name
+                part.extend(piece)
             else:
-                call = part
-                calls.append(call)
-            latest.note(part, call)
-        return _without_echoes([call for call in calls if call.name or call.start])
+                parts.append(part := piece)
+            latest.note(piece, part)
+    return _without_echoes(_joined_parts(parts, last_use))
+
+
+def _joined_parts(parts: list[CallPart], last_use: dict[str, int]) -> list[CallPart]:
+    calls: list[CallPart] = []
+    latest = _Latest()
+    for number, part in enumerate(parts):
+        call = latest.at_place_of(part)
+        if call is None and calls and _is_fragment(part):  # its index has changed
+            call = latest.with_id.get(part.id, calls[-1])
+        if call and part.name and _ids_differ(call, part) and last_use[call.id] > number:
+            call = None  # its id comes again, so the ids do tell these two apart
+        if call and _continues(call, part):
+            call.extend(part)
+        else:
+            calls.append(call := part)
+        latest.note(part, call)
+    return [call for call in calls if call.name or call.start]
 
 
 class _Latest:
@@ -145,6 +138,17 @@ class _Latest:
 
     def at_place_of(self, part: CallPart) -> CallPart | None:
         return self._at_place.get((part.place, part.id)) or self._at_place.get((part.place, ""))
+
+
+def _continues_name(part: CallPart, piece: CallPart, offered: Collection[str]) -> bool:
+    """Gemini may cut a name in pieces (continue PR 5849), and NIM repeats it in each (hermes-agent PR 11984)."""
+    if piece.is_apart or piece.name == part.name or part.start:
+        return False
+    if part.name + piece.name in offered:
+        return True
+    if _ids_differ(part, piece) or piece.name in offered:
+        return False
+    return bool(offered) or not piece.start
 
 
 def _continues(call: CallPart, part: CallPart) -> bool:
@@ -239,7 +243,7 @@ def _whole_arguments(pieces: list[str]) -> str:
     meant = [each for each in objects if canonical(each) != "{}"] or objects
     if len({canonical(each) for each in meant}) == 1:
         return meant[0]
-    # Some gateways end with the whole text, after a part of it or after ever longer parts.
+    # Some gateways end with the whole text, after a part of it or after ever longer parts (vercel/ai PR 15888).
     *earlier, last = list(dropwhile(lambda piece: piece.strip() in ("", "{}"), filter(None, pieces))) or [""]
     starts = [_units(piece) for piece in earlier]
     if canonical(last) and (_units(last).startswith(b"".join(starts)) or all(map(_units(last).startswith, starts))):
@@ -249,19 +253,14 @@ def _whole_arguments(pieces: list[str]) -> str:
 
 def _objects_in(text: str) -> list[str]:
     """The JSON objects that the text consists of; none if it holds anything else."""
-    objects, start, decoder = [], 0, json.JSONDecoder()
-    while start < len(text):
-        end = start + 1
-        if not text[start].isspace():
-            try:
-                value, end = decoder.raw_decode(text, start)
-            except (ValueError, RecursionError):
-                return []
-            if not isinstance(value, dict):
-                return []
-            objects.append(text[start:end])
-        start = end
-    return objects
+    objects, end, decoder = [], 0, json.JSONDecoder()
+    with suppress(ValueError, RecursionError):
+        while start := _NOT_BLANK.search(text, end):
+            _, end = decoder.raw_decode(text, start.start())
+            objects.append(text[start.start() : end])
+        if all(map(canonical, objects)):
+            return objects
+    return []
 
 
 def as_piece(arguments: Any) -> str:
@@ -278,19 +277,6 @@ def joined_text(pieces: Iterable[str]) -> str:
 
 def _units(text: str) -> bytes:
     return text.encode("utf-16-le", "surrogatepass")
-
-
-class WholeCharacters:
-    """Holds back half a character at the end of a piece, until the next piece brings the rest."""
-
-    def __init__(self) -> None:
-        self._half = ""
-
-    def feed(self, piece: str) -> str:
-        text, self._half = joined_text([self._half, piece]), ""
-        if "\ud800" <= text[-1:] <= "\udbff":
-            text, self._half = text[:-1], text[-1]
-        return text
 
 
 def joined_blocks(pieces: Iterable[Json]) -> list[Json]:
