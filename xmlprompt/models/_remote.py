@@ -137,13 +137,15 @@ class RemoteModel(Model):
 
     @cached_property
     def _sync_client(self) -> Any:
-        return self._given or getattr(self._sdk, self._client_class)(**self._settings)
+        if self._given is not None:
+            return self._given
+        return getattr(self._sdk, self._client_class)(**self._settings)
 
     async def _async_client(self) -> Any:
         """Connections belong to the loop that opened them, so each loop gets its own client."""
         import asyncio
 
-        if self._given:
+        if self._given is not None:
             return self._given
         loop = asyncio.get_running_loop()
         if loop not in self._by_loop:
@@ -198,7 +200,7 @@ class RemoteModel(Model):
 
     def arespond(self, request: Request) -> AsyncGenerator[Piece | Reply, None]:
         """`respond` for async code."""
-        is_sync_only = self._given and not self._is_async_only
+        is_sync_only = self._given is not None and not self._is_async_only
         if is_sync_only or type(self).respond is not RemoteModel.respond:
             return super().arespond(request)
         return adrive(_Exchange(self, request).steps())
