@@ -6,10 +6,9 @@ from ._coerce import Checked, below, coerce, takes_free_text, validate
 from ._decisions import Decisions, as_shown, read_only
 from ._grounding import Grounding
 from ._interview import Ask, GaveUp, Interview
-from ._look_up import LookUp
+from ._look_up import LookUp, Questions, look_up_after
 from ._options import Budget, Options, RunScope, instructions
 from ._prepare import prepare, read_reply, refusing
-from ._questions import Questions
 from ._results import log, report_of, result_part, returned_result, with_report
 from ._round import Round
 from ._sources import Conversation, Sources, app_sources, evidence_of, messages_of, sources_of

@@ -2,25 +2,18 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import date
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from ..schema import Fault, Path, path_text, same_json
 from ..tools import GROUNDED_KEYWORD, Tool
 from ._coerce import ANYTHING, Shapes, below, nearest
 from ._sources import Sources, evidence_of
 
-if TYPE_CHECKING:
-    from ._evidence import Evidence
-
 Check = Literal["none", "lenient", "strict"]
 
 _MAX_NAMED = 20
-_LONGEST_DATE = 60
 _DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
-_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(?=$|[T ]\d)")
 _AFTER_DEFAULT = re.compile(r"(?i)\bdefault((?:[^.;,]|\.\S)*)")
 _NAME_OF_AN_ID = re.compile(r"(?:^|_)(?i:ids?)$|[a-z](?:Id|ID)s?$")
 
@@ -70,8 +63,10 @@ class Grounding:
         if check == "strict":
             return evidence.states(value)
         name = next((step for step in reversed(path) if isinstance(step, str)), "")
-        if days := list(_readings_as_day(value)):
-            return any(self._is_given_day(evidence, day) for day in days) and evidence.suggests_time(value)
+        if isinstance(value, str):
+            program, user = self.sources.evidence_from("program"), self.sources.evidence_from("user")
+            if (is_given := evidence.suggests_date(value, program, user)) is not None:
+                return is_given
         if _is_described_default(value, options):
             return True
         if is_named_as_id(name):  # an id can't be worked out
@@ -79,18 +74,6 @@ class Grounding:
         if value == 1 and path != self._lone_argument and all(option.type != "number" for option in options):
             return True  # the count in "add a whisk"
         return evidence.suggests(value, name)
-
-    def _is_given_day(self, evidence: "Evidence", day: date) -> bool:
-        """Today's date is what a model writes when it was given none, so the system prompt does not vouch for it."""
-        program, user = self.sources.evidence_from("program"), self.sources.evidence_from("user")
-        stated_today = _only_day(program)
-        today = stated_today or date.today()
-        if stated_today and abs(day.year - today.year) > 1:  # a day that was given with no year is a near one
-            return day.timetuple()[:3] in evidence.days or (evidence.states(day.year) and evidence.states(str(day)))
-        mentions = evidence.mentions(str(day))
-        if day == today:
-            mentions -= program.mentions(str(day))
-        return mentions > 0 or user.names_from(today, day) or user.ends_on(day)
 
 
 def is_named_as_id(parameter: str) -> bool:
@@ -101,27 +84,6 @@ def _is_described_default(value: Any, options: Shapes) -> bool:
     """Hand-written schemas often have the keyword `default` in the description, and not beside it."""
     descriptions = (str(option.schema.get("description", "")) for option in options)
     return any(evidence_of([text]).states(value) for each in descriptions for text in _AFTER_DEFAULT.findall(each))
-
-
-def _readings_as_day(value: Any) -> Iterator[date]:
-    """The days that the whole value can mean. One in ISO form may have a time too."""
-    from ._spellings import days_in, without_dates
-
-    if not isinstance(value, str):
-        return
-    text = found[0] if (found := _ISO_DAY.match(value)) else value.casefold()
-    if len(text) <= _LONGEST_DATE and not without_dates(text).strip():
-        for year, month, day in days_in(text):
-            with suppress(ValueError):
-                yield date(year or 0, month, day)
-
-
-def _only_day(evidence: "Evidence") -> date | None:
-    if len(evidence.days) == 1:
-        year, month, day = next(iter(evidence.days))
-        with suppress(ValueError):
-            return date(year or date.today().year, month, day)
-    return None
 
 
 def marked_check(options: Shapes, inherited: Check) -> Check:

@@ -44,18 +44,20 @@ class Sources:
 
     @property
     def evidence(self) -> "Evidence | None":
-        return self._evidence_without(frozenset(), _NOT_THE_MODEL) if self.is_given else None
+        return self.evidence_from(*_NOT_THE_MODEL) if self.is_given else None
 
-    def evidence_from(self, *origins: Origin) -> "Evidence":
-        return self._evidence_without(frozenset(), origins)
+    def evidence_from(self, *origins: Origin, without_calls: frozenset[str] = frozenset()) -> "Evidence":
+        if (key := (origins, without_calls)) not in self._evidence:
+            kept = (each.text for each in self._all if each.origin in origins and each.call_id not in without_calls)
+            self._evidence[key] = evidence_of(kept)
+        return self._evidence[key]
 
     def evidence_for(self, value: Any, *origins: Origin) -> "Evidence":
         """The texts that can vouch for the value. A result can't if the value was among its call's arguments."""
-        everything, by_call = self._arguments
         echoing = frozenset[str]()
-        if everything.states(value):
-            echoing = frozenset(call_id for call_id, arguments in by_call.items() if arguments.states(value))
-        return self._evidence_without(echoing, origins or _NOT_THE_MODEL)
+        if self.evidence_from("model").states(value):
+            echoing = frozenset(call_id for call_id, written in self._arguments.items() if written.states(value))
+        return self.evidence_from(*(origins or _NOT_THE_MODEL), without_calls=echoing)
 
     def holds(self, search: Callable[[str], object], *origins: Origin) -> bool:
         """Whether `search` finds something in a text that is not the echo of an argument."""
@@ -63,20 +65,14 @@ class Sources:
         echoing = {source.call_id for source in found if source.origin == "model"}
         return any(source.origin in origins and source.call_id not in echoing for source in found)
 
-    def _evidence_without(self, call_ids: frozenset[str], origins: tuple[Origin, ...]) -> "Evidence":
-        if (origins, call_ids) not in self._evidence:
-            kept = (each.text for each in self._all if each.origin in origins and each.call_id not in call_ids)
-            self._evidence[origins, call_ids] = evidence_of(kept)
-        return self._evidence[origins, call_ids]
-
     @cached_property
-    def _arguments(self) -> tuple["Evidence", dict[str, "Evidence"]]:
-        """The arguments of all calls together, and of each."""
+    def _arguments(self) -> dict[str, "Evidence"]:
+        """The arguments of each call."""
         by_call = defaultdict(list)
         for source in self._all:
             if source.origin == "model":
                 by_call[source.call_id].append(source.text)
-        return evidence_of(self.texts("model")), {call_id: evidence_of(texts) for call_id, texts in by_call.items()}
+        return {call_id: evidence_of(texts) for call_id, texts in by_call.items()}
 
     def texts(self, *origins: Origin) -> Iterator[str]:
         return (source.text for source in self._all if source.origin in origins)
@@ -99,19 +95,19 @@ def evidence_of(texts: Iterable[str]) -> "Evidence":
 def sources_of(message: Message) -> Iterator[Source]:
     for part in message.parts:
         if isinstance(part, UntrustedText):
-            yield from _spellings("untrusted", part)
+            yield from _texts_in("untrusted", part)
             if message.role in _ORIGINS:
-                yield from _spellings(_ORIGINS[message.role], part.own)
+                yield from _texts_in(_ORIGINS[message.role], part.own)
         elif isinstance(part, str) and message.role in _ORIGINS:
-            yield from _spellings(_ORIGINS[message.role], part)
+            yield from _texts_in(_ORIGINS[message.role], part)
         elif isinstance(part, ToolCall):
-            yield from _spellings("model", part.arguments, part.id)
+            yield from _texts_in("model", part.arguments, part.id)
         elif isinstance(part, ResultPart):
             for source in part.sources:
-                yield from _spellings(source.origin, source.text, "" if source.origin == "user" else part.call_id)
+                yield from _texts_in(source.origin, source.text, "" if source.origin == "user" else part.call_id)
             if part.origin != "library":
                 yield Source(part.origin, "", part.call_id)  # it was read, even if it is only a file
-                yield from _spellings(part.origin, _data_in(part.content), part.call_id)
+                yield from _texts_in(part.origin, _data_in(part.content), part.call_id)
 
 
 def _data_in(content: str) -> Any:
@@ -122,7 +118,7 @@ def _data_in(content: str) -> Any:
     return content
 
 
-def _spellings(origin: Origin, value: Any, call_id: str = "") -> Iterator[Source]:
+def _texts_in(origin: Origin, value: Any, call_id: str = "") -> Iterator[Source]:
     """The keys and values in JSON data. Where escapes hide what a text says, the model may copy either spelling."""
     waiting = [value]
     while waiting:
@@ -167,7 +163,7 @@ def app_sources(conversation: Conversation, instructions: Callable[[], str]) -> 
         if message.is_untrusted or (isinstance(given, Message) and (message.calls or not message.text)):
             yield from sources_of(message)
         elif message.role == "assistant":
-            yield from _spellings("model", [message.text, *_arguments_in(given)], str(replies))
+            yield from _texts_in("model", [message.text, *_arguments_in(given)], str(replies))
         else:
             yield from _text_sources(message, own_lines, str(replies))
 
@@ -177,12 +173,12 @@ def _text_sources(message: Message, own_lines: set[str], call_id: str) -> Iterat
     for line in message.text.split("\n"):
         if _unescaped(line).strip() not in own_lines:
             lines.append(_without_results(line, results))
-    yield from _spellings(_ORIGINS[message.role], "\n".join(lines), call_id if message.role == "tool" else "")
+    yield from _texts_in(_ORIGINS[message.role], "\n".join(lines), call_id if message.role == "tool" else "")
     for result in results:
-        yield from _spellings("user", result.pop("from_user", None))
+        yield from _texts_in("user", result.pop("from_user", None))
         if (origin := result.pop("origin", "tool")) in ("tool", *UNTRUSTED):
             yield Source(origin, "", call_id)
-            yield from _spellings(origin, [result[key] for key in result if key not in ("success", "note")], call_id)
+            yield from _texts_in(origin, [result[key] for key in result if key not in ("success", "note")], call_id)
 
 
 def _arguments_in(given: Any) -> Iterator[Any]:

@@ -1,26 +1,98 @@
-"""The numbers, dates, times and durations that a text states, however people write them. The text is in lower case."""
+"""The numbers, dates, times and durations that a text states, however people write them. The text is `folded`."""
 
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date
 from decimal import Decimal
+from functools import lru_cache
 from math import prod
 
-from ._units import folded
+_MARKS = re.compile("[\u0300-\u036f\u00ad\u200b-\u200f]")
+_PLAIN_LETTERS = str.maketrans("łøđ\u0131\u2010\u2011\u2013\u2019", "lodi---'")
+_RAISED_DIGITS = re.compile(r"(?<=[0-9])(?=[¼-¾⅐-⅞²³¹⁰⁴-⁹])")  # or "5½" would unfold into 51/2
+_BOLD = re.compile(r"(?<![/*])\*\*([^*\s][^*\n]{0,200})(?<![/\s])\*\*(?![/*])")
+
+
+def folded(text: str) -> str:
+    """The text without letter case, accents, bold type and repeated spaces."""
+
+    def space(found: re.Match[str]) -> str:
+        """Any gap is a space, unless it parts paragraphs, or numbers as in a table."""
+        (start, end), line_ends = found.span(), found[0].count("\n")
+        around = plain[start - 1 : start] + plain[end : end + 1]
+        return "\n" if line_ends > 1 or around.isdigit() else " "
+
+    if not text.isascii():  # letter by letter, since sorting a long run of accents takes quadratic time
+        text = "".join(map(_decomposed, _RAISED_DIGITS.sub(" ", text)))
+    plain = _MARKS.sub("", text.casefold())
+    plain = _BOLD.sub(r"\1", plain.translate(_PLAIN_LETTERS))
+    return re.sub(r"\s{2,}|[^\S ]", space, plain)
+
+
+@lru_cache(maxsize=8192)
+def _decomposed(letter: str) -> str:
+    return unicodedata.normalize("NFKD", letter)
+
+
+def _numbered(first: int, *rows: str) -> dict[str, int]:
+    """Numbers the words of each row. "/" parts spellings, "_" is a space, and "-" leaves a number out."""
+    return {
+        word.replace("_", " "): number
+        for row in rows
+        for number, spellings in enumerate(row.split(), first)
+        for word in spellings.split("/")
+        if word != "-"
+    }
+
+
+# Words for the lenient check. A message's language is not known, so those that are common in another language are
+# left out: "hier", "due" and "once".
+
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+WEEKDAYS = _numbered(
+    0,
+    " ".join(_WEEKDAYS),
+    "montag dienstag mittwoch donnerstag freitag samstag sonntag",
+    "lunes martes miercoles jueves viernes sabado domingo",
+    "lundi mardi mercredi jeudi vendredi samedi dimanche",
+    "lunedi martedi mercoledi giovedi venerdi sabato domenica",
+    "segunda terca quarta quinta sexta sabado domingo",
+    "周一/星期一 周二/星期二 周三/星期三 周四/星期四 周五/星期五 周六/星期六 周日/星期日/星期天",
+)
+DAYS_FROM_TODAY = _numbered(
+    -1,
+    "yesterday today/tonight/this_morning/this_afternoon/this_evening tomorrow after_tomorrow",
+    "gestern heute/heute_morgen morgen ubermorgen",
+    "ayer hoy/esta_manana manana pasado_manana",
+    "- aujourd'hui demain apres-demain",
+    "ieri oggi domani dopodomani",
+    "ontem hoje amanha depois_de_amanha",
+    "昨天 今天/今晚 明天/明晚 后天",
+)
+NO_DAYS = ("guten morgen", "la manana")  # these hold a word for tomorrow, but name no day
+_PAST = ("last/ago/since", "letzten/vor/seit", "pasado/hace", "dernier/il_y_a", "scorso/fa", "passado/atras", "上/前")
+LOOKING_BACK = _numbered(-1, *_PAST)
+SMALL_COUNTS = _numbered(
+    2,
+    "zwei drei vier funf sechs sieben acht neun zehn elf zwolf",
+    "dos tres cuatro cinco seis siete ocho nueve diez - doce",
+    "deux trois quatre cinq six sept huit neuf dix onze douze",
+    "- tre quattro cinque - sette otto nove dieci undici dodici",
+    "dois/duas tres quatro cinco seis sete oito nove dez onze doze",
+)
 
 # Numbers
 
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
-_ORDINAL = "zeroth first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth"
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_TEENS = "fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth"
+_DIGIT_WORDS = "zero one two three four five six seven eight nine"
+_TENS = _numbered(2, "twenty thirty/thirtieth forty fifty sixty seventy eighty ninety")
 _COUNTS = {
-    **{word: n for n, word in enumerate(f"{_SMALL} seventeen eighteen nineteen".split())},
-    **{word: n for n, word in enumerate(f"{_ORDINAL} {_TEENS}".split())},
-    **{word: n * 10 for n, word in enumerate(_TENS.split(), 2)},
-    **{word: n for n, word in enumerate("零一二三四五六七八九")},
-    **{"thirtieth": 30, "两": 2, "兩": 2},
+    **_numbered(0, _DIGIT_WORDS, "零 一 二/两/兩 三 四 五 六 七 八 九"),
+    **_numbered(10, "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen"),
+    **_numbered(0, "zeroth first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"),
+    **_numbered(13, "thirteenth fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth"),
+    **{word: 10 * tens for word, tens in _TENS.items()},
 }
 _MULTIPLIERS = {
     **{"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12},
@@ -36,7 +108,7 @@ _FRACTIONS = {"half": Decimal("0.5"), "quarter": Decimal("0.25"), "半": Decimal
 
 _ENGLISH = "|".join(word for word in _COUNTS | _MULTIPLIERS if word.isascii())
 _ENGLISH_TIMES = "|".join(word for word in _MULTIPLIERS if word.isascii())
-_ENGLISH_DIGIT = "|".join(_SMALL.split()[:10])
+_ENGLISH_DIGIT = "|".join(_DIGIT_WORDS.split())
 _CHINESE_TIMES = "".join(word for word in _MULTIPLIERS if not word.isascii())
 _CHINESE_MULTIPLIER = f"(?!百分之|千[克米瓦])[{_CHINESE_TIMES}]"  # not "per cent" or "kilo"
 _CHINESE_DIGITS = "".join(word for word in _COUNTS if not word.isascii())
@@ -165,14 +237,13 @@ def _total(parts: list[tuple[Decimal, int]]) -> Decimal:
 Day = tuple[int | None, int, int]  # the year if it is stated, the month and the day
 
 _MONTHS = """
-    january,jan,januar,janvier,enero,gennaio,janeiro february,feb,februar,fevrier,febrero,febbraio,fevereiro
-    march,mar,marz,maerz,mars,marzo,marco april,apr,avril,abril,aprile may,mai,mayo,maggio,maio
-    june,jun,juni,juin,junio,giugno,junho july,jul,juli,juillet,julio,luglio,julho august,aug,aout,agosto
-    september,sept,sep,septembre,septiembre,settembre,setembro october,oct,oktober,okt,octobre,octubre,ottobre,outubro
-    november,nov,novembre,noviembre,novembro december,dec,dezember,dez,decembre,diciembre,dicembre,dezembro
+    january/jan/januar/janvier/enero/gennaio/janeiro february/feb/februar/fevrier/febrero/febbraio/fevereiro
+    march/mar/marz/maerz/mars/marzo/marco april/apr/avril/abril/aprile may/mai/mayo/maggio/maio
+    june/jun/juni/juin/junio/giugno/junho july/jul/juli/juillet/julio/luglio/julho august/aug/aout/agosto
+    september/sept/sep/septembre/septiembre/settembre/setembro october/oct/oktober/okt/octobre/octubre/ottobre/outubro
+    november/nov/novembre/noviembre/novembro december/dec/dezember/dez/decembre/diciembre/dicembre/dezembro
 """
-_MONTH_NUMBERS = {name: number for number, names in enumerate(_MONTHS.split(), 1) for name in names.split(",")}
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_MONTH_NUMBERS = _numbered(1, _MONTHS)
 _NAME = rf"\b(?P<month>{'|'.join(_MONTH_NUMBERS)})\b\.?"
 _NO_TIME = r"(?!\d| ?[ap]\.?m\b|:\d)"
 _DAY = rf"(?<!\d)(?<!\d:)(?P<day>\d\d?)(?:st|nd|rd|th|er)?{_NO_TIME}"
@@ -194,6 +265,8 @@ _DATE_FORMS = [
         rf"(?<![\d/.-])(?P<month>\d\d?)(?:/|-(?=\d\d?-))(?P<day>\d\d?){_NUMERIC_YEAR}",
     )
 ]
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(?=$|[T ]\d)")
+_LONGEST_DATE = 60
 
 
 def days_in(text: str) -> Iterator[Day]:
@@ -216,16 +289,30 @@ def read_date(text: str) -> str | None:
         return None
     if len(matches[0].groupdict().get("year") or "") < 4:
         raise ValueError("has no year of four digits")
-    real = set()
-    for year, month, day in (day for found in matches for day in _days_of(found)):
-        with suppress(ValueError):
-            real.add(date(year or 0, month, day))
+    real = real_dates(day for found in matches for day in _days_of(found))
     days = sorted(str(day) for day in real if not weekdays or day.weekday() in weekdays)
     if len(days) > 1:
         raise ValueError(f"is ambiguous, as it could be {' or '.join(days)}")
     if not days:
         raise ValueError("does not fall on that weekday" if real else "is a day that does not exist")
     return days[0]
+
+
+def dates_meant(value: str) -> set[date]:
+    """The dates that the whole value can mean. One in ISO form may have a time too."""
+    text = found[0] if (found := _ISO_DAY.match(value)) else value.casefold()
+    if len(text) > _LONGEST_DATE or without_dates(text).strip():
+        return set()
+    return real_dates(days_in(text))
+
+
+def real_dates(days: Iterable[Day], unstated_year: int = 0) -> set[date]:
+    """Those of the days that exist."""
+    real = set()
+    for year, month, day in days:
+        with suppress(ValueError):
+            real.add(date(year or unstated_year, month, day))
+    return real
 
 
 def _days_of(found: re.Match[str]) -> Iterator[Day]:

@@ -1,13 +1,14 @@
 """Choosing a few of many tools for a conversation, and the tool with which a model searches for others."""
 
 import math
+import operator
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice, pairwise
+from types import MethodType
 
 from ..messages import Message
 from ..schema import Shape, one_line, outline
@@ -63,24 +64,22 @@ class SearchTool(Tool):
 
 
 def search_tool(name: str, tools: Mapping[str, Tool], count: int, rank: Ranking | None) -> Tool:
-    return _compiled(name, _Search(tuple(tools.values()), _half(count), id(rank), rank))
+    # An app's ranking may be an object that can't be hashed or compared, but a method that is bound to it can.
+    hashable = None if rank is None else MethodType(operator.call, rank)
+    return _search_tool(name, tuple(tools.values()), _half(count), hashable)
 
 
-@dataclass(frozen=True)
-class _Search:
-    tools: tuple[Tool, ...]
-    count: int
-    rank_id: int  # an app's ranking may be an object that can't be hashed or compared
-    rank: Ranking | None = field(compare=False)
+@lru_cache(maxsize=16)
+def _search_tool(name: str, offered: tuple[Tool, ...], count: int, rank: Ranking | None) -> Tool:
+    tools = {tool.name: tool for tool in offered}
 
-    def search(self, query: str) -> list[dict[str, object]] | str:
+    def search(query: str) -> list[dict[str, object]] | str:
         """Find more tools. Only some are listed, so search before you say that something can't be done.
 
         Args:
             query: A few words for what the tool should do.
         """
-        tools = {tool.name: tool for tool in self.tools}
-        found = [tools[name] for name in _best(query, tools, self.rank, self.count)]
+        found = [tools[each] for each in _best(query, tools, rank, count)]
         return [
             {
                 "name": tool.name,
@@ -90,10 +89,7 @@ class _Search:
             for tool in found
         ] or "No tool matches. Try other words."
 
-
-@lru_cache(maxsize=16)
-def _compiled(name: str, search: _Search) -> Tool:
-    return SearchTool(search.search, name=name, read_only=True)
+    return SearchTool(search, name=name, read_only=True)
 
 
 def _half(count: int) -> int:

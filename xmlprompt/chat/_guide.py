@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..calls import STARTED, LookUp, Options, Questions, SearchTool, Sources, evidence_of, prepare
+from ..calls import STARTED, LookUp, Options, Questions, SearchTool, Sources, evidence_of, look_up_after, prepare
 from ..messages import Message, Reply, Request
 from ..models import Model
 from ..reader import Attempt, Names
@@ -33,7 +33,7 @@ class Guide:
     def open_round(self) -> Steps[bool]:
         """Whether a round was opened that looks up an id which the model has guessed, or uses what was found."""
         rounds = self.progress.now.rounds
-        if not (attempt := (yield from self._look_up.next_call(rounds))):
+        if not self._look_up or not (attempt := (yield from self._look_up.next_call())):
             return False
         calls = yield from prepare([attempt], self.tools, self.options, self.sources, None, rounds)
         if not calls.in_state("ready"):
@@ -42,7 +42,7 @@ class Guide:
         return True
 
     def reminder(self) -> str:
-        return self._look_up.reminder(self.progress.now.rounds)
+        return self._look_up.reminder() if self._look_up else ""
 
     def keeps_guessing(self) -> bool:
         """Whether the last two replies called the same tools, and none of those calls could run."""
@@ -54,14 +54,15 @@ class Guide:
 
     def needless(self, attempts: list[Attempt], tools: Mapping[str, Tool]) -> Steps[list[Attempt]]:
         """The calls that go beyond the request."""
-        for_other_work = yield from self._for_other_work(attempts, tools)
-        return [each for each in attempts if each in for_other_work or self._takes_a_limit(each, tools)]
+        names = Names(tools)
+        calls = [(attempt, tools[name]) for attempt in attempts if (name := names.find_tool(attempt.name))]
+        unneeded = yield from self._unneeded([tool for _, tool in calls], tools)
+        return [attempt for attempt, tool in calls if tool.name in unneeded or self._takes_a_limit(attempt, tool)]
 
-    def _takes_a_limit(self, attempt: Attempt, tools: Mapping[str, Tool]) -> bool:
+    def _takes_a_limit(self, attempt: Attempt, tool: Tool) -> bool:
         """Told that the user's amount is above a limit, a small model takes the limit. That is the user's to decide."""
-        tool = tools.get(Names(tools).find_tool(attempt.name) or "")
         for failed in self.progress.now.all_calls.in_state("failed"):
-            if not (tool and failed.result and failed.written.name == tool.name):
+            if not (failed.result and failed.written.name == tool.name):
                 continue
             user, error = self.sources.evidence_from("user"), evidence_of([failed.result.message])
             for name, old in failed.written.arguments.items():
@@ -72,24 +73,17 @@ class Guide:
                     return True
         return False
 
-    def _for_other_work(self, attempts: list[Attempt], tools: Mapping[str, Tool]) -> Steps[list[Attempt]]:
+    def _unneeded(self, called: list[Tool], tools: Mapping[str, Tool]) -> Steps[list[str]]:
         """With its work done, a small model may go on to the other tools. Only those that the request needs may run."""
-        now, names = self.progress.now, Names(tools)
+        now = self.progress.now
         if all(isinstance(tools.get(call.written.name), SearchTool) for call in now.all_calls.in_state("succeeded")):
             return []
         accepted = {call.written.name for call in (*now.rounds[0].calls, *now.all_calls.in_state(*STARTED))}
-        new: dict[str, Tool] = {}  # by the name that the model wrote
-        for attempt in attempts:
-            tool = tools.get(names.find_tool(attempt.name) or "")
-            if tool and tool.name not in accepted and not isinstance(tool, SearchTool):
-                new[attempt.name] = tool
+        new = {tool.name: tool for tool in called if tool.name not in accepted and not isinstance(tool, SearchTool)}
         if not new:
             return []
-        choices = {tool.name: tool for tool in (*self.tools.values(), *new.values())}
-        needed = yield from self._questions.tools_needed(self._request(), list(choices.values()))
-        if needed is None:
-            return []
-        return [attempt for attempt in attempts if attempt.name in new and new[attempt.name].name not in needed]
+        needed = yield from self._questions.tools_needed(self._request(), list({**self.tools, **new}.values()))
+        return [] if needed is None else [name for name in new if name not in needed]
 
     def _request(self) -> str:
         earlier = [each for each in messages_in(self.progress.now.turns[-2:-1]) if each.role != "tool" and each.text]
@@ -103,8 +97,8 @@ class Guide:
         return self.progress.now.turns[-1][0].message.text
 
     @cached_property
-    def _look_up(self) -> LookUp:
-        return LookUp(self._message, self.tools, self.sources, self._questions)
+    def _look_up(self) -> LookUp | None:
+        return look_up_after(self.progress.now.rounds, self._message, self.tools, self.sources, self._questions)
 
     @cached_property
     def _questions(self) -> Questions:
