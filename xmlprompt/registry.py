@@ -129,7 +129,8 @@ class Registry:
                     )
                 added[new.name] = new
             for name, new in added.items():
-                new.keep_changes(self._tools.get(name, new))
+                if name in self._tools:
+                    new.keep_changes(self._tools[name])
             self._tools.update(added)
 
 
@@ -211,15 +212,12 @@ def _redefines(new: Any, old: Any) -> bool:
     definition, earlier = definition_of(new)[0], definition_of(old)[0]
     if definition is earlier or _owner(new) != _owner(old) or "<lambda>" in _owner(new):
         return False
-    if "<locals>" not in _owner(new) or _code_of(definition) is not _code_of(earlier):
+    has_same_code = getattr(definition, "__code__", definition) is getattr(earlier, "__code__", earlier)
+    if "<locals>" not in _owner(new) or not has_same_code:
         return True
     # One factory made both, and each may hold the values of another user.
     defaults = [(each.__defaults__, each.__kwdefaults__) for each in (definition, earlier)]
     return new is definition and not new.__closure__ and defaults[0] == defaults[1]
-
-
-def _code_of(definition: Any) -> object:
-    return getattr(definition, "__code__", definition)
 
 
 def _mark_if_method(member: Any, options: ToolOptions) -> bool:

@@ -16,7 +16,7 @@ import pytest
 import typing_extensions as te
 from jsonschema import Draft202012Validator, FormatChecker
 
-from xmlprompt import ArgumentError, Tool, register_type
+from xmlprompt import ArgumentError, Tool, Xml, register_type
 from xmlprompt.schema import to_json
 
 T = TypeVar("T")
@@ -270,6 +270,33 @@ def test_a_type_of_your_own():
 def test_hidden_fields_stay_hidden_at_any_depth():
     outer = pydantic.create_model("Outer", ranges=(list[Range], ...))
     assert to_json(outer(ranges=[Range(low=0, high=1)])) == {"ranges": [{"low": 0, "high": 1, "extra": {}, "raw": ""}]}
+
+
+@dataclass
+class Slot(Generic[T]):
+    item: T = None
+
+
+def test_a_marker_hides_a_parameter_and_a_field_whose_variable_stands_for_it():
+    hidden = Annotated[str, Xml(hidden=True)]
+
+    def send(slot: Slot[hidden], key: hidden | None = "secret"): ...
+
+    tool = Tool(send)
+    assert list(tool.schema["properties"]) == ["slot"]
+    for arguments in ({"slot": {"item": "a"}}, {"slot": {}, "key": "a"}):
+        with pytest.raises(ArgumentError, match="unknown argument"):
+            tool.call(arguments)
+
+
+def test_self_is_the_innermost_record():
+    @dataclass
+    class Chain:
+        first: Link
+        rest: te.Self | None = None
+
+    value = {"first": {"next": {}}, "rest": {"first": {}}}
+    assert identity_tool(Chain).call({"value": value}) == Chain(Link(Link()), Chain(Link()))
 
 
 def test_results_become_json():

@@ -16,7 +16,8 @@ _MAX_ITEMS_READ = 100_000
 _MAX_CHARS_READ = 10_000_000
 _ALWAYS_WRITABLE_BITS = 2000
 _FLOAT_DIGITS = sys.float_info.dig
-_encode = json.JSONEncoder(ensure_ascii=False).encode  # `json.dumps` would make an encoder each time
+
+dumps = json.JSONEncoder(ensure_ascii=False).encode  # `json.dumps` would make an encoder each time
 
 
 def to_json(value: Any, *, files: list[File] | None = None, errors: list[Exception] | None = None) -> Any:
@@ -195,10 +196,6 @@ def read_float(text: str) -> float:
 def as_text(value: Any) -> str:
     """Text as it is, and any other JSON value as JSON."""
     return value if isinstance(value, str) else dumps(value)
-
-
-def dumps(value: Any) -> str:
-    return _encode(value)
 
 
 def _in_order(items: list[Any]) -> list[Any]:

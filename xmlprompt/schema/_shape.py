@@ -5,12 +5,78 @@ multiplied out exactly, the alternatives allow more than it does, and never less
 """
 
 import math
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice, product
 from typing import Any
 
-from ._drafts import Schema, subschemas
 from ._patterns import compiled_pattern
+
+Schema = dict[str, Any]
+
+HOLD_SCHEMAS = {
+    *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "allOf", "anyOf", "oneOf", "not"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames", "if", "then", "else"),
+    "components",  # OpenAPI keeps its definitions in `components.schemas`
+}
+HOLD_NAMED_SCHEMAS = {
+    *("properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"),
+    "schemas",
+}
+_APPLIES_TO = {
+    keyword: types.split()
+    for types, keywords in {
+        "string": "minLength maxLength pattern contentEncoding contentMediaType",
+        "integer number": "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf",
+        "array": "items prefixItems minItems maxItems uniqueItems contains",
+        "object": "properties required additionalProperties patternProperties propertyNames",
+    }.items()
+    for keyword in keywords.split()
+}
+_LIMITS = {side + size for side in ("min", "max") for size in ("imum", "length", "items", "properties", "contains")}
+_MAX_COMBINATIONS = 4096
+_UNKNOWN: Schema = {"additionalProperties": True}
+_TYPE_NAMES = {
+    type(None): "null",
+    bool: "boolean",
+    int: "integer",
+    float: "number",
+    str: "string",
+    list: "array",
+    dict: "object",
+}
+_WRONG_TAG = 1000
+# Our own keyword, for an object that takes unlisted keys and drops them. Strict mode can close such an object.
+IGNORES_OTHERS = "x-ignores-others"
+
+
+def as_list(value: Any) -> list[Any]:
+    """For a keyword that holds one thing or several."""
+    return value if isinstance(value, list) else [value]
+
+
+def subschemas(schema: Schema) -> Iterator[Schema]:
+    """The schemas directly inside this one."""
+    for key, value in schema.items():
+        if key in HOLD_NAMED_SCHEMAS and isinstance(value, dict):
+            yield from (each for each in value.values() if isinstance(each, dict))
+        elif key in HOLD_SCHEMAS:
+            yield from (each for each in as_list(value) if isinstance(each, dict))
+
+
+def rewritten(schema: Any, rewrite: Callable[[Schema], Schema]) -> Any:
+    """A copy in which `rewrite` was applied to the schema and to each schema inside it, but not to data."""
+    if isinstance(schema, list):
+        return [rewritten(each, rewrite) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    result = dict(rewrite(schema))
+    for key, value in result.items():
+        if key in HOLD_SCHEMAS:
+            result[key] = rewritten(value, rewrite)
+        elif key in HOLD_NAMED_SCHEMAS and isinstance(value, dict):
+            result[key] = {name: rewritten(each, rewrite) for name, each in value.items()}
+    return result
 
 
 class References:
@@ -55,34 +121,19 @@ def _joined(base: str, reference: str) -> str:
     return base + reference if reference.startswith("#") else urljoin(base, reference)
 
 
-_APPLIES_TO = {
-    keyword: types.split()
-    for types, keywords in {
-        "string": "minLength maxLength pattern contentEncoding contentMediaType",
-        "integer number": "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf",
-        "array": "items prefixItems minItems maxItems uniqueItems contains",
-        "object": "properties required additionalProperties patternProperties propertyNames",
-    }.items()
-    for keyword in keywords.split()
-}
-_LIMITS = {side + size for side in ("min", "max") for size in ("imum", "length", "items", "properties", "contains")}
-_MAX_COMBINATIONS = 4096
-_UNKNOWN: Schema = {"additionalProperties": True}
-
-
 class Document:
     """What is known of one schema document. Each part is worked out once, however many references lead to it."""
 
     def __init__(self, root: Schema) -> None:
         self.shapes: dict[int, Any] = {}
-        self._root = root
+        self.root = root
         self._known: dict[int, tuple[Schema, list[Schema]]] = {}  # the schema is kept, so that its id stays its own
         self._conjunctions: dict[frozenset[int], Schema] = {}
         self._parts: dict[int, list[Any]] = {}
 
     @cached_property
     def _references(self) -> References:
-        return References(self._root)
+        return References(self.root)
 
     def alternatives(self, schema: Schema | bool, entered: tuple[int, ...] = ()) -> list[Schema]:
         if not isinstance(schema, dict):
@@ -177,20 +228,6 @@ def _without_other_types(option: Schema) -> Schema:
     return {key: value for key, value in option.items() if key not in _APPLIES_TO or option["type"] in _APPLIES_TO[key]}
 
 
-_TYPE_NAMES = {
-    type(None): "null",
-    bool: "boolean",
-    int: "integer",
-    float: "number",
-    str: "string",
-    list: "array",
-    dict: "object",
-}
-_WRONG_TAG = 1000
-# Our own keyword, for an object that takes unlisted keys and drops them. Strict mode can close such an object.
-IGNORES_OTHERS = "x-ignores-others"
-
-
 def json_type(value: Any) -> str | None:
     if type(value) in _TYPE_NAMES:
         return _TYPE_NAMES[type(value)]
@@ -205,13 +242,12 @@ class Shape:
     def __init__(self, schema: Schema | bool, root: Schema | None = None, document: Document | None = None):
         self._source = schema
         self.schema: Schema = schema if isinstance(schema, dict) else {}
-        self.root = self.schema if root is None else root
-        self._document = document or Document(self.root)
+        self._document = document or Document(self.schema if root is None else root)
 
     def of(self, schema: Schema | bool) -> "Shape":
         """The shape of another part of the same document."""
         made: dict[int, Shape] = self._document.shapes
-        return made.get(id(schema)) or made.setdefault(id(schema), Shape(schema, self.root, self._document))
+        return made.get(id(schema)) or made.setdefault(id(schema), Shape(schema, document=self._document))
 
     @cached_property
     def options(self) -> "list[Shape]":
@@ -277,7 +313,8 @@ class Shape:
         listed = self.schema.get("properties")
         if listed is None:
             return True
-        return not listed and listed is not self.root.get("properties")  # there, none means that a tool takes none
+        is_at_root = listed is self._document.root.get("properties")  # there, none means that a tool takes none
+        return not listed and not is_at_root
 
     def admits(self, value: Any) -> bool:
         """Whether the value's type and, if they are listed, the value itself are allowed.
@@ -288,14 +325,6 @@ class Shape:
 
     def _is_listed(self, value: Any) -> bool:
         return self.values is None or any(same_json(value, allowed) for allowed in self.values)
-
-    def closest(self, value: Any) -> "list[Shape]":
-        """The alternatives that are nearest to the value, among those of its type."""
-        distances = [option.distance(value) for option in self.options]
-        least = min(distances, default=math.inf)
-        return [
-            option for option, distance in zip(self.options, distances, strict=True) if distance == least < math.inf
-        ]
 
     def distance(self, value: Any) -> float:
         """0 when the value's top level suits an alternative, and infinite when its type suits none."""

@@ -18,6 +18,7 @@ from ..fields import (
     is_private_key,
     is_shown,
     markers_in,
+    marks_hidden,
     names_untrusted,
     untrusted_adapter,
 )
@@ -26,10 +27,9 @@ from ..libraries import derives_from
 from ..messages import ToolCall
 from ..schema import ArgumentError, Fault, Path, Shape, dumps, invalid, key_text, read_float, same_json, to_data
 from ..values import Unshowable, kind_of
-from ._annotated import has_marks
 from ._codecs import Codec
 from ._compiler import INJECTED, Compiler
-from ._fields import EMPTY, Field, class_summary, read_docstring, record_fields, signature_of
+from ._fields import EMPTY, Field, class_summary, grounded_marks, read_docstring, record_fields
 
 T = TypeVar("T")
 Context = Mapping[str, Any]
@@ -38,6 +38,7 @@ Injected: TypeAlias = Annotated[T, INJECTED]
 """`Injected[T]` marks a parameter that the app fills from `context`, by name. The model never sees or sets it."""
 
 _DECODER: Any = json.JSONDecoder(parse_float=read_float)
+_BARE_WRAPPER = [(Parameter.VAR_POSITIONAL, EMPTY), (Parameter.VAR_KEYWORD, EMPTY)]
 _NOT_WRITTEN: Any = object()
 _MAX_INTEGER_DIGITS = 640  # Python can be set to refuse longer ones
 
@@ -77,7 +78,7 @@ class Binding:
 
     @cached_property
     def has_marks(self) -> bool:
-        return has_marks(self.codec.schema)
+        return bool(list(grounded_marks(self.codec.schema)))
 
     def decode(self, arguments: Any) -> dict[str, Any]:
         """The values for the function. This runs the app's validators, and raises ArgumentError."""
@@ -154,14 +155,13 @@ def documentation(function: Any) -> tuple[str, dict[str, str]]:
     return read_docstring(inspect.getdoc(documented) or definition.__doc__)
 
 
-def bind(function: Callable[..., Any], scope: Scope, notes: dict[str, str]) -> Binding:
+def bind(function: Callable[..., Any], signature: inspect.Signature, scope: Scope, notes: dict[str, str]) -> Binding:
     """Raises NameError while an annotation uses a name that is not defined yet, and TypeError for a bad one."""
     definition, hidden = definition_of(function)
-    signature = signature_of(function)
     parameters = [each for each in signature.parameters.values() if each.name not in hidden]
-    if [each.kind for each in parameters if each.annotation is EMPTY] == _BARE_WRAPPER and len(parameters) == 2:
+    if [(each.kind, each.annotation) for each in parameters] == _BARE_WRAPPER:
         raise TypeError("(*args, **kwargs) says nothing of its parameters; put @functools.wraps on the wrapper")
-    compiler, others = Compiler(), None
+    compiler, others, is_class = Compiler(), None, inspect.isclass(function)
     fields: list[Field] = []
     injected: dict[str, bool] = {}
     call_parameters: list[str] = []
@@ -170,7 +170,7 @@ def bind(function: Callable[..., Any], scope: Scope, notes: dict[str, str]) -> B
         types, metadata, _ = opened(hint, scope)
         if ToolCall in types:
             call_parameters.append(each.name)
-        elif any(item is INJECTED for item in metadata):
+        elif metadata and any(item is INJECTED for item in metadata):
             injected[each.name] = each.default is EMPTY
         elif each.kind is each.VAR_POSITIONAL:
             fields.append(Field(each.name, GenericAlias(list, hint), scope, False, EMPTY, notes.get(each.name, "")))
@@ -178,8 +178,8 @@ def bind(function: Callable[..., Any], scope: Scope, notes: dict[str, str]) -> B
             if each.default is None and type(hint) is type:  # `n: int = None`, as older code has it
                 hint = hint | None
             field = Field(each.name, hint, scope, each.default is EMPTY, each.default, notes.get(each.name, ""))
-            is_class = inspect.isclass(function)
-            if is_private_key(each.name) or (is_class and not is_shown(definition, each.name)):
+            is_marked = metadata and marks_hidden(hint, scope)
+            if is_marked or is_private_key(each.name) or (is_class and not is_shown(definition, each.name)):
                 field = field._replace(visibility="unlisted")
             fields.append(field)
         elif special_form(get_origin(hint)) == "Unpack":
@@ -204,9 +204,6 @@ def bind(function: Callable[..., Any], scope: Scope, notes: dict[str, str]) -> B
         returns = scope.resolve(returns)
     invoke = _by_keyword(function, parameters)
     return Binding(codec, invoke, injected, tuple(call_parameters), defaults, definition, returns)
-
-
-_BARE_WRAPPER = [Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD]
 
 
 def _hint(parameter: Parameter, scope: Scope) -> Any:
@@ -240,6 +237,8 @@ def _by_keyword(function: Callable[..., Any], parameters: list[Parameter]) -> Ca
 
 def returns_untrusted(annotation: Any, scope: Scope, name: str) -> bool:
     """Whether a return annotation is marked untrusted. Raises TypeError if it is marked hidden."""
+    if type(annotation) is type:
+        return False
     markers = markers_in(annotation, scope)
     if any(marker.hidden for marker in markers):
         raise TypeError(
@@ -263,12 +262,7 @@ def _parse_json(text: str) -> Any:
         raise invalid(f"not valid JSON: {error}") from None
 
 
-def _members(written: Any) -> dict[str, Any]:
-    return written if isinstance(written, dict) else {}
-
-
-def _as_object(members: Mapping[str, Any], written: Any) -> dict[str, Any]:
-    written = _members(written)
+def _as_object(members: Mapping[str, Any], written: dict[str, Any]) -> dict[str, Any]:
     converted = {key: _as_json(value, written.get(key, _NOT_WRITTEN)) for key, value in members.items()}
     return {key: value for key, value in (written | converted).items() if value is not _NOT_WRITTEN}
 
@@ -284,11 +278,11 @@ def _as_json(value: Any, written: Any) -> Any:
         return _as_json(value.root, written)
     kind, read = kind_of(cls, True)
     if isinstance(written, dict) or written is _NOT_WRITTEN:
-        if kind == "record" or kind == "fields":
+        known = {} if written is _NOT_WRITTEN else written
+        if kind in ("record", "fields"):
             keys = aliases_of(cls, True)
-            return _as_object({keys.get(name, name): item for name, item in read(value).values.items()}, written)
+            return _as_object({keys.get(name, name): item for name, item in read(value).values.items()}, known)
         if kind == "mapping":
-            known = _members(written)
             members = {key_text(key): item for key, item in read(value)}
             return _as_object(members, {key: known[key] for key in members if key in known})
     if isinstance(written, list) and isinstance(value, Collection) and kind in ("items", "record"):

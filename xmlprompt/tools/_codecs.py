@@ -35,6 +35,9 @@ class Codec(NamedTuple):
     decode: Callable[[Any], Any]  # JSON value to Python value, or ArgumentError
     as_is: type | None = None  # a value of just this class needs no decoding, which saves most calls
 
+    def with_keywords(self, **keywords: Any) -> "Codec":
+        return Codec(self.schema | keywords, self.decode, self.as_is)
+
 
 def _exactly(cls: type, what: str) -> Callable[[Any], Any]:
     def decode(value: Any) -> Any:
@@ -225,8 +228,7 @@ def set_codec(item: Codec, cls: type) -> Codec:
             raise invalid("must not repeat an item")
         return result
 
-    array = array_codec(item, build)
-    return Codec({**array.schema, "uniqueItems": True}, array.decode)
+    return array_codec(item, build).with_keywords(uniqueItems=True)
 
 
 def tuple_codec(items: Sequence[Codec], least: int) -> Codec:
@@ -263,9 +265,9 @@ def object_codec(
     properties: dict[str, Codec],
     required: list[str],
     others: Codec | None = None,
-    is_free: Callable[[str], bool] = lambda name: True,
+    is_reserved: Callable[[str], bool] = lambda name: False,
 ) -> Codec:
-    """`others` takes the value of any key that is not listed, and that `is_free`."""
+    """`others` takes the value of any key that is neither listed nor reserved."""
     decoders = {name: codec.decode for name, codec in properties.items()}
     as_is = {name: codec.as_is for name, codec in properties.items()}.get
     decode_other = others and others.decode
@@ -282,7 +284,7 @@ def object_codec(
             try:
                 if name in decoders:
                     result[name] = decoders[name](item)
-                elif decode_other and isinstance(name, str) and is_free(name):
+                elif decode_other and isinstance(name, str) and not is_reserved(name):
                     result[name] = decode_other(item)
                 else:
                     faults.append(unknown((str(name),), decoders))

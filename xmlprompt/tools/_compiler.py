@@ -4,10 +4,11 @@ import collections
 import re
 import sys
 from collections import abc
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from enum import Enum
 from functools import partial
+from itertools import filterfalse
 from types import UnionType
 from typing import Annotated, Any, ForwardRef, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
@@ -18,7 +19,7 @@ from ..fields import (
     forget_classes,
     is_named_tuple,
     is_pydantic_class,
-    marks_hidden,
+    per_class,
     pydantic_config,
 )
 from ..hints import QUALIFIERS, Scope, alias_value, declarations, is_alias, is_typed_dict, origin_of, special_form
@@ -26,19 +27,23 @@ from ..libraries import serialized_fields
 from ..schema import IGNORES_OTHERS, Schema, Shape, to_data, to_json
 from ..values import encoders, kind_of
 from . import _codecs as codecs
-from ._annotated import (
+from ._codecs import ANY, SCALARS, Codec, choice_codec, library_codec
+from ._fields import (
+    EMPTY,
+    Field,
     annotate,
+    class_summary,
     described,
     examples_of,
     is_pydantic_field,
     is_skipped,
     needs_pydantic,
     pydantic_adapter,
+    record_fields,
+    reserved_keys,
     unpacked,
     validated_by,
 )
-from ._codecs import ANY, SCALARS, Codec, choice_codec, library_codec
-from ._fields import EMPTY, Field, class_summary, record_fields, reserved_keys
 
 T = TypeVar("T")
 
@@ -47,10 +52,8 @@ INJECTED = type("Injected", (), {"__repr__": lambda _: "Injected"})()
 _SEQUENCES = {list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable}
 _SETS = {set: set, frozenset: frozenset, abc.Set: frozenset, abc.MutableSet: set}
 _MAPPINGS = {dict, abc.Mapping, abc.MutableMapping}
-_MAX_CACHED = 1024
 
 _registered: dict[type, Codec] = {}
-_records: dict[tuple[type, bool], Codec] = {}
 
 
 def register_type(
@@ -76,7 +79,12 @@ def register_type(
     if encode is not str or cls.__str__ is not object.__str__:  # a repr could spell out a hidden field
         encoders[cls] = encode
     forget_classes()
-    _records.clear()
+
+
+@per_class
+def _record_codecs(cls: type) -> dict[bool, Codec]:
+    """The codecs made of a record so far, by whether it stood in a pydantic model."""
+    return {}
 
 
 def _maker(hint: Any) -> Callable[..., Any] | None:
@@ -128,12 +136,11 @@ class Compiler:
         self._entered: list[Any] = []
         self._recursive: list[tuple[Any, str]] = []
         self._references = self._registered_uses = 0
-        self._record_hint: Any = None  # the record whose fields are being compiled
         self._in_model = False  # pydantic will build the value, so the codec only judges the JSON
 
     def compile(self, hint: Any, scope: Scope) -> Codec:
         hint = type(None) if hint is None else hint
-        origin, arguments = origin_of(hint), get_args(hint)
+        origin = origin_of(hint)
         if isinstance(origin, type) and (known := _registered.get(origin) or SCALARS.get(origin)):
             self._registered_uses += origin in _registered
             return known
@@ -145,16 +152,17 @@ class Compiler:
             return self._named(name, name, lambda: self.compile(scope.resolve(hint), scope))
         if origin is Annotated:
             return self._annotated(hint, scope)
+        arguments = get_args(hint)
         if origin is Union or origin is UnionType:
-            arguments = tuple(each for each in arguments if not is_skipped(each)) or arguments
+            arguments = tuple(filterfalse(is_skipped, arguments)) or arguments
             members = [self.compile(member, scope) for member in arguments if member is not type(None)]
             codec = members[0] if len(members) == 1 else codecs.union_codec(members, self._document)
             return codecs.optional_codec(codec) if len(members) < len(arguments) else codec
         special = special_form(origin)
         if origin is Literal or special == "Literal":
             return choice_codec(arguments)
-        if special == "Self" and self._record_hint:
-            return self.compile(self._record_hint, scope)
+        if special == "Self" and (records := [each for each, _ in self._entered if isinstance(origin_of(each), type)]):
+            return self.compile(records[-1], scope)
         if special in QUALIFIERS or special == "LiteralString":
             return self.compile(arguments[0] if arguments else str, scope)
         if isinstance(hint, TypeVar):
@@ -198,7 +206,7 @@ class Compiler:
         if problems:
             raise TypeError("; ".join(problems))
         names = {field.name for field in fields}
-        codec = codecs.object_codec(properties, required, others, lambda key: key not in names and not is_reserved(key))
+        codec = codecs.object_codec(properties, required, others, lambda key: key in names or is_reserved(key))
 
         def fill(given: dict[str, Any]) -> dict[str, Any]:
             absent = {name: info for name, info in pydantic_defaults.items() if name not in given}
@@ -209,7 +217,7 @@ class Compiler:
     def _is_offered(self, field: Field) -> bool:
         """A field that may not be seen keeps its default. One that has none must be written, but not by a model."""
         is_hidden = field.visibility == "hidden" or is_skipped(field.hint)
-        if not is_hidden and field.visibility == "shown" and not marks_hidden(field.hint, field.scope):
+        if field.visibility == "shown" and not is_hidden:
             return True
         if self._audience:
             return field.required and not self._audience.reads
@@ -227,29 +235,27 @@ class Compiler:
 
     def _annotated(self, hint: Any, scope: Scope, description: str = "") -> Codec:
         """A description in Annotated beats the docstring's, which beats the type's own."""
-        base, *metadata = get_args(hint) if get_origin(hint) is Annotated else [hint]
+        if get_origin(hint) is not Annotated:
+            return described(self.compile(hint, scope), description)
+        base, *metadata = get_args(hint)
         if any(item is INJECTED for item in unpacked(metadata)):
             raise TypeError("Injected must be the outermost part of a tool parameter's type")
-        if not metadata:
-            return described(self.compile(base, scope), description)
         self._audience = next((item for item in metadata if isinstance(item, Audience)), self._audience)
-        in_model, registered_uses = self._in_model, self._registered_uses
-        by_pydantic = not in_model and needs_pydantic(metadata)
-        with self._building(in_model=in_model or by_pydantic):
-            codec = described(self.compile(base, scope), description)
-        codec = annotate(codec, metadata, self._document, in_model=in_model)
-        if by_pydantic:
-            return validated_by(codec, pydantic_adapter(hint), from_json=registered_uses == self._registered_uses)
-        return codec
+        in_model = self._in_model
 
-    @contextmanager
-    def _building(self, *, in_model: bool, record: Any = None) -> Iterator[None]:
-        outer = self._in_model, self._record_hint
-        self._in_model, self._record_hint = in_model, record or self._record_hint
+        def build() -> Codec:
+            codec = described(self.compile(base, scope), description)
+            return annotate(codec, metadata, self._document, in_model=in_model)
+
+        return self._built_by_pydantic(hint, build) if not in_model and needs_pydantic(metadata) else build()
+
+    def _built_by_pydantic(self, hint: Any, build: Callable[[], Codec]) -> Codec:
+        registered_uses, self._in_model = self._registered_uses, True
         try:
-            yield
+            codec = build()
         finally:
-            self._in_model, self._record_hint = outer
+            self._in_model = False
+        return validated_by(codec, pydantic_adapter(hint), from_json=registered_uses == self._registered_uses)
 
     def _with_default(self, codec: Codec, field: Field) -> Codec:
         """Publish a default that is a value of the type, is no sentinel, and hides nothing."""
@@ -262,17 +268,13 @@ class Compiler:
             value = to_data(default)
             fits = type(default) in SCALARS or Shape(codec.schema, self._document).distance(value) == 0
             if fits and (isinstance(default, Enum) or value == to_json(default)):  # __prompt__ may keep some back
-                return codec._replace(schema={**codec.schema, "default": value})
+                return codec.with_keywords(default=value)
         return codec
 
     def _class(self, hint: Any, cls: Any, arguments: tuple[Any, ...], scope: Scope) -> Codec | None:
         def argument(index: int) -> Codec:
             return self.compile(arguments[index], scope) if arguments else ANY
 
-        if issubclass(cls, Enum):
-            return choice_codec(cls)
-        if scalar := library_codec(cls):
-            return scalar
         if cls in _SEQUENCES or cls is collections.deque:
             return codecs.array_codec(argument(0), list if cls in _SEQUENCES else cls)
         if cls in _SETS:
@@ -289,22 +291,23 @@ class Compiler:
             return codecs.converted(codecs.mapping_codec(argument(0), argument(1)), _maker(hint) or cls)
         if cls is collections.Counter:
             return codecs.converted(codecs.mapping_codec(argument(0), SCALARS[int]), cls)
+        if issubclass(cls, Enum):
+            return choice_codec(cls)
+        if scalar := library_codec(cls):
+            return scalar
         if is_pydantic_class(cls) and not self._in_model:
-            registered_uses = self._registered_uses
-            with self._building(in_model=True):
-                codec = self._cached_record(hint, cls, arguments, scope)
-            return validated_by(codec, pydantic_adapter(cls), from_json=registered_uses == self._registered_uses)
+            return self._built_by_pydantic(cls, lambda: self._cached_record(hint, cls, arguments, scope))
         if declared_fields(cls) is not None:
             return self._cached_record(hint, cls, arguments, scope)
         if self._in_model or (hasattr(cls, "__get_pydantic_core_schema__") and "pydantic" in sys.modules):
-            return self._by_pydantic(hint)  # such as HttpUrl
+            return self._described_by_pydantic(hint)  # such as HttpUrl
         if cls in (bytes, bytearray):  # as text, since models can't write base64, and guessing at it would misread some
             return codecs.converted(SCALARS[str], lambda text: cls(text, "utf-8"))
         if issubclass(cls, str) and cls.__init__ is str.__init__:
             return codecs.converted(SCALARS[str], cls)
         return None
 
-    def _by_pydantic(self, hint: Any) -> Codec | None:
+    def _described_by_pydantic(self, hint: Any) -> Codec | None:
         from ._handwritten import handwritten_codec
 
         try:
@@ -316,16 +319,13 @@ class Compiler:
         return codec if self._in_model else validated_by(codec, adapter, from_json=True)
 
     def _cached_record(self, hint: Any, cls: type, arguments: tuple[Any, ...], scope: Scope) -> Codec:
-        is_cached = not arguments and not self._audience
-        if is_cached and (known := _records.get((cls, self._in_model))):
+        cached = {} if arguments or self._audience else _record_codecs(cls)
+        if known := cached.get(self._in_model):
             return known
         uses = (self._references, self._registered_uses)
-        with self._building(in_model=self._in_model, record=hint):
-            codec = self._named(hint, cls.__name__, lambda: self._record(cls, arguments, scope))
-        if is_cached and uses == (self._references, self._registered_uses):  # a cached one would hide those
-            if len(_records) >= _MAX_CACHED:
-                _records.clear()
-            _records[cls, self._in_model] = codec
+        codec = self._named(hint, cls.__name__, lambda: self._record(cls, arguments, scope))
+        if uses == (self._references, self._registered_uses):  # a cached one would hide those
+            cached[self._in_model] = codec
         return codec
 
     def _record(self, cls: Any, arguments: tuple[Any, ...], scope: Scope) -> Codec:
@@ -347,7 +347,7 @@ class Compiler:
         if is_named_tuple(cls):
             codec = codecs.union_codec([codec, codecs.row_codec(codec)], self._document)
         if examples := examples_of(config.get("json_schema_extra")):
-            codec = Codec({**codec.schema, "examples": examples}, codec.decode)
+            codec = codec.with_keywords(examples=examples)
         return described(codec, class_summary(cls)[0])
 
     def _extras(self, cls: type, scope: Scope) -> Codec:
@@ -360,7 +360,6 @@ class Compiler:
     def _named(self, key: Any, name: str, build: Callable[[], Codec]) -> Codec:
         """Build a type that may contain itself. It is written in place unless it does."""
         key = (key, self._in_model)
-
         if self._definition_name(key) is None:
             if key in self._entered:
                 self._recursive.append((key, self._free_name(name)))

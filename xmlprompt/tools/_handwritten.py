@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from functools import cache, partial
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
@@ -20,7 +21,6 @@ from ..schema import (
     compiled_pattern,
     dumps,
     expected,
-    guarded,
     missing,
     normalised,
     outline,
@@ -30,8 +30,8 @@ from ..schema import (
     subschemas,
     unknown,
 )
-from ._annotated import is_multiple
-from ._codecs import SCALARS, Codec, any_json, choice_key, forms
+from ._codecs import SCALARS, Codec, any_json, choice_key, converted, forms
+from ._fields import is_multiple
 
 _NO_FORMATS = FormatChecker(())  # its check of a pattern knows only Python's
 
@@ -53,20 +53,23 @@ def _codec(written: Any) -> Codec:
     Draft202012Validator.check_schema(schema, format_checker=_NO_FORMATS)
     judged = rewritten(schema, _for_jsonschema)
     if isinstance(judged, dict):
-        targets = dict(_reference_targets(judged, References(judged)))
-        for target in {id(each): each for each in targets.values()}.values():  # the check above may not have reached it
-            Draft202012Validator.check_schema(target, format_checker=_NO_FORMATS)
-        _check_loops(targets)
-    find_faults = _fault_finder(judged)
+        _check_references(judged)
+    # With several dynamic anchors, what a reference means depends on the way to it, so nothing can be remembered.
+    is_static = dumps(judged).count('"$dynamicAnchor"') < 2
+    validator = _adjusted(is_static)(judged, format_checker=_FORMATS, registry=Registry())
+    shape = Shape(judged)
 
-    def decode(value: Any) -> Any:
-        value = any_json(value)
-        if faults := guarded(find_faults, value):
-            raise ArgumentError(faults)
+    def judge(value: Any) -> Any:
+        token = _this_call.set((shape, {}))
+        try:
+            if faults := _all_faults(validator.iter_errors(value), shape):
+                raise ArgumentError(faults)
+        finally:
+            _this_call.reset(token)
         return value
 
     outline(Shape(schema).options)  # so that a schema that can't be described fails now, and not in every listing
-    return Codec(schema, decode)
+    return converted(Codec(schema, any_json), judge)
 
 
 def _for_jsonschema(schema: Schema) -> Schema:
@@ -79,35 +82,27 @@ def _for_jsonschema(schema: Schema) -> Schema:
     return result
 
 
-def _reference_targets(schema: Schema, references: References) -> Iterator[tuple[int, Any]]:
-    """For each schema that holds a reference, its id and the target. Raises for a reference that leads to none."""
-    if reference := schema.get("$ref", schema.get("$dynamicRef")):
-        if (target := references.follow(schema, reference)) is None:
-            raise ValueError(
-                f"$ref {reference!r} leads to no schema in this one; nothing is fetched, so copy it to $defs"
-            )
-        yield id(schema), target
-    for part in subschemas(schema):
-        yield from _reference_targets(part, references)
-
-
-def _check_loops(targets: dict[int, Schema | bool]) -> None:
-    """A schema that applies itself to the same value, and not to a part of it, could never finish judging it."""
-    finished: dict[int, bool] = {}
-
-    def visit(schema: Any) -> None:
-        if not isinstance(schema, dict) or finished.get(id(schema)):
-            return
-        if id(schema) in finished:
-            raise ValueError("a $ref leads back to itself, with no property or item in between")
-        finished[id(schema)] = False
+def _check_references(document: Schema) -> None:
+    """Each must lead to a schema. One that applies itself to the same value could never finish judging it."""
+    references, checked = References(document), set()
+    same_value = TopologicalSorter[int]()
+    schemas = [document]
+    for schema in schemas:
+        schemas += subschemas(schema)
         always_applied = [*schema.get("allOf", ()), *schema.get("oneOf", ()), *schema.get("anyOf", ())[:1]]
-        for part in [targets.get(id(schema)), *always_applied]:
-            visit(part)
-        finished[id(schema)] = True
-
-    for target in targets.values():
-        visit(target)
+        same_value.add(id(schema), *map(id, always_applied))
+        if reference := schema.get("$ref", schema.get("$dynamicRef")):
+            if (target := references.follow(schema, reference)) is None:
+                advice = "nothing is fetched, so copy it to $defs"
+                raise ValueError(f"$ref {reference!r} leads to no schema in this one; {advice}")
+            if id(target) not in checked:  # the check of the whole document may not have reached it
+                Draft202012Validator.check_schema(target, format_checker=_NO_FORMATS)
+                checked.add(id(target))
+            same_value.add(id(schema), id(target))
+    try:
+        same_value.prepare()
+    except CycleError:
+        raise ValueError("a $ref leads back to itself, with no property or item in between") from None
 
 
 _FORMATS = FormatChecker()
@@ -129,22 +124,6 @@ for _name in ("time", "date-time", "duration"):
 
 # The document, and the faults found so far for each reference and value.
 _this_call: ContextVar[tuple[Shape, dict[tuple[int, ...], list[Fault]]]] = ContextVar("this_call")
-
-
-def _fault_finder(schema: Schema) -> Callable[[Any], list[Fault]]:
-    # With several dynamic anchors, what a reference means depends on the way to it, so nothing can be remembered.
-    is_static = dumps(schema).count('"$dynamicAnchor"') < 2
-    validator = _adjusted(is_static)(schema, format_checker=_FORMATS, registry=Registry())
-    shape = Shape(schema)
-
-    def find_faults(value: Any) -> list[Fault]:
-        token = _this_call.set((shape, {}))
-        try:
-            return _all_faults(validator.iter_errors(value), shape)
-        finally:
-            _this_call.reset(token)
-
-    return find_faults
 
 
 @cache

@@ -3,9 +3,9 @@
 import copy
 import inspect
 import json
+import math
 import re
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Self, TypedDict, Unpack
@@ -14,10 +14,9 @@ from ..hints import Scope
 from ..messages import ToolCall, ToolError
 from ..schema import Schema, Shape
 from ..steps import Work, is_async, settled
-from ._annotated import without_marks
 from ._binding import Binding, Context, bind, definition_of, documentation, returns_untrusted, scope_of
 from ._codecs import Codec
-from ._fields import signature_of
+from ._fields import signature_of, without_marks
 
 NAME = r"\w[\w.:/-]{0,199}"
 
@@ -85,20 +84,20 @@ class Tool:
         self._name = _checked_name(own_name if name is None else name)
         self._description = summary if description is None else description
         self.approval, self.repeatable, self.timeout, self.when = approval, repeatable, timeout, when
-        scope = scope_of(function)
+        scope, signature = scope_of(function), signature_of(function)
         self.read_only = read_only
-        self.untrusted = returns_untrusted(signature_of(function).return_annotation, scope, self.name) or untrusted
+        self.untrusted = returns_untrusted(signature.return_annotation, scope, self.name) or untrusted
         self._first_policy = self._policy()
         self.function, self._is_async = function, is_async(function)
         if when is not None and is_async(when):
             raise TypeError(_ASYNC_WHEN.format(self.name))
         if inspect.isasyncgenfunction(definition):
             raise TypeError(f"Tool {self.name!r} is an async generator; return a list instead.")
-        self._gives_awaitable = self._is_async or is_async(definition)  # also through a sync wrapper
         self._override = None if schema is None else _handwritten(self.name, schema)
-        self._scope: Scope | None = scope
-        with suppress(_UndefinedName):  # it may be defined further down; first use tries again
-            self._binding  # noqa: B018
+        try:
+            self._binding = self._bind(signature, scope)
+        except _UndefinedName:  # it may be defined further down; first use tries again
+            self._scope: Scope | None = scope
 
     @classmethod
     def from_schema(
@@ -187,8 +186,13 @@ class Tool:
         scope = self._scope
         if scope is None:  # another thread has just finished
             return self._binding
+        binding = self._bind(signature_of(self.function), scope)
+        self._binding, self._scope = binding, None  # the scope holds stack frames
+        return binding
+
+    def _bind(self, signature: inspect.Signature, scope: Scope) -> Binding:
         try:
-            binding = bind(self.function, scope, self._notes)
+            binding = bind(self.function, signature, scope, self._notes)
         except NameError as error:
             advice = (
                 "Import it outside TYPE_CHECKING, or, if it is local to a function, make the tool in that function."
@@ -203,7 +207,6 @@ class Tool:
             derived = binding.codec.decode
             codec = Codec(override.schema, lambda value: derived(override.decode(value)))
             binding = replace(binding, codec=codec, defaults={**_stated_defaults(override.schema), **binding.defaults})
-        self.__dict__["_binding"], self._scope = binding, None  # the scope holds stack frames
         return binding
 
     def is_offered(self, context: Context) -> bool:
@@ -223,9 +226,12 @@ class Tool:
             value = invoke()
             return finish_later(value) if inspect.isawaitable(value) else finish(value)
 
-        if self.timeout is not None:
-            return _timed(call, self.timeout, is_async=self._gives_awaitable)
-        return Work(call, call if self._is_async else None)
+        if self.timeout is None:
+            return Work(call, call if self._is_async else None)
+        if self._is_async or is_async(self._binding.definition):  # also through a sync wrapper
+            waiting = partial(_await_within, self.timeout, call)
+            return Work(waiting, waiting)
+        return Work(partial(_call_within, self.timeout, call))
 
     def renamed(self, name: str) -> Self:
         renamed = copy.copy(self)
@@ -272,17 +278,9 @@ def _handwritten(name: str, schema: Schema | str) -> Codec:
         codec = handwritten_codec(schema)
     except ValueError as error:
         raise ValueError(f"The schema of tool {name!r}: {error}") from error
-    if not Shape(codec.schema).closest({}):
+    if Shape(codec.schema).distance({}) == math.inf:
         raise ValueError(f"The schema of tool {name!r} must describe an object, with a property for each argument.")
     return codec
-
-
-def _timed(invoke: Callable[[], Any], seconds: float, *, is_async: bool) -> Work:
-    """The work of calling a function that may take only so long."""
-    if is_async:
-        waiting = partial(_await_within, seconds, invoke)
-        return Work(waiting, waiting)
-    return Work(partial(_call_within, seconds, invoke))
 
 
 def _call_within(seconds: float, invoke: Callable[[], Any]) -> Any:

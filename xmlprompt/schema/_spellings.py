@@ -1,12 +1,98 @@
-"""A schema in the subset that a provider takes. A rule left out goes into the description; the bridge enforces it."""
+"""Other people's JSON Schema: older drafts and OpenAPI on the way in, and a provider's subset on the way out.
 
+Servers write old spellings without naming a draft. A rule that a provider does not take goes into the description, and
+the bridge enforces it.
+"""
+
+import re
 from collections import Counter
 from typing import Any, NamedTuple
 
-from ._drafts import Schema, as_list, rewritten
-from ._faults import path_text
 from ._json import dumps
-from ._shape import Shape, json_type
+from ._shape import HOLD_NAMED_SCHEMAS, HOLD_SCHEMAS, Schema, Shape, as_list, json_type, rewritten
+from ._words import path_text
+
+_ANNOTATIONS = ("description", "title", "default")
+_NEVER_NULL = {
+    *HOLD_SCHEMAS,
+    *HOLD_NAMED_SCHEMAS,
+    *("$ref", "$id", "$schema", "type", "enum", "required", "description", "title", "examples", "format", "pattern"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minLength", "maxLength"),
+    *("minItems", "maxItems", "uniqueItems", "minProperties", "maxProperties", "deprecated", "readOnly", "writeOnly"),
+}
+
+
+def normalised(document: Any) -> Any:
+    """A copy of a hand-written schema in today's spelling, which is the only one that the other code knows."""
+    is_old_draft = isinstance(document, dict) and "/draft-0" in str(document.get("$schema"))
+    return rewritten(document, lambda schema: _with_null(_upgraded(_tidied(schema), is_old_draft)))
+
+
+def _upgraded(new: Schema, is_old_draft: bool) -> Schema:
+    if isinstance(new.get("$schema"), str) and "2020-12" not in new["$schema"]:
+        del new["$schema"]
+    if is_old_draft and isinstance(new.get("id"), str):
+        new["$id"] = new.pop("id")
+    if is_old_draft and "$ref" in new:  # there an id beside a reference was ignored
+        new.pop("$id", None)
+    if isinstance(name := new.get("$id"), str) and re.match("#.", name):
+        del new["$id"]
+        if not name.startswith("#/"):
+            new["$anchor"] = name[1:]
+    new.pop("$recursiveAnchor", None)
+    if isinstance(reference := new.pop("$recursiveRef", new.get("$ref")), str):
+        new["$ref"] = re.sub(r"/items(?=/\d+(/|$))", "/prefixItems", reference)
+    if isinstance(new.get("items"), list):
+        if fixed := new.pop("items"):
+            new["prefixItems"] = fixed
+        if "additionalItems" in new:
+            new["items"] = new.pop("additionalItems")
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(new.get(exclusive), bool) and new.pop(exclusive) and bound in new:
+            new[exclusive] = new.pop(bound)
+    if isinstance(new.get("dependencies"), dict):
+        for name, demand in new.pop("dependencies").items():
+            keyword = "dependentSchemas" if isinstance(demand, dict | bool) else "dependentRequired"
+            if isinstance(demand, str):
+                demand = [demand]
+            new[keyword] = {name: demand, **new.get(keyword, {})}
+    if isinstance(new.get("required"), bool):  # it speaks of this value, so the object around it lists it
+        del new["required"]
+    if isinstance(fields := new.get("properties"), dict):
+        marked = [name for name, each in fields.items() if isinstance(each, dict) and each.get("required") is True]
+        if marked and isinstance(listed := new.get("required", []), list):
+            new["required"] = [*listed, *(name for name in marked if name not in listed)]
+    return new
+
+
+def _tidied(schema: Schema) -> Schema:
+    """Mends what a server's serializer does to a schema, where no draft allows it and only one thing can be meant."""
+    new = {key: value for key, value in schema.items() if value is not None or key not in _NEVER_NULL}
+    for key in new.keys() & HOLD_NAMED_SCHEMAS:
+        if new[key] == []:  # PHP's empty map
+            new[key] = {}
+    for key in ("required", "type"):
+        if isinstance(names := new.get(key), list) and all(isinstance(name, str) for name in names):
+            new[key] = list(dict.fromkeys(names))
+    if "examples" in new:
+        new["examples"] = as_list(new["examples"])
+    return new
+
+
+def _with_null(schema: Schema) -> Schema:
+    """OpenAPI's `nullable: true` as a type."""
+    if schema.get("nullable") is not True:
+        return schema
+    new = {key: value for key, value in schema.items() if key != "nullable"}
+    if "type" not in new or new.keys() & {"$ref", "allOf", "anyOf", "oneOf", "const"}:
+        outer = {key: new.pop(key) for key in (*_ANNOTATIONS, "$defs", "definitions") if key in new}
+        return {**outer, "anyOf": [new, {"type": "null"}]}
+    new["type"] = as_list(new["type"])
+    if "null" not in new["type"]:
+        new["type"] = [*new["type"], "null"]
+    if isinstance(new.get("enum"), list) and None not in new["enum"]:
+        new["enum"] = [*new["enum"], None]
+    return new
 
 
 class Provider(NamedTuple):
