@@ -224,7 +224,11 @@ def _mark_if_method(member: Any, options: ToolOptions) -> bool:
     function: Any = member.__func__ if isinstance(member, staticmethod | classmethod) else member
     if not callable(function) or inspect.ismethod(function) or not hasattr(function, "__qualname__"):
         return False
-    scope = Scope(definition_of(function)[0])
+    definition, _ = definition_of(function)
+    parent = getattr(definition, "__qualname__", "").rpartition(".")[0]
+    if parent.endswith("<locals>"):  # which saves a walk up the stack
+        return False
+    scope = Scope(definition)
     if not scope.is_in_class_body():
         return False
     function.__xmlprompt_options__, function.__xmlprompt_scope__ = options, scope

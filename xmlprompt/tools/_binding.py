@@ -159,27 +159,27 @@ def bind(function: Callable[..., Any], signature: inspect.Signature, scope: Scop
     """Raises NameError while an annotation uses a name that is not defined yet, and TypeError for a bad one."""
     definition, hidden = definition_of(function)
     parameters = [each for each in signature.parameters.values() if each.name not in hidden]
-    if [(each.kind, each.annotation) for each in parameters] == _BARE_WRAPPER:
+    if len(parameters) == 2 and [(each.kind, each.annotation) for each in parameters] == _BARE_WRAPPER:
         raise TypeError("(*args, **kwargs) says nothing of its parameters; put @functools.wraps on the wrapper")
     compiler, others, is_class = Compiler(), None, inspect.isclass(function)
     fields: list[Field] = []
     injected: dict[str, bool] = {}
     call_parameters: list[str] = []
     for each in parameters:
-        hint = _hint(each, scope)
+        name, kind, default, hint = each.name, each.kind, each.default, _hint(each, scope)
         types, metadata, _ = opened(hint, scope)
         if ToolCall in types:
-            call_parameters.append(each.name)
+            call_parameters.append(name)
         elif metadata and any(item is INJECTED for item in metadata):
-            injected[each.name] = each.default is EMPTY
-        elif each.kind is each.VAR_POSITIONAL:
-            fields.append(Field(each.name, GenericAlias(list, hint), scope, False, EMPTY, notes.get(each.name, "")))
-        elif each.kind is not each.VAR_KEYWORD:
-            if each.default is None and type(hint) is type:  # `n: int = None`, as older code has it
+            injected[name] = default is EMPTY
+        elif kind is Parameter.VAR_POSITIONAL:
+            fields.append(Field(name, GenericAlias(list, hint), scope, False, EMPTY, notes.get(name, "")))
+        elif kind is not Parameter.VAR_KEYWORD:
+            if default is None and type(hint) is type:  # `n: int = None`, as older code has it
                 hint = hint | None
-            field = Field(each.name, hint, scope, each.default is EMPTY, each.default, notes.get(each.name, ""))
+            field = Field(name, hint, scope, default is EMPTY, default, notes.get(name, ""))
             is_marked = metadata and marks_hidden(hint, scope)
-            if is_marked or is_private_key(each.name) or (is_class and not is_shown(definition, each.name)):
+            if is_marked or is_private_key(name) or (is_class and not is_shown(definition, name)):
                 field = field._replace(visibility="unlisted")
             fields.append(field)
         elif special_form(get_origin(hint)) == "Unpack":
@@ -188,7 +188,7 @@ def bind(function: Callable[..., Any], signature: inspect.Signature, scope: Scop
                 if field.name not in hidden:
                     fields.append(field._replace(description=notes.get(field.name, field.description)))
         else:
-            others = compiler.field(Field(each.name, hint, scope, False))
+            others = compiler.field(Field(name, hint, scope, False))
     # Or a model could reach the bound and the injected parameters through **kwargs.
     codec = compiler.fields(fields, others, {*hidden, *injected, *call_parameters}.__contains__)
     offered = codec.schema["properties"]

@@ -262,6 +262,8 @@ class Compiler:
         default = field.default
         if default is EMPTY or default is None or type(default).__module__.startswith("attr."):
             return codec
+        if type(default) in (bool, str):
+            return codec.with_keywords(default=default)
         with suppress(TypeError, NameError, ValueError):
             if type(default) not in SCALARS and default and adapter_for(field.hint, field.scope, field.name):
                 return codec
