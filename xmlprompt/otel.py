@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from copy import copy
 from typing import Any
 
 from .calls import report_of
@@ -52,24 +51,17 @@ class Tracing(Listener):
         """Raise: from a wrapper that only passes events on, spans could not be nested."""
         raise TypeError("Give Tracing itself as on_event. To hear the events too, use Tracing(on_event=...).")
 
-    @contextmanager
-    def for_turn(self, model: Callable[[], Any]) -> Iterator[Listener]:
+    def for_turn(self, model: Callable[[], Any]) -> AbstractContextManager[Listener]:
         """The listener for one `send` or `resume`, which is one span."""
-        spans = _TurnSpans(self, model)
-        try:
-            yield spans
-        except BaseException as error:
-            spans.close(error)
-            raise
-        spans.close(None)
+        return _TurnSpans(self, model, self._name)
 
 
-class _TurnSpans(Listener):
+class _TurnSpans(Listener, AbstractContextManager[Listener]):
     """A span is current only while its work runs, so that none leaks into the code that reads a stream."""
 
     is_tracing = True
 
-    def __init__(self, tracing: Tracing, model: Callable[[], Any]) -> None:
+    def __init__(self, tracing: Tracing, model: Callable[[], Any], name: str | None) -> None:
         super().__init__(tracing.on_event)
         self._api, self._tracer, self._content = tracing._api, tracing._tracer, tracing._content
         self._tracing = tracing
@@ -79,7 +71,7 @@ class _TurnSpans(Listener):
         self._provider_ids: tuple[str, ...] = ()
         self._inside_turn = None
         # Usage is on the requests' spans alone, so that a sum over all spans is right.
-        self._turn = self._start("invoke_agent", "agent.name", tracing._name, self._provider())
+        self._turn = self._start("invoke_agent", "agent.name", name, self._provider())
         self._inside_turn = self._api.set_span_in_context(self._turn)
 
     def __call__(self, event: Event) -> object:
@@ -96,9 +88,7 @@ class _TurnSpans(Listener):
 
     def for_turn(self, model: Callable[[], Any]) -> AbstractContextManager[Listener]:
         """For an inner chat that has no listener of its own. It is another agent, so it does not get the name."""
-        unnamed = copy(self._tracing)
-        unnamed._name = None
-        return unnamed.for_turn(model)
+        return _TurnSpans(self._tracing, model, None)
 
     @contextmanager
     def around(self, subject: RequestEvent | ToolCall) -> Iterator[None]:
@@ -110,7 +100,7 @@ class _TurnSpans(Listener):
         if key:  # the results of calls that run together are told only when the slowest has stopped
             self._stopped_at[key] = time.time_ns()
 
-    def close(self, error: BaseException | None) -> None:
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         for key, span in self._open.items():
             stopped_at = self._stopped_at.get(key)
             self._end(span, {}, None if stopped_at else _error_type(error), stopped_at)

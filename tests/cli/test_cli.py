@@ -88,7 +88,7 @@ def script(monkeypatch):
                 made.extend([name, arguments, options])
                 return ScriptedModel(replies)
 
-            monkeypatch.setattr(f"xmlprompt.cli._commands.{name}", construct)
+            monkeypatch.setattr(f"xmlprompt.cli.{name}", construct)
         return made
 
     return script

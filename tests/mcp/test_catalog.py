@@ -60,6 +60,12 @@ def test_mistakes_in_the_options_raise():
         connect(serving(FILES), tools="read")
 
 
+@pytest.mark.parametrize("option", ["approval", "untrusted", "read_only"])
+def test_names_are_not_taken_for_a_yes_to_every_tool(option):
+    with pytest.raises(TypeError, match="take no names"):
+        connect(serving(FILES), **{option: ["read"]})
+
+
 def test_a_later_tool_that_the_rule_fails_on_is_left_out():
     with connect(serving([], FILES), approval=lambda name, _: {"advance": False, "wipe": True}[name]) as remote:
         advance(remote)

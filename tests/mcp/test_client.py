@@ -153,5 +153,5 @@ with connect([sys.executable, "-m", "xmlprompt", "mcp", "served"]) as remote:
 
 
 def test_the_client_does_not_import_the_server():
-    program = "import sys; from xmlprompt.mcp import connect; print({'mcp', 'xmlprompt.mcp._server'} & {*sys.modules})"
+    program = "import sys; from xmlprompt.mcp import connect; print({'mcp', 'xmlprompt.cli._server'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"

@@ -1,25 +1,30 @@
-"""From the words on a command line to a registry, a context, values and files."""
+"""What the commands and the MCP server share: from text to a registry, a context or values, and a result to text."""
 
 import json
 import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout, suppress
 from importlib import import_module
+from inspect import Parameter, Signature
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Annotated, Any
 
-from ..calls import Checked
+from ..calls import Checked, coerce, report_of, validate
+from ..fields import is_shown
 from ..files import File
-from ..frontends import fitted
+from ..hints import Scope, declarations, substitute
+from ..limits import Limits
+from ..messages import ToolResult
+from ..prompts import render
 from ..reader import Names, Repeated, Text
 from ..registry import Registry, default_registry
-from ..schema import read_float
+from ..schema import ArgumentError, as_text, read_float
 from ..steps import settled
-from ..tools import Context, Tool
+from ..tools import Audience, Compiler, Context, Tool, class_summary, signature_of
 
 
 class Mistake(Exception):
@@ -48,8 +53,7 @@ def load_context(source: str | None) -> Context:
         return _json_object(source)
     module, name = _imported(source)
     found = getattr(module, name, None)
-    with prints_diverted():
-        context = settled(found()) if callable(found) else found
+    context = settled(found()) if callable(found) else found
     if not isinstance(context, Mapping):
         raise Mistake(f"--context {source} is no dict, nor a function that returns one. Write it as module:name.")
     return context
@@ -73,6 +77,43 @@ def load_arguments(tool: Tool, sources: list[str], settings: list[str]) -> Check
     if dropped := [name for name in given if not names.find(name)]:  # as when a shell variable is not set
         raise Mistake(f"--set gives {dropped[0]} no value. Leave the flag out to get the default.")
     return checked
+
+
+def fitted(tool: Tool, values: dict[str, Any]) -> Checked:
+    """The values decoded as the tool's arguments, with text converted where the type says so. Raises ArgumentError."""
+    checked = validate(tool, coerce(values, tool.binding.shape.options, Limits()))
+    if checked.faults:
+        raise ArgumentError(checked.faults)
+    return checked
+
+
+def renderer(cls: type, *, open_file: Callable[[str], File] | None = None, budget: int | None = None) -> Tool:
+    """A tool that takes a prompt's fields and returns its XML. With `open_file`, a File is given as its path."""
+    summary, notes = class_summary(cls)
+    audience = Audience(from_text={File: open_file} if open_file else {})
+
+    def typed(field: Parameter) -> Parameter:
+        annotation, scope, variables = [*declarations(cls, field.name), (field.annotation, Scope(cls), {})][0]
+        hint = Any  # a prompt may hold types that a tool can't take; those get the value as it comes
+        with suppress(NameError, TypeError):
+            resolved = substitute(scope.resolve(annotation), variables)
+            Compiler(audience).compile(resolved, scope)
+            hint = resolved
+        return field.replace(annotation=Annotated[hint, audience, notes.get(field.name)], kind=field.KEYWORD_ONLY)
+
+    def fill(**values: Any) -> str:
+        return render(cls(**values), budget=budget)
+
+    named = [f for f in signature_of(cls).parameters.values() if f.kind not in (f.VAR_POSITIONAL, f.VAR_KEYWORD)]
+    offered = [f for f in named if f.default is f.empty or is_shown(cls, f.name)]
+    vars(fill)["__signature__"] = Signature([typed(field) for field in offered])
+    return Tool(fill, description=summary)
+
+
+def result_text(result: ToolResult) -> str:
+    """The message, then the data: text as it is, and anything else as JSON."""
+    data = report_of(result).data  # the bridge may have used up a generator in the data
+    return "\n".join(filter(None, [result.message, "" if data is None else as_text(data)]))
 
 
 def is_offered(tool: Tool, context: Context) -> bool:
@@ -113,8 +154,7 @@ def _imported(target: str) -> tuple[ModuleType, str]:
         module_name = path.stem
     sys.path.insert(0, str(path.parent))
     try:
-        with prints_diverted():
-            module = import_module(module_name)
+        module = import_module(module_name)
     except (Exception, SystemExit) as error:
         raise Mistake(f"Could not import {source}: {type(error).__name__}: {error}") from error
     names_file = path.is_file() and not Path(source).is_dir()

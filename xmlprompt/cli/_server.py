@@ -1,68 +1,79 @@
-"""A registry as an MCP server on stdin and stdout."""
+"""A registry as an MCP server on stdin and stdout. Importing this needs the `mcp` extra."""
 
 import asyncio
 import logging
 import sys
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
+from jsonschema import Draft202012Validator
+from mcp import MCPError, stdio_server, types
+from mcp.server import NotificationOptions, lowlevel
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+
 from ..bridge import Bridge
 from ..calls import may_give_untrusted, report_of
 from ..files import File
-from ..frontends import fitted, renderer, result_text
 from ..hints import Scope
-from ..imports import import_extra
+from ..mcp import UNFIT_RESULT
 from ..messages import ToolCall, ToolResult
-from ..registry import Registry
-from ..schema import Schema, portable
-from ..tools import Audience, Compiler, Context, Tool
-from ._content import UNFIT_RESULT
+from ..registry import Registry, registry_of
+from ..schema import Schema, portable, rewritten
+from ..tools import Audience, Compiler, Context, Tool, needs_conversation
+from ._inputs import Mistake, fitted, is_offered, renderer, require_context, result_text
 
 _CHECK_SECONDS = 1  # a `when` condition may depend on anything, such as the time
 
 
 class Server:
-    """Serves a registry's prompts, and those of its tools that `may_serve` accepts. These run without approval."""
+    """Serves a registry's prompts and tools. With `approve`, also the tools that need approval, which run unasked."""
 
-    def __init__(self, registry: Registry, context: Context, may_serve: Callable[[Tool], bool]) -> None:
-        self._sdk, self._types = import_extra("mcp", extra="mcp"), import_extra("mcp.types", extra="mcp")
-        self._subscriptions = import_extra("mcp.server.subscriptions", extra="mcp")
-        self._bus = self._subscriptions.InMemorySubscriptionBus()
-        self._registry, self._context = registry, context
-        self._may_serve, self._output_schema = cache(may_serve), cache(_output_schema)
-        self._served = Registry()
-        self._bridge = Bridge(self._served)
+    def __init__(self, registry: Registry, context: Context, *, approve: bool) -> None:
+        self._registry, self._context, self._approve = registry, context, approve
+        self._may_serve = cache(self._judge)  # so that each reason is told once
         self._prompts = {name: renderer(cls) for name, cls in registry.prompts.items()}
+        self._bus = InMemorySubscriptionBus()
         self._told: dict[str, Tool] | None = None  # the tools when the client last heard of them
         self._legacy_session: Any = None
         self._offered()
 
     async def run(self, name: str) -> None:
-        servers = import_extra("mcp.server", extra="mcp")
-        server = servers.Server(
+        server = lowlevel.Server(
             name,
             version=version("xmlprompt"),
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
             on_list_prompts=self._list_prompts,
             on_get_prompt=self._get_prompt,
-            on_subscriptions_listen=self._subscriptions.ListenHandler(self._bus),
+            on_subscriptions_listen=ListenHandler(self._bus),
         )
-        options = server.create_initialization_options(servers.NotificationOptions(tools_changed=True))
-        async with self._sdk.stdio_server() as streams, asyncio.TaskGroup() as tasks:
+        options = server.create_initialization_options(NotificationOptions(tools_changed=True))
+        async with stdio_server() as (incoming, outgoing), asyncio.TaskGroup() as tasks:
             # The SDK diverts the descriptor, but what waits in Python's buffer would reach the client afterwards.
             with redirect_stdout(sys.stderr):
                 watching = tasks.create_task(self._watch())
-                await server.run(*streams, options)
+                await server.run(incoming, outgoing, options)
                 watching.cancel()
 
+    def _judge(self, tool: Tool) -> bool:
+        try:
+            if tool.approval and not self._approve:
+                raise Mistake("It needs approval; --approve serves it.")
+            if needs_conversation(tool.binding.shape.schema):
+                raise Mistake("It has a Grounded value, and a server never sees the conversation to check it against.")
+            is_offered(tool, self._context)  # only to see that it can be judged: it is asked again for each request
+            require_context(tool, self._context)
+        except Mistake as reason:
+            print(f"xmlprompt: Not serving {tool.name}. {reason}", file=sys.stderr)
+            return False
+        return True
+
     def _offered(self) -> dict[str, Tool]:
-        self._served.replace_tools([tool for tool in self._registry.snapshot() if self._may_serve(tool)])
-        return self._served.offered(self._context)
+        served = filter(self._may_serve, self._registry.snapshot())
+        return {tool.name: tool for tool in served if tool.is_offered(self._context)}
 
     async def _watch(self) -> None:
         while True:
@@ -76,7 +87,7 @@ class Server:
         except Exception:  # a `when` condition has failed, which the next request will report
             return
         self._told = offered
-        await self._bus.publish(self._subscriptions.ToolsListChanged())
+        await self._bus.publish(ToolsListChanged())
         if self._legacy_session:
             await self._legacy_session.send_tool_list_changed()
 
@@ -84,36 +95,21 @@ class Server:
         if request.protocol_version < "2026-07-28":  # since then, only a client that has subscribed is told
             self._legacy_session = request.session
         self._told = self._offered()
-        return self._types.ListToolsResult(tools=[self._definition(tool) for tool in self._told.values()])
-
-    def _definition(self, tool: Tool) -> Any:
-        hints = {"read_only_hint": bool(tool.read_only and not tool.approval)}  # a client may run such a tool unasked
-        if tool.approval:
-            hints["destructive_hint"] = True
-        if may_give_untrusted(tool):  # a tool without the mark may still reach outside, so it gets no "false"
-            hints["open_world_hint"] = True
-        return self._types.Tool(
-            name=tool.name,
-            description=tool.description,
-            input_schema={**portable(tool.schema), "type": "object"},
-            output_schema=self._output_schema(tool),
-            annotations=hints,
-        )
+        return types.ListToolsResult(tools=[_definition(tool) for tool in self._told.values()])
 
     async def _call_tool(self, _request: Any, params: Any) -> Any:
         if not (tool := self._offered().get(params.name)):
-            raise self._invalid(f"Unknown tool: {params.name}")
-        result = await self._run(ToolCall(params.name, params.arguments or {}))
+            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {params.name}")
+        result = await self._run(tool, params.arguments or {})
         await self._announce_changes()
-        return self._types.CallToolResult(**_write_result(result, self._output_schema(tool)))
+        return types.CallToolResult(**_write_result(result, _output_schema(tool)))
 
-    async def _run(self, call: ToolCall) -> ToolResult:
+    async def _run(self, tool: Tool, arguments: dict[str, Any]) -> ToolResult:
+        bridge, call = Bridge(registry_of([tool])), ToolCall(tool.name, arguments)
         try:
-            outcome = await self._bridge.ahandle(
-                [call], context=self._context, untrusted=False
-            )  # the client's to judge
+            outcome = await bridge.ahandle([call], context=self._context, untrusted=False)  # the client's to judge
             if any(each.id == call.id for each in outcome.pending):  # an inner chat's calls are never approved
-                outcome = await self._bridge.aresume(outcome, {call.id: True}, context=self._context)
+                outcome = await bridge.aresume(outcome, {call.id: True}, context=self._context)
             if not outcome.results:
                 return ToolResult(ok=False, message="The call has no result yet, and this server can't wait for one.")
             return outcome.results[0]
@@ -124,32 +120,45 @@ class Server:
 
     async def _list_prompts(self, _request: Any, _params: Any) -> Any:
         prompts = [
-            self._types.Prompt(name=name, description=tool.description, arguments=_arguments_of(tool))
+            types.Prompt(name=name, description=tool.description, arguments=_arguments_of(tool))
             for name, tool in self._prompts.items()
         ]
-        return self._types.ListPromptsResult(prompts=prompts)
+        return types.ListPromptsResult(prompts=prompts)
 
     async def _get_prompt(self, _request: Any, params: Any) -> Any:
         if not (tool := self._prompts.get(params.name)):
-            raise self._invalid(f"Unknown prompt: {params.name}")
+            raise MCPError(types.INVALID_PARAMS, f"Unknown prompt: {params.name}")
         try:
             text = await asyncio.to_thread(tool.function, **fitted(tool, params.arguments or {}).values)
         except ValueError as error:  # also from the prompt's own checks
-            raise self._invalid(str(error)) from None
-        message = self._types.PromptMessage(role="user", content=_content_block(text))
-        return self._types.GetPromptResult(description=tool.description, messages=[message])
-
-    def _invalid(self, message: str) -> Exception:
-        return self._sdk.MCPError(self._types.INVALID_PARAMS, message)  # type: ignore[no-any-return]
+            raise MCPError(types.INVALID_PARAMS, str(error)) from None
+        message = types.PromptMessage(role="user", content=_content_block(text))
+        return types.GetPromptResult(description=tool.description, messages=[message])
 
 
-def _arguments_of(prompt: Tool) -> list[dict[str, Any]]:
+def _definition(tool: Tool) -> types.Tool:
+    hints = {"read_only_hint": bool(tool.read_only and not tool.approval)}  # a client may run such a tool unasked
+    if tool.approval:
+        hints["destructive_hint"] = True
+    if may_give_untrusted(tool):  # a tool without the mark may still reach outside, so it gets no "false"
+        hints["open_world_hint"] = True
+    return types.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema={**portable(tool.schema), "type": "object"},
+        output_schema=_output_schema(tool),
+        annotations=types.ToolAnnotations.model_validate(hints),
+    )
+
+
+def _arguments_of(prompt: Tool) -> list[Any]:
     return [
         {"name": name, "description": schema.get("description"), "required": name in prompt.binding.shape.required}
         for name, schema in prompt.schema["properties"].items()
     ]
 
 
+@cache
 def _output_schema(tool: Tool) -> Schema | None:
     """The fields of the record that the tool is annotated to return, if it is."""
     scope, compiler = Scope(tool.binding.definition), Compiler(Audience(reads=True))
@@ -161,22 +170,13 @@ def _output_schema(tool: Tool) -> Schema | None:
     if "$ref" in schema:
         schema = {**schema["$defs"][schema["$ref"].rpartition("/")[2]], "$defs": schema["$defs"]}
     is_record = hint is not ToolResult and schema.get("type") == "object" and schema.get("properties")
-    return portable(_names_and_types(schema)) if is_record else None
+    return portable(rewritten(schema, _names_and_types)) if is_record else None
 
 
-def _names_and_types(schema: Any) -> Any:
+def _names_and_types(schema: Schema) -> Schema:
     """Leaves out the rules, which nothing enforces on a result, though a client would refuse one that broke them."""
-    if not isinstance(schema, dict):
-        return schema
-    kept = {key: schema[key] for key in ("type", "description", "enum", "$ref") if key in schema}
-    for key in ("properties", "$defs"):
-        if schema.get(key):
-            kept[key] = {name: _names_and_types(part) for name, part in schema[key].items()}
-    if "items" in schema:
-        kept["items"] = _names_and_types(schema["items"])
-    if options := schema.get("anyOf"):
-        kept["anyOf"] = [_names_and_types(option) for option in options]
-    return kept
+    kept = ("type", "description", "enum", "$ref", "properties", "$defs", "items", "anyOf")
+    return {key: schema[key] for key in kept if schema.get(key)}
 
 
 def _write_result(result: ToolResult, schema: Schema | None) -> dict[str, Any]:
@@ -189,7 +189,7 @@ def _write_result(result: ToolResult, schema: Schema | None) -> dict[str, Any]:
     fields = {"content": [_content_block(part) for part in parts if part], "is_error": not result.ok}
     # Clients may read only the structured form, so it is sent only where it says all that the text does.
     is_whole = isinstance(data, dict) and not result.message and _encodable(text) == text
-    if result.ok and is_whole and _fits(data, schema):
+    if result.ok and is_whole and Draft202012Validator(schema or {}).is_valid(data):
         fields["structured_content"] = data
     elif result.ok and schema:  # a tool with an output schema must send something that fits it
         logging.getLogger("xmlprompt").warning("The result of %s does not fit its return type.", result.call.name)
@@ -197,21 +197,13 @@ def _write_result(result: ToolResult, schema: Schema | None) -> dict[str, Any]:
     return fields
 
 
-def _content_block(part: str | File) -> dict[str, Any]:
+def _content_block(part: str | File) -> Any:
     if isinstance(part, str):
         return {"type": "text", "text": _encodable(part)}
     if part.media_type.startswith("image/"):
         return {"type": "image", "data": part.base64(), "mime_type": part.media_type}
     uri = f"attachment:///{quote(_encodable(part.name))}"
     return {"type": "resource", "resource": {"uri": uri, "blob": part.base64(), "mime_type": part.media_type}}
-
-
-def _fits(data: Any, schema: Schema | None) -> bool:
-    if schema is None:
-        return True
-    from jsonschema import Draft202012Validator
-
-    return Draft202012Validator(schema).is_valid(data)
 
 
 def _encodable(text: str) -> str:

@@ -1,4 +1,4 @@
-"""One session with a server, from reaching it to its end. A session runs on the connection's event loop."""
+"""Staying connected to a server, with no call sent twice. Importing this needs the `mcp` extra."""
 
 import asyncio
 import logging
@@ -7,23 +7,125 @@ import os
 import sys
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from concurrent.futures import Future
+from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..imports import import_extra
-from ._content import isolate_malformed
+import anyio
+import httpx2
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+
+from ..messages import ToolError, ToolResult
+from ._content import failure, isolate_malformed, read_result
 
 log = logging.getLogger("xmlprompt")
 
 # Room for the largest File, in base64, as a content block and again in the structured content.
-MAX_EVENT_BYTES = 64_000_000
+_MAX_EVENT_BYTES = 64_000_000
 _BRIEF_SECONDS = 2
 _GOODBYE_SECONDS = 10  # for the server to answer when we end the session
 _MAX_PAUSE_SECONDS = 30  # between attempts to subscribe
 
+_CLOSED = "The connection to the tool's server is closed."
+_UNREACHED = "Not run: the tool's server can't be reached."  # the cause may quote a token, so the model never gets it
+_UNCERTAIN = "The call may or may not have taken effect."
+_REFUSAL_CODES = (-32600, -32601, -32602)  # JSON-RPC's for an invalid request, method and parameters
 
-class Source(NamedTuple):
+OnList = Callable[[list[Any]], None]
+
+
+class Link:
+    """Opens one session after another, as they are lost. It has a thread of its own, so any thread can use it."""
+
+    def __init__(self, server: object, timeout: float, on_list: OnList) -> None:
+        self._source, self._timeout, self._on_list = _source_of(server), timeout, on_list
+        self._sessions: list[_Session] = []  # the last takes new calls; the others may still be ending
+        self._was_opened = self._is_closed = False
+        self._cleanup = ExitStack()
+
+    def open(self) -> Future[None]:
+        if self._was_opened:
+            raise RuntimeError("A connection opens once. Call connect() again.")
+        self._was_opened = True
+        self._portal = self._cleanup.enter_context(start_blocking_portal())
+        self._cleanup.callback(self._portal.call, self._close)
+        return self._portal.start_task_soon(self._open)
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._cleanup.close()
+
+    async def call(self, name: str, arguments: dict[str, Any], check: Callable[[], None]) -> ToolResult:
+        """`check` runs just before sending, when a new session has given its list of tools."""
+        if self._is_closed:
+            raise ToolError(_CLOSED)
+        return await asyncio.wrap_future(self._portal.start_task_soon(self._send, name, arguments, check))
+
+    # What follows runs in the link's thread.
+
+    async def _open(self) -> None:
+        session = await self._session()
+        if session.failure:
+            raise ConnectionError(f"Could not get the MCP server's tools: {session.failure}")
+
+    async def _close(self) -> None:
+        for session in self._sessions:
+            session.close()
+        await asyncio.gather(*(session.task for session in self._sessions))
+
+    async def _session(self) -> "_Session":
+        """The session in use, or a new one if that is over. Calls that come together share the one attempt."""
+        if self._sessions and self._sessions[-1].is_open:
+            await self._sessions[-1].ready()  # it may turn out to be lost
+        if self._is_closed:
+            raise ToolError(_CLOSED)
+        if not self._sessions or (self._sessions[-1].is_over and self._source.is_reusable):
+            ending = [session for session in self._sessions if not session.task.done()]
+            self._sessions = [*ending, _Session(self._source, self._timeout, self._on_list)]
+        session = self._sessions[-1]
+        if not session.is_open:
+            await session.ready()
+        return session
+
+    async def _send(self, name: str, arguments: dict[str, Any], check: Callable[[], None]) -> ToolResult:
+        for _ in range(2):
+            session = await self._session()
+            if session.is_over:
+                log.warning("An MCP server can't be reached: %s", session.failure or "it hung up")
+                raise ToolError(_UNREACHED)
+            check()
+            try:
+                result = await session.call(name, arguments)
+            except SessionNotFoundError:  # the one failure that is sent again: the call was turned away unread
+                session.retire()
+                continue
+            except ConnectionClosedError as error:
+                session.refresh()
+                raise ToolError(_describe_loss(error)) from error
+            except MCPError as error:
+                session.refresh()  # some servers tell of a lost session, or of a tool that is gone, in this way alone
+                doubt = "" if error.code in _REFUSAL_CODES else f"\n{_UNCERTAIN}"
+                return failure(f"The tool's server failed: {error}{doubt}", error.data)
+            except ValueError as error:
+                raise ToolError(f"The answer of the tool's server could not be read. {_UNCERTAIN}") from error
+            await session.ready()  # if the call changed the list, the model's next request has the new one
+            return read_result(result)
+        raise ToolError("Not run: the tool's server keeps losing its session.")
+
+
+def _describe_loss(error: Exception) -> str:
+    cause = error.__cause__
+    # A GET that fails to connect was to resume the answer of a call that had been sent.
+    if isinstance(cause, httpx2.ConnectError) and cause.request.method == "POST":
+        return _UNREACHED
+    return f"The connection to the tool's server was lost. {_UNCERTAIN}"
+
+
+class _Source(NamedTuple):
     """How to reach a server."""
 
     open: Callable[[], Any]  # gives a transport or an in-process server
@@ -31,24 +133,22 @@ class Source(NamedTuple):
     is_reusable: bool = True
 
 
-def source_of(server: Any) -> Source:
+def _source_of(server: Any) -> _Source:
     """Raises ValueError for what names no server."""
-    sdk = import_extra("mcp", extra="mcp")
     if isinstance(server, list | tuple) and server:
         command, *arguments = map(os.fspath, server)
-        server = sdk.StdioServerParameters(command=command, args=arguments)
+        server = StdioServerParameters(command=command, args=arguments)
     elif not server or isinstance(server, os.PathLike) or (isinstance(server, str) and "://" not in server):
         raise ValueError(f"{server!r} is no URL. Give a command as a list: connect([program, argument, ...]).")
-    if isinstance(server, sdk.StdioServerParameters):
+    if isinstance(server, StdioServerParameters):
         # The server logs to the process's own stderr: a notebook's or a test's stand-in can't be handed to a child.
-        return Source(partial(sdk.stdio_client, server, errlog=sys.__stderr__))
+        return _Source(partial(stdio_client, server, errlog=sys.__stderr__))  # type: ignore[arg-type]
     if isinstance(server, str):
-        client = import_extra("mcp.client.streamable_http", extra="mcp").streamable_http_client
-        options = {"max_sse_event_size": MAX_EVENT_BYTES, "keep_open_on_network_error": True}
-        return Source(partial(client, server, **options), is_remote=True)
+        options: dict[str, Any] = {"max_sse_event_size": _MAX_EVENT_BYTES, "keep_open_on_network_error": True}
+        return _Source(partial(streamable_http_client, server, **options), is_remote=True)
     if _is_transport(server):
-        return Source(lambda: server, is_reusable=False)
-    return Source(server, is_remote=True) if callable(server) else Source(lambda: server)
+        return _Source(lambda: server, is_reusable=False)
+    return _Source(server, is_remote=True) if callable(server) else _Source(lambda: server)
 
 
 def _is_transport(server: object) -> bool:
@@ -61,7 +161,6 @@ async def _relayed(transport: Any, on_end: Callable[[], None]) -> AsyncIterator[
 
     The SDK tells of that only by failing the next call, with the same error as for a call that may have run.
     """
-    import anyio
 
     async def relay() -> None:
         with sender, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
@@ -77,7 +176,7 @@ async def _relayed(transport: Any, on_end: Callable[[], None]) -> AsyncIterator[
             tasks.cancel_scope.cancel()
 
 
-class Session:
+class _Session:
     """Opens at once, and gives `on_list` the server's tools then and after each change.
 
     Attributes:
@@ -86,9 +185,7 @@ class Session:
         task: Ends when the session has let go of the server.
     """
 
-    def __init__(self, source: Source, timeout: float | None, on_list: Callable[[list[Any]], None]) -> None:
-        import anyio
-
+    def __init__(self, source: _Source, timeout: float | None, on_list: OnList) -> None:
         self.failure: str | None = None
         self.is_over = False
         self._source, self._on_list = source, on_list
@@ -110,7 +207,7 @@ class Session:
         await self._wait_briefly(self._fresh)
 
     async def call(self, name: str, arguments: dict[str, Any]) -> Any:
-        """The SDK's result or error. Raises ConnectionAbortedError if the session is closed meanwhile."""
+        """The SDK's result or error. Raises ToolError if the session is closed meanwhile."""
         call = asyncio.create_task(self._client.call_tool(name, arguments))
         self._calls.add(call)
         try:
@@ -119,7 +216,7 @@ class Session:
             self._calls.discard(call)
             call.cancel()
         if call.cancelled():
-            raise ConnectionAbortedError
+            raise ToolError(f"{_CLOSED} {_UNCERTAIN}")
         return call.result()
 
     def refresh(self) -> None:
@@ -149,7 +246,7 @@ class Session:
                 server = self._source.open()
                 if _is_transport(server):
                     server = _relayed(server, self.retire)
-                self._client = import_extra("mcp", extra="mcp").Client(
+                self._client = Client(
                     server,
                     message_handler=self._on_message,
                     middleware=[isolate_malformed],
@@ -170,8 +267,6 @@ class Session:
             self._opened.set()
 
     async def _serve(self) -> None:
-        import anyio
-
         async with anyio.create_task_group() as tasks:
             listening = asyncio.Event()
             tasks.start_soon(self._listen, listening)
@@ -201,8 +296,6 @@ class Session:
             self._fresh.set()
 
     async def _follow_changes(self) -> None:
-        import anyio
-
         while await self._stale.wait():
             try:
                 with anyio.fail_after(self._timeout):
@@ -243,7 +336,5 @@ class Session:
 
     async def _wait_briefly(self, event: asyncio.Event) -> None:
         """For what is worth a short wait, but must not use up the time of a call or a connection."""
-        import anyio
-
         with anyio.move_on_after(min(_BRIEF_SECONDS, self._timeout / 4)):
             await event.wait()
