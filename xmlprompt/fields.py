@@ -210,6 +210,7 @@ def untrusted_adapter(adapt: Adapter | None) -> Adapter:
     return lambda value: from_outside(adapt(value))
 
 
+@per_class
 def has_untrusted_field(cls: type) -> bool:
     return any(field_of(cls, name).marker.untrusted for name in declared_fields(cls) or ())
 

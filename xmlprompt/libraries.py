@@ -9,10 +9,12 @@ from .fields import per_class, pydantic_config
 Schema = dict[str, Any]
 
 
-def derives_from(cls: type, name: str) -> bool:
-    """`issubclass` without an import: a class can derive only from one whose module is loaded."""
-    module, _, base = name.rpartition(".")
-    return issubclass(cls, getattr(sys.modules.get(module), base, ()))
+def derives_from(cls: type, base: Any) -> bool:
+    """`issubclass` that also takes a dotted name. It needs no import, as a base's module is always loaded."""
+    if isinstance(base, str):
+        module, _, name = base.rpartition(".")
+        base = getattr(sys.modules.get(module), name, ())
+    return issubclass(cls, base)
 
 
 def frame_columns(frame: Any) -> tuple[list[Any], list[list[Any]]]:

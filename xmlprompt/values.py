@@ -12,7 +12,7 @@ from inspect import isfunction, ismemberdescriptor
 from itertools import chain, cycle
 from numbers import Number
 from operator import attrgetter, methodcaller
-from types import SimpleNamespace
+from types import SimpleNamespace, UnionType
 from typing import Any, Literal, NoReturn
 
 from .fields import (
@@ -54,7 +54,7 @@ Kind = Literal[
     "bytes",
     "file",
     "open file",
-    "record",  # Fields, whose values are just the attributes that `shown_fields` names
+    "record",  # Fields, whose values are the attributes that `shown_fields` names, but for `irregular_fields`
     "fields",  # Fields
     "mapping",  # pairs of a key and a value
     "frame",  # a DataFrame's labels, and the cells of each column
@@ -93,8 +93,9 @@ def kind_of(cls: Any, as_data: bool = False) -> tuple[Kind, Convert]:
             return "stand-in", encoders[base]
     if hasattr(cls, "__prompt_options__"):
         return _record_kind(cls, as_data)
-    if found := _OWN_KINDS.get(cls) or _array_kind(cls) or _scalar_kind(cls):
-        return found
+    for known, kind, read in _KNOWN_CLASSES:
+        if derives_from(cls, known):
+            return kind, read
     is_record = declared_fields(cls) is not None
     if callable(getattr(cls, "to_dict", None)) and not (as_data and is_record):
         return "stand-in", _from_to_dict
@@ -129,40 +130,12 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _scalar_kind(cls: Any) -> tuple[Kind, Convert] | None:
-    if issubclass(cls, Enum):
-        return "stand-in", attrgetter("value")
-    if cls is bool or cls is type(None):
-        return "primitive", _same
-    # The built-in's own method, so that a subclass can't change how its value is written.
-    if issubclass(cls, int):
-        return "primitive", int.__int__
-    if issubclass(cls, float):
-        return "primitive", float.__float__
-    if issubclass(cls, str):
-        return "text", str.__str__
-    if issubclass(cls, bytes | bytearray | memoryview):
-        return "bytes", bytes
-    if issubclass(cls, File):
-        return "file", _same
-    if issubclass(cls, date | time):
-        return "token", cls.isoformat
-    if issubclass(cls, timedelta):
-        return "token", _iso_duration
-    if derives_from(cls, "decimal.Decimal"):
-        return "token", lambda value: f"{value:f}" if abs(value.adjusted()) <= MAX_EXACT_DIGITS else str(value)
-    if issubclass(cls, Number) or any(derives_from(cls, name) for name in _WRITTEN_BY_STR):
-        return "token", _own_text
-    if issubclass(cls, UserString):
-        return "stand-in", attrgetter("data")
-    if issubclass(cls, re.Pattern):
-        return "stand-in", attrgetter("pattern")
-    # These pass for collections, but their items or keys are not what they hold.
-    if derives_from(cls, "xml.etree.ElementTree.Element"):
-        return "text", partial(sys.modules["xml.etree.ElementTree"].tostring, encoding="unicode")
-    if derives_from(cls, "email.message.Message"):  # HTTP's headers are one too, with no body
-        return "stand-in", lambda mail: str(mail) if mail.get_payload() else _Pairs(mail.items())
-    return None
+def _decimal_text(value: Any) -> str:
+    return f"{value:f}" if abs(value.adjusted()) <= MAX_EXACT_DIGITS else str(value)
+
+
+def _element_text(element: Any) -> Any:
+    return sys.modules["xml.etree.ElementTree"].tostring(element, encoding="unicode")
 
 
 def _own_text(value: object) -> str:
@@ -194,32 +167,23 @@ def _entries(mapping: Any) -> Iterable[tuple[Any, Any]]:
     return dict(mapping).items()
 
 
-def _array_kind(cls: Any) -> tuple[Kind, Convert] | None:
-    """The values of pandas and numpy, whose own `to_dict` or `tolist` would lose data. Neither library is imported."""
-    if derives_from(cls, "pandas.api.typing.NAType") or derives_from(cls, "pandas.api.typing.NaTType"):
-        return "stand-in", lambda _: None
-    if derives_from(cls, "pandas.DataFrame"):
-        return "frame", frame_columns
-    if derives_from(cls, "pandas.Series"):
-        return "mapping", lambda series: zip(pandas_cells(series.index), pandas_cells(series), strict=True)
-    if derives_from(cls, "pandas.Index") or derives_from(cls, "pandas.api.extensions.ExtensionArray"):
-        return "items", pandas_cells
-    if derives_from(cls, "pandas.Timedelta"):
-        return "stand-in", methodcaller("to_timedelta64")
-    if derives_from(cls, "numpy.ndarray") or derives_from(cls, "numpy.generic"):
-        return "stand-in", from_numpy
-    return None
-
-
 def _record_kind(cls: Any, as_data: bool) -> tuple[Kind, Convert]:
     names = shown_fields(cls)
-    if is_pydantic_class(cls) and (found := _pydantic_kind(cls, as_data)):
+    kind: Kind = "fields" if any(field_of(cls, name).adapt for name in names) else "record"
+    if is_pydantic_class(cls) and (found := _pydantic_kind(cls, kind, as_data)):
         return found
     if hasattr(cls, "__prompt_options__"):
-        return "fields", lambda prompt: _fields(cls, _read(prompt, [*names, *_later_attributes(prompt)]))
-    if any(field_of(cls, name).adapt for name in names):
-        return "fields", lambda record: _fields(cls, _read(record, names))
-    return "record", lambda record: Fields(cls, _read(record, names))
+        return kind, lambda prompt: _fields(cls, _read(prompt, [*names, *_later_attributes(prompt)]))
+    if kind == "fields":
+        return kind, lambda record: _fields(cls, _read(record, names))
+    return kind, lambda record: Fields(cls, _read(record, names))
+
+
+def irregular_fields(cls: type) -> Callable[[Any], list[str]] | None:
+    """For a record that may show more or less than its attributes, the function that names where an instance does."""
+    if is_pydantic_class(cls) and (nested := serialized_fields(cls)[1]):
+        return partial(_fields_with_subclasses, nested)
+    return _later_attributes if hasattr(cls, "__prompt_options__") else None
 
 
 def _read(record: Any, names: Iterable[str]) -> dict[str, Any]:
@@ -243,15 +207,18 @@ def _adapted(cls: type, name: str, value: Any) -> Any:
     return adapt(value) if adapt else value
 
 
-def _later_attributes(prompt: Any) -> Iterator[str]:
+def _later_attributes(prompt: Any) -> list[str]:
     """The public attributes of an instance that its class does not declare."""
     cls = type(prompt)
-    for name in getattr(prompt, "__dict__", ()):
-        if name.startswith("_") or name in (declared_fields(cls) or ()):
-            continue
-        is_constant = name in cls.__dataclass_fields__ and is_class_variable(cls.__dataclass_fields__[name].type)
-        if not is_constant and not isinstance(getattr(cls, name, None), cached_property):
-            yield name
+    return [name for name in getattr(prompt, "__dict__", ()) if _is_undeclared(cls, name)]
+
+
+@per_class
+def _is_undeclared(cls: Any, name: str) -> bool:
+    if name.startswith("_") or name in (declared_fields(cls) or ()):
+        return False
+    is_constant = name in cls.__dataclass_fields__ and is_class_variable(cls.__dataclass_fields__[name].type)
+    return not is_constant and not isinstance(getattr(cls, name, None), cached_property)
 
 
 def _from_typed(typed: Typed) -> Any:
@@ -296,12 +263,13 @@ class _Screen:
         return _with_unknown_origin(self.members(data, cls, original), cls)
 
     def members(self, data: Mapping[Any, Any], cls: type, original: Any) -> Any:
-        names = declared_fields(cls) or tuple(_attributes(original))
+        attributes = _attributes(original)
+        names = declared_fields(cls) or tuple(attributes)
         values = {}
         for key, item in data.items():
             name = attribute_for_key(cls, str(key), names)
             if name is not None:
-                values[key] = self.part(item, _adapted(cls, name, _stored(original, name)))
+                values[key] = self.part(item, _adapted(cls, name, _stored(original, name, attributes)))
         return values
 
     def part(self, data: Any, original: Any) -> Any:
@@ -390,13 +358,13 @@ class _DumpScreen(_Screen):
         return keys
 
 
-def _stored(record: Any, name: str) -> Any:
+def _stored(record: Any, name: str, attributes: dict[str, Any]) -> Any:
     """The value that a record holds under a name, without running a property that is no field."""
     if isinstance(record, Mapping):
         return record.get(name)
     if name in (declared_fields(type(record)) or ()):
         return getattr(record, name, None)
-    return _attributes(record).get(name)
+    return attributes.get(name)
 
 
 def _held_items(value: Any) -> list[Any]:
@@ -432,7 +400,7 @@ def _listed_names(text: str) -> set[str]:
     return set(re.findall(r"\b(\w+)(?:=|':)", text))
 
 
-def _pydantic_kind(cls: Any, as_data: bool) -> tuple[Kind, Convert] | None:
+def _pydantic_kind(cls: Any, kind: Kind, as_data: bool) -> tuple[Kind, Convert] | None:
     """For a class that may show more, less or other than its attributes.
 
     Only what has to be is dumped, since a dump turns files, tables and records into plain data.
@@ -440,9 +408,8 @@ def _pydantic_kind(cls: Any, as_data: bool) -> tuple[Kind, Convert] | None:
     serialized, nested = (set(), []) if as_data else serialized_fields(cls)
     is_root = getattr(cls, "__pydantic_root_model__", False)
 
-    def to_dump() -> set[str]:
-        # Of a subclass's instance, pydantic shows only the declared class's fields: no PublicUser has a password.
-        return {*(serialized or ()), *(name for name, inner in nested if inner.__subclasses__())}
+    def to_dump(model: Any) -> set[str]:
+        return {*(serialized or ()), *_fields_with_subclasses(nested, model)}
 
     def dump(model: Any, include: set[str] | None = None) -> Any:
         screen = _DumpScreen()
@@ -454,7 +421,7 @@ def _pydantic_kind(cls: Any, as_data: bool) -> tuple[Kind, Convert] | None:
         return _with_unknown_origin(screen.part(data, model), cls)
 
     def read(model: Any) -> Fields:
-        extras, wanted = getattr(model, "__pydantic_extra__", None) or {}, to_dump()
+        extras, wanted = getattr(model, "__pydantic_extra__", None) or {}, to_dump(model)
         if "__pydantic_extra__" in wanted:
             wanted.update(extras)
         stored = _read(model, shown_fields(cls)) | extras
@@ -470,10 +437,29 @@ def _pydantic_kind(cls: Any, as_data: bool) -> tuple[Kind, Convert] | None:
     if serialized is None:
         return "stand-in", dump
     if is_root:
-        return "stand-in", lambda model: dump(model) if to_dump() else _adapted(cls, "root", model.root)
-    if serialized or nested or pydantic_config(cls).get("extra") == "allow":
+        return "stand-in", lambda model: dump(model) if to_dump(model) else _adapted(cls, "root", model.root)
+    if serialized or pydantic_config(cls).get("extra") == "allow":
         return "fields", read
-    return None
+    return (kind, read) if nested else None
+
+
+def _fields_with_subclasses(nested: list[tuple[str, type]], model: Any) -> list[str]:
+    """Of a subclass's instance, pydantic shows only the declared class's fields: no PublicUser has a password."""
+    found = []
+    for name, declared in nested:
+        if declared.__subclasses__() and not _holds_only(declared, model, name):
+            found.append(name)
+    return found
+
+
+def _holds_only(declared: type, model: Any, name: str) -> bool:
+    """Whether a field is easily seen to hold no subclass. Only a pydantic class sees to its own fields in turn."""
+    if not is_shown(type(model), name) or "__pydantic_fields__" not in vars(declared):
+        return False
+    value = getattr(model, name, None)
+    if type(value) is list:
+        return set(map(type, value)) <= {declared}
+    return value is None or type(value) is declared
 
 
 def _object_reader(cls: Any) -> Convert:
@@ -553,9 +539,39 @@ def _refuse(value: Any) -> NoReturn:
     raise Unshowable(f"can't show a value of type {type(value).__qualname__}. {fix}")
 
 
-_WRITTEN_BY_STR = ("uuid.UUID", "pathlib.PurePath", "ipaddress._BaseNetwork")
-_OWN_KINDS: dict[type, tuple[Kind, Convert]] = {
-    Fields: ("fields", _same),
-    Typed: ("stand-in", _from_typed),
-    _Pairs: ("mapping", _same),
-}
+# A class that is named by text is not imported.
+_KNOWN_CLASSES: list[tuple[type | UnionType | str, Kind, Convert]] = [
+    (Fields, "fields", _same),
+    (Typed, "stand-in", _from_typed),
+    (_Pairs, "mapping", _same),
+    # The `to_dict` and `tolist` of pandas and numpy would lose data.
+    ("pandas.api.typing.NAType", "stand-in", lambda _: None),
+    ("pandas.api.typing.NaTType", "stand-in", lambda _: None),
+    ("pandas.DataFrame", "frame", frame_columns),
+    ("pandas.Series", "mapping", lambda series: zip(pandas_cells(series.index), pandas_cells(series), strict=True)),
+    ("pandas.Index", "items", pandas_cells),
+    ("pandas.api.extensions.ExtensionArray", "items", pandas_cells),
+    ("pandas.Timedelta", "stand-in", methodcaller("to_timedelta64")),
+    ("numpy.ndarray", "stand-in", from_numpy),
+    ("numpy.generic", "stand-in", from_numpy),
+    (Enum, "stand-in", attrgetter("value")),
+    (bool | None, "primitive", _same),
+    # The built-in's own method, so that a subclass can't change how its value is written.
+    (int, "primitive", int.__int__),
+    (float, "primitive", float.__float__),
+    (str, "text", str.__str__),
+    (bytes | bytearray | memoryview, "bytes", bytes),
+    (File, "file", _same),
+    (date | time, "token", methodcaller("isoformat")),
+    (timedelta, "token", _iso_duration),
+    ("decimal.Decimal", "token", _decimal_text),
+    (Number, "token", _own_text),
+    ("uuid.UUID", "token", _own_text),
+    ("pathlib.PurePath", "token", _own_text),
+    ("ipaddress._BaseNetwork", "token", _own_text),
+    (UserString, "stand-in", attrgetter("data")),
+    (re.Pattern, "stand-in", attrgetter("pattern")),
+    # These pass for collections, but their items or keys are not what they hold. HTTP's headers are a bodiless mail.
+    ("xml.etree.ElementTree.Element", "text", _element_text),
+    ("email.message.Message", "stand-in", lambda mail: str(mail) if mail.get_payload() else _Pairs(mail.items())),
+]

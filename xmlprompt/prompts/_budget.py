@@ -7,14 +7,14 @@ XML, since a tokenizer's counts of two texts need not add up to its count of bot
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from math import inf
 from numbers import Real
 from string import ascii_letters
 
 from ..schema import step_text
-from ._style import Cut, RenderFailure, Walk
+from ._style import Cut, Piece, Walk
 
 # Each byte's class: a small vowel, a common small consonant, another letter, a space, or something else.
 _CLASS_OF = {
@@ -41,18 +41,16 @@ _WELL_FILLED = 0.8
 _MAX_SEARCHES = 8  # keeps the time near linear when there are many lists of large items
 
 
-class Cuttable:
-    """A text or a list, of which the first `kept` units stay. `path` leads to it from the piece that holds it."""
+class Cuttable(Piece):
+    """A text or a list, of which the first `kept` units stay."""
 
-    def __init__(self, unit: str, total: int, walk: Walk) -> None:
+    def __init__(self, whole: str, unit: str, total: int, walk: Walk) -> None:
+        super().__init__(whole)
         self.unit = unit
         self.total = self.kept = self.shown = total  # `shown` is what stays without a budget
         self.priority = walk.priority or 0
         self.on_cut = walk.options.get("on_cut")
-        self.path = ""
-
-    def xml(self) -> str:
-        raise NotImplementedError
+        self.path = walk.path[walk.budget_depth :]
 
     def mark(self, kept: int) -> str:
         dropped = self.total - kept
@@ -60,9 +58,9 @@ class Cuttable:
 
 
 class _Text(Cuttable):
-    def __init__(self, text: str, whole: str, walk: Walk) -> None:
-        super().__init__("characters", len(text), walk)
-        self.text, self.whole, self.escape = text, whole, walk.escape
+    def __init__(self, text: str, walk: Walk) -> None:
+        super().__init__(walk.text(text), "characters", len(text), walk)
+        self.text, self.escape = text, walk.escape
         self.kept = self.shown = len(text[: walk.max_length])
 
     def xml(self) -> str:
@@ -75,7 +73,7 @@ class _Text(Cuttable):
 
 class _Items(Cuttable):
     def __init__(self, items: list[str], unit: str, pad: str, walk: Walk) -> None:
-        super().__init__(unit, len(items), walk)
+        super().__init__("".join(items), unit, len(items), walk)
         # A table's cell sees only what stands for the items, so it can't escape them later.
         self.items, self.pad = list(map(walk.call.get("escape_tags", str), items)), pad
 
@@ -88,26 +86,14 @@ class _Items(Cuttable):
 
 def cuttable_text(text: str, walk: Walk) -> str:
     """What stands for a text that has a priority. One that is no longer than its mark stays as it is."""
-    xml = walk.text(text)
-    piece = _Text(text, xml, walk)
-    return walk.set_aside(piece) if piece.shown and len(xml) > len(piece.mark(0)) else xml
+    piece = _Text(text, walk)
+    return walk.set_aside(piece) if piece.shown and len(piece.whole) > len(piece.mark(0)) else piece.whole
 
 
-def cuttable_items(items: list[str], keys: Iterable[object], pad: str, walk: Walk, unit: str = "items") -> list[str]:
-    """What stands for the items of a list, a mapping or a table, in a prompt that has a budget."""
-    if walk.pieces:
-        add_steps(items, map(step_text, keys), walk)
-    if walk.priority is None:
-        return items
+def cuttable_items(items: list[str], unit: str, pad: str, walk: Walk) -> str:
+    """The same for the items of a list, a mapping or a table."""
     piece = _Items(items, unit, pad, walk)
-    return [walk.set_aside(piece)] if len(walk.expand(piece.xml())) > len(pad + piece.mark(0)) else items
-
-
-def add_steps(parts: list[str], steps: Iterable[str], walk: Walk) -> None:
-    """Put a step before the path of the pieces in each part."""
-    for part, step in zip(parts, steps, strict=False):
-        for piece in _pieces_in(part, walk):
-            piece.path = step + piece.path
+    return walk.set_aside(piece) if len(walk.expand(piece.xml())) > len(pad + piece.mark(0)) else piece.whole
 
 
 def fit(xml: str, budget: int, walk: Walk) -> None:
@@ -117,7 +103,7 @@ def fit(xml: str, budget: int, walk: Walk) -> None:
     def size() -> float:
         tokens = count(walk.expand(xml))
         if not isinstance(tokens, Real) or tokens != tokens:
-            raise RenderFailure(TypeError, f"count must return a number, such as len(tokens), not {tokens!r:.40}.")
+            raise TypeError(f"{walk.where()}: count must return a number, such as len(tokens), not {tokens!r:.40}.")
         return float(tokens)
 
     if size() <= budget:
@@ -134,10 +120,9 @@ def fit(xml: str, budget: int, walk: Walk) -> None:
 
     keep(0)
     if (least := size()) > budget:
-        raise RenderFailure(
-            ValueError,
-            f"what can't be cut takes {least:.15g} tokens, which is {least - budget:.15g} over the budget of {budget}. "
-            "Raise the budget, or let more fields be cut with Xml(priority=...).",
+        raise ValueError(
+            f"{walk.where()}: what can't be cut takes {least:.15g} tokens, which is {least - budget:.15g} over the "
+            f"budget of {budget}. Raise the budget, or let more fields be cut with Xml(priority=...)."
         )
 
     def most_that_fit(known: int) -> int:
@@ -158,13 +143,14 @@ def fit(xml: str, budget: int, walk: Walk) -> None:
         del ranks[blocked]  # its next item is too large, so the room goes to what is less wanted
 
 
-def report_cuts(xml: str, walk: Walk, path: str = "") -> None:
+def report_cuts(xml: str, walk: Walk) -> None:
     """Tell each piece's `on_cut` what the piece lost. What was inside a dropped item is not told of."""
     for piece in _pieces_in(xml, walk):
         if piece.on_cut and piece.kept < piece.shown:
-            piece.on_cut(Cut((path + piece.path).removeprefix("."), piece.kept, piece.total - piece.kept, piece.unit))
+            path = "".join(map(step_text, piece.path)).removeprefix(".")
+            piece.on_cut(Cut(path, piece.kept, piece.total - piece.kept, piece.unit))
         if isinstance(piece, _Items):
-            report_cuts(piece.xml(), walk, path + piece.path)
+            report_cuts(piece.xml(), walk)
 
 
 def _pieces_in(xml: str, walk: Walk) -> Iterator[Cuttable]:
@@ -208,10 +194,4 @@ def _shifted(places: range | list[int], by: int) -> Sequence[int]:
 
 def _last_that_fits(low: int, high: int, fits: Callable[[int], bool]) -> int:
     """`low` fits, and `high` is not tried. The answer is one that was seen to fit, even if `count` is erratic."""
-    while high - low > 1:
-        middle = (low + high) // 2
-        if fits(middle):
-            low = middle
-        else:
-            high = middle
-    return low
+    return high - 1 - bisect_left(range(high - 1, low, -1), True, key=fits)

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, NamedTuple, Protocol, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from ..fields import Xml, check_name, field_of, is_count, is_name, per_class
 from ..files import File
 from ..hints import is_class_variable, own_annotations
+from ..schema import step_text
 
 _UNMARKED = Xml()
 _FORBIDDEN = r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
@@ -58,7 +59,7 @@ class Tag:
         self.has_key = key is not None
 
 
-def tag_for(name: str, item: str = "entry", *, fallback: str = "entry") -> Tag:
+def tag_for(name: str, item: str = "entry", fallback: str = "entry") -> Tag:
     """The tag for a field's name or a mapping's key, which may be no XML name."""
     return Tag(name, item) if is_name(name) else Tag(fallback, item, key=name)
 
@@ -163,6 +164,7 @@ def _section(slots: list[Slot], path: list[str]) -> list[Slot]:
         section = next((slot for slot in slots if slot.members and slot.name == name), None)
         if section is None:
             section = Slot(name)
+            section.is_special = True
             slots.append(section)
         slots = section.members
     return slots
@@ -201,30 +203,24 @@ def _is_code(value: object) -> bool:
     return isinstance(value, type) or hasattr(type(value), "__get__")
 
 
-class Shortenable(Protocol):
+class Piece:
+    """A file with its escaped placeholder or, in a subclass, something that a budget may cut."""
+
+    def __init__(self, whole: str, file: File | None = None) -> None:
+        self.whole = whole
+        self.file = file
+
     def xml(self) -> str:
         """What is left of it, which may hold other pieces."""
-
-
-class PlacedFile:
-    """A file, and the escaped placeholder that stands for it in text."""
-
-    def __init__(self, file: File, placeholder: str) -> None:
-        self.file = file
-        self.placeholder = placeholder
+        return self.whole
 
 
 class Walk:
-    """One style, for the part of the document where it holds. All parts share `ancestors` and `pieces`.
+    """One style, for the part of the document where it holds. All parts share `ancestors`, `path` and `pieces`.
 
-    A piece is a file, or something that a budget may cut. The XML holds its number between two NULs until the end.
-    Escaping leaves no NUL in any text, so data can't pass for a piece.
+    The XML holds a piece's number between two NULs until the end. Escaping leaves no NUL in any text, so data can't
+    pass for a piece.
     """
-
-    __slots__ = (
-        "_insides", "ancestors", "budgeted", "call", "escape", "indent", "max_length", "omit_empty", "options",
-        "pieces", "priority", "strict", "text",
-    )  # fmt: skip
 
     def __init__(
         self,
@@ -236,16 +232,19 @@ class Walk:
     ) -> None:
         self.call = call
         self.options = options = {**options, **call}
-        self.ancestors: set[int] = outer.ancestors if outer else set()
-        self.pieces: list[PlacedFile | Shortenable] = outer.pieces if outer else []
-        self._insides: dict[tuple[int | None, int | None], Walk] = {}  # each row of a list asks for the same ones
+        self.ancestors: dict[int, object] = outer.ancestors if outer else {}  # the values that are open, by id
+        self.path: list[Any] = outer.path if outer else []  # the names, keys and indexes that lead to here
+        self.root_name: str = outer.root_name if outer else ""
+        self.pieces: list[Piece] = outer.pieces if outer else []
+        self._made: dict[object, Walk] = {}  # each row of a list asks for the same walks
         self.max_length = max_length
         self.priority = priority
         self.budgeted = "budget" in options
+        # A cut's path starts at the outermost value that has a budget.
+        self.budget_depth: int = outer.budget_depth if outer and outer.budgeted else len(self.path)
         indent = options.get("indent", 2)
         self.indent: str = indent if isinstance(indent, str) else " " * indent
         self.omit_empty: bool = options.get("omit_empty", False)
-        self.strict: bool = options.get("strict", True)
         style = options.get("escape", "full")  # a table gives a function of its own
         escape: Callable[[str], str] = style if callable(style) else ESCAPES[style]
         self.escape = escape
@@ -253,7 +252,11 @@ class Walk:
 
     def styled(self, options: Mapping[str, Any] | None) -> "Walk":
         """The walk inside a prompt whose class has these options."""
-        return Walk(self.call, {**self.options, **options}, self, self.max_length, self.priority) if options else self
+        if not options:
+            return self
+        if (key := ("class", id(options), len(self.path))) not in self._made:
+            self._made[key] = Walk(self.call, {**self.options, **options}, self, self.max_length, self.priority)
+        return self._made[key]
 
     def inside(self, max_length: int | None, priority: int | None = None) -> "Walk":
         """The walk inside a field that has this limit and this priority."""
@@ -263,9 +266,9 @@ class Walk:
             priority = self.priority
         if max_length == self.max_length and priority == self.priority:
             return self
-        if (key := (max_length, priority)) not in self._insides:
-            self._insides[key] = Walk(self.call, self.options, self, max_length, priority)
-        return self._insides[key]
+        if (key := (max_length, priority)) not in self._made:
+            self._made[key] = Walk(self.call, self.options, self, max_length, priority)
+        return self._made[key]
 
     def in_item(self) -> "Walk":
         """The walk inside a list's items after the first, which don't take its priority: they stay whole or go."""
@@ -277,12 +280,12 @@ class Walk:
     def parent(self, tag: Tag, pad: str, children: str) -> str:
         return f"{pad}{tag.start}{children}{pad}{tag.end}" if children or not self.omit_empty else ""
 
-    def set_aside(self, piece: PlacedFile | Shortenable) -> str:
+    def set_aside(self, piece: Piece) -> str:
         """Keep a piece, and return what stands for it in the XML."""
         self.pieces.append(piece)
         return f"\0{len(self.pieces) - 1}\0"
 
-    def split(self, xml: str) -> list[str | PlacedFile | Shortenable]:
+    def split(self, xml: str) -> list[str | Piece]:
         """The XML's own text, and the pieces that stand in it."""
         return [self.pieces[int(part)] if index % 2 else part for index, part in enumerate(xml.split("\0"))]
 
@@ -293,25 +296,18 @@ class Walk:
         parts = xml.split("\0")
         for index in range(1, len(parts), 2):
             piece = self.pieces[int(parts[index])]
-            if isinstance(piece, PlacedFile):
-                parts[index] = f"\0{parts[index]}\0" if keep_files else piece.placeholder
+            if keep_files and piece.file:
+                parts[index] = f"\0{parts[index]}\0"
             else:
                 parts[index] = self.expand(piece.xml(), keep_files=keep_files)
         return "".join(parts)
 
-
-class RenderFailure(Exception):
-    """A value that can't be rendered. Its path is gathered on the way out, so a good render pays nothing for it."""
-
-    def __init__(self, error: type[Exception], problem: str) -> None:
-        self.error = error
-        self.problem = problem
-        self.steps: list[str] = []
-
-    def at(self, root: object) -> Exception:
-        steps = self.steps[::-1]
-        path = "".join(steps if len(steps) <= 20 else [*steps[:10], "…"])
-        return self.error(f"{type(root).__name__}{path}: {self.problem}")
+    def where(self) -> str:
+        """The place that is being written, for an error's message."""
+        steps = list(map(step_text, self.path))
+        if len(steps) > 20:
+            steps[10:] = "…"
+        return self.root_name + "".join(steps)
 
 
 def cut(text: str, max_length: int | None) -> str:

@@ -6,20 +6,19 @@ Each class gets one writer, made on first use. A writer returns a value's whole 
 
 import re
 from collections.abc import Callable, Iterable, MappingView, Set
-from functools import lru_cache, partial
+from functools import cache, lru_cache
 from typing import Any
 
 from ..fields import per_class
 from ..files import File
 from ..replay import replay
-from ..schema import key_text, step_text
+from ..schema import as_text, key_text, to_json
 from ..untrusted import UntrustedText, UntrustedWatch
-from ..values import MAX_DEPTH, Convert, Fields, Unshowable, behind_stand_ins, kind_of, shown_fields
+from ..values import MAX_DEPTH, Convert, Fields, Unshowable, behind_stand_ins, irregular_fields, kind_of, shown_fields
 from ._style import (
     Cut,
     Escape,
-    PlacedFile,
-    RenderFailure,
+    Piece,
     Slot,
     Tag,
     Walk,
@@ -28,12 +27,20 @@ from ._style import (
     class_options,
     cut,
     escape_attribute,
+    escape_full,
+    escape_minimal,
     layout_of,
     tag_for,
 )
 
 Writer = Callable[[Any, Tag, str, Walk], str]
+Cells = list[tuple[Slot, Any]]
 
+MAX_COLUMNS = 1000
+_CELL_ESCAPES = {"\\": r"\\", "|": r"\|", "\n": r"\n", "\r": r"\r"} | {
+    end: f"\\u{ord(end):04x}" for end in "\x85\u2028\u2029"
+}
+_NEEDS_ESCAPE = re.compile(f"[{re.escape(''.join(_CELL_ESCAPES))}]")
 # Control characters that not even a terminal's output has.
 _BINARY = re.compile(r"[\0-\x06\x0e-\x19\x1c-\x1f]")
 
@@ -89,7 +96,7 @@ def render_parts(value: object, *, count: Callable[[str], float] | None = None) 
     with UntrustedWatch() as watch:
         xml, walk = _write(value, {}, {} if count is None else {"count": count})
     pieces = walk.split(walk.expand(xml, keep_files=True))
-    parts = [piece.file if isinstance(piece, PlacedFile) else str(piece) for piece in pieces]
+    parts = [piece.file if isinstance(piece, Piece) and piece.file else str(piece) for piece in pieces]
     if watch.has_seen:
         parts = [UntrustedText(part) if isinstance(part, str) else part for part in parts]
         parts[0] = UntrustedText(str(parts[0]), _without_untrusted(value, {}))
@@ -105,337 +112,382 @@ def _without_untrusted(value: object, call: dict[str, Any]) -> str:
 
 def _write(value: object, call: dict[str, Any], defaults: dict[str, Any]) -> tuple[str, Walk]:
     """The XML, cut to its budget, and the walk that holds its pieces."""
-    own = class_options(type(value)) or {}
-    for option in ("root", "budget"):
-        if option in own:
-            call.setdefault(option, own[option])
-    tag = RootTag(call["root"]) if "root" in call else _DEFAULT_ROOT
+    own = class_options(type(value))
+    if own and "root" in own:
+        call.setdefault("root", own["root"])
+    tag = _Root(call["root"]) if "root" in call else _DEFAULT_ROOT
     walk = Walk(call, defaults)
+    walk.root_name = type(value).__name__
     try:
-        xml = writer_for(type(value))(value, tag, "\n", walk)[1:] or tag.start + tag.end
-        if walk.pieces or walk.budgeted:
-            _finish(xml, walk.styled(own))
-    except RenderFailure as failure:
-        raise failure.at(value) from None
-    return xml, walk
-
-
-def _finish(xml: str, walk: Walk) -> None:
-    if walk.budgeted or not all(isinstance(piece, PlacedFile) for piece in walk.pieces):
+        xml = _writer_for(type(value))(value, tag, "\n", walk)[1:] or tag.start + tag.end
+    except Unshowable as error:  # the walk's path still leads to the value
+        raise TypeError(f"{walk.where()}: {error}") from None
+    if walk.budgeted or not all(piece.file for piece in walk.pieces):
         from ._budget import fit, report_cuts
 
         if walk.budgeted:
-            fit(xml, walk.options["budget"], walk)
+            fit(xml, call["budget"], walk.styled(own))
         report_cuts(xml, walk)
+    return xml, walk
 
 
-class RootTag(Tag):
+class _Root(Tag):
     """The outermost tag, which a prompt replaces with its own."""
-
-
-_DEFAULT_ROOT = RootTag("prompt")
 
 
 class _Item(Tag):
     """An item's tag, which a list replaces with `<list>`."""
 
 
+_DEFAULT_ROOT = _Root("prompt")
+_item_tag = lru_cache(maxsize=1024)(_Item)
+_key_tag = lru_cache(maxsize=1024)(tag_for)
+
+
 @per_class
-def writer_for(cls: type) -> Writer:
-    kind, convert = kind_of(cls)
+def _writer_for(cls: type) -> Writer:
+    kind, read = kind_of(cls)
     match kind:
         case "primitive":
-            return lambda value, tag, pad, walk: walk.leaf(tag, pad, _primitive_text(convert(value)))
+            return lambda value, tag, pad, walk: walk.leaf(tag, pad, _primitive_text(read(value)))
         case "token":
-            return lambda value, tag, pad, walk: walk.leaf(tag, pad, walk.escape(convert(value)))
+            return lambda value, tag, pad, walk: walk.leaf(tag, pad, walk.escape(read(value)))
         case "text":
-            return _text_writer(convert)
+            return _write_text if cls is str else lambda value, *place: _write_text(read(value), *place)
         case "bytes":
             return _write_bytes
         case "file":
             return _write_file
         case "open file":
-            return partial(_write_unshowable, "can't show an open file. Pass what read() returns, or File(path).")
-        case "stand-in":
-            return _nesting_checked(_within_budget(cls, _stand_in_writer(cls, convert)))
-        case "record":
-            return _record_writer(cls, convert)
-        case "fields" if class_options(cls) is not None:
-            return _nesting_checked(_within_budget(cls, _prompt_writer(cls, convert)))
-        case "fields":
-            return _nesting_checked(_fields_writer(convert))
+            return _write_open_file
         case "mapping":
-            return _nesting_checked(lambda value, tag, pad, walk: _write_mapping(convert(value), tag, pad, walk))
+            return _holder_writer(read, _write_mapping)
         case "frame":  # a mapping of its columns
-            return _nesting_checked(lambda frame, tag, pad, walk: _write_mapping(frame.items(), tag, pad, walk))
+            return _holder_writer(lambda frame: frame.items(), _write_mapping)
         case "items":
-            return _nesting_checked(lambda value, tag, pad, walk: _write_items(convert(value), tag, pad, walk))
+            return _holder_writer(read, _write_items)
+        case "stand-in":
+            write = _holder_writer(read, _write_any if hasattr(cls, "__prompt__") else _write_converted)
+        case "fields":
+            write = _holder_writer(read, _write_fields)
+        case "record":
+            write = _holder_writer(read, _write_fields, cls)
+    return write if class_options(cls) is None else _prompt_writer(cls, write, has_tag=kind != "stand-in")
 
 
-def _primitive_text(value: bool | float | None) -> str:
-    if value is None:
-        return ""
-    return repr(value).lower()
+def _holder_writer(read: Convert, write: Writer, record_class: type | None = None) -> Writer:
+    """The writer of a value that holds others. It closes cycles and keeps to the nesting limit.
 
+    A record is written straight from its attributes where it can be: long lists spend their time here.
+    """
+    write_directly, find_irregular = None, None
+    if record_class:
+        write_directly = _record_writer(record_class, shown_fields(record_class), getattr)
+        find_irregular = irregular_fields(record_class)
 
-def _nesting_checked(write: Writer) -> Writer:
-    """Make the writer of a value that holds others close cycles and keep to the nesting limit."""
-
-    def checked(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
+    def write_holder(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
         ancestors, key = walk.ancestors, id(value)
         if key in ancestors:
             return walk.parent(tag, pad, f"{pad}{walk.indent}<self></self>")
         if len(ancestors) >= MAX_DEPTH:
-            raise RenderFailure(
-                ValueError, f"nested more than {MAX_DEPTH} levels deep. Flatten the value, or hide the field."
+            raise ValueError(
+                f"{walk.where()}: nested more than {MAX_DEPTH} levels deep. Flatten the value, or hide the field."
             )
-        ancestors.add(key)
-        xml = write(value, tag, pad, walk)
-        ancestors.remove(key)
+        ancestors[key] = value
+        if write_directly and not (find_irregular and find_irregular(value)):
+            xml = write_directly(value, tag, pad, walk)
+        else:
+            try:
+                content = read(value)
+            except Unshowable as error:
+                xml = _write_unshowable(str(error), value, tag, pad, walk)
+            else:
+                xml = write(content, tag, pad, walk)
+        del ancestors[key]
         return xml
 
-    return checked
+    return write_holder
 
 
-def _within_budget(cls: type, write: Writer) -> Writer:
-    """Make a prompt keep to its class's budget also where it is part of another value."""
-    options = class_options(cls) or {}
-    if "budget" not in options:
-        return write
-    from ._budget import fit
-
-    def write_and_fit(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
-        xml = write(value, tag, pad, walk)
-        if not (isinstance(tag, RootTag) and "budget" in walk.call):
-            fit(xml.removeprefix(pad), options["budget"], walk.styled(options))
-        return xml
-
-    return write_and_fit
-
-
-def _text_writer(convert: Callable[[Any], str]) -> Writer:
-    def write(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
-        if walk.priority is None:
-            return walk.leaf(tag, pad, walk.text(convert(value)))
-        from ._budget import cuttable_text
-
-        return walk.leaf(tag, pad, cuttable_text(convert(value), walk))
-
-    return write
-
-
-def _stand_in_writer(cls: type, convert: Convert) -> Writer:
-    options = class_options(cls)
-
-    def write(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
-        try:
-            stand_in = convert(value)
-        except Unshowable as error:
-            if cls is object and "strict" not in walk.options:  # it has no content to lose
-                return walk.leaf(tag, pad, "")
-            return _write_unshowable(str(error), value, tag, pad, walk)
-        if type(stand_in) is dict and not hasattr(cls, "__prompt__"):  # a value and its own dict are one level
-            return _write_mapping(stand_in.items(), tag, pad, walk)
-        return writer_for(type(stand_in))(stand_in, tag, pad, walk.styled(options))
-
-    return write
-
-
-def _fields_writer(read: Convert) -> Writer:
-    def write(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
-        try:
-            fields = read(value)
-        except Unshowable as error:
-            return _write_unshowable(str(error), value, tag, pad, walk)
-        return _write_record(fields, tag, pad, walk)
-
-    return write
-
-
-def _prompt_writer(cls: type, read: Convert) -> Writer:
+def _prompt_writer(cls: type, write: Writer, *, has_tag: bool) -> Writer:
+    """A prompt keeps its class's style, root tag and budget, also where it is part of another value."""
     options = class_options(cls) or {}
     own_tag = Tag(options.get("root", "prompt"))
-    if "__prompt_options__" not in vars(cls):  # a subclass that was not decorated
+    if has_tag and "__prompt_options__" not in vars(cls):  # a subclass that was not decorated
         check_attributes(cls)
 
-    def write(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
-        inside = walk.styled(options)
-        if not isinstance(tag, RootTag):
-            xml = _write_record(read(value), own_tag, pad + walk.indent, inside)
-            return walk.parent(tag, pad, xml)
-        tag = tag if "root" in walk.call else own_tag
-        return _write_record(read(value), tag, pad, inside) or pad + tag.start + tag.end
+    def write_prompt(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
+        if id(value) in walk.ancestors:
+            return write(value, tag, pad, walk)
+        inside, is_root = walk.styled(options), type(tag) is _Root
+        if not has_tag:
+            xml = write(value, tag, pad, inside)
+        elif is_root:
+            tag = tag if "root" in walk.call else own_tag
+            xml = write(value, tag, pad, inside) or pad + tag.start + tag.end
+        else:
+            xml = walk.parent(tag, pad, write(value, own_tag, pad + walk.indent, inside))
+        if "budget" in options and not (is_root and "budget" in walk.call):
+            from ._budget import fit
 
-    return write
+            fit(xml.removeprefix(pad), options["budget"], inside)
+        return xml
+
+    return write_prompt
 
 
-def _record_writer(cls: type, read: Convert) -> Writer:
-    attributes, elements, _ = layout_of(cls, shown_fields(cls))
-    write = _nesting_checked(lambda value, tag, pad, walk: _write_record(read(value), tag, pad, walk))
-    if attributes or not elements or any(slot.is_special for slot in elements):
-        return write
-    columns = [(slot.name, slot.tag, slot.tag.start, slot.tag.end) for slot in elements]
+def _write_any(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
+    return _writer_for(type(value))(value, tag, pad, walk)
 
-    def write_row(row: Any, tag: Tag, pad: str, walk: Walk) -> str:
-        """The same as `write` for the common case, in one call: long lists of records spend their time here."""
-        ancestors = walk.ancestors
-        if walk.omit_empty or walk.budgeted or id(row) in ancestors or len(ancestors) >= MAX_DEPTH:
-            return write(row, tag, pad, walk)
-        inner, text, xml = pad + walk.indent, walk.text, ""
-        for name, field_tag, start, end in columns:
-            value: Any = getattr(row, name, None)
-            cls = type(value)
-            if cls is str:
-                xml = f"{xml}{inner}{start}{text(value)}{end}"
+
+def _write_converted(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
+    if type(value) is dict:  # a value and its own dict are one level
+        return _write_mapping(value.items(), tag, pad, walk)
+    return _write_any(value, tag, pad, walk)
+
+
+def _write_fields(fields: Fields, tag: Tag, pad: str, walk: Walk) -> str:
+    return _record_writer(fields.cls, tuple(fields.values), dict.get)(fields.values, tag, pad, walk)
+
+
+@per_class
+def _record_writer(cls: type, names: tuple[str, ...], get: Callable[..., Any]) -> Writer:
+    """The writer of these fields of a class. `get` reads one, from an object or from a dict."""
+    attributes, elements, _ = layout_of(cls, names)
+
+    def write_record(record: Any, tag: Tag, pad: str, walk: Walk, slots: list[Slot] = elements) -> str:
+        inner, xml = pad + walk.indent, ""
+        is_text_plain = walk.priority is None and not walk.omit_empty
+        for slot in slots:
+            value = get(record, slot.name, None)
+            cls = None if slot.is_special else type(value)
+            # The commonest values are written here, to save their writers' calls.
+            if cls is str and is_text_plain:
+                xml += f"{inner}{slot.tag.start}{walk.text(value)}{slot.tag.end}"
             elif cls is int or cls is float:
-                xml = f"{xml}{inner}{start}{value!r}{end}"
+                xml += f"{inner}{slot.tag.start}{value!r}{slot.tag.end}"
             elif cls is bool:
-                xml = f"{xml}{inner}{start}{'true' if value else 'false'}{end}"
+                xml += f"{inner}{slot.tag.start}{'true' if value else 'false'}{slot.tag.end}"
+            elif slot.members:
+                xml += write_record(record, slot.tag, inner, walk, slot.members)
             else:
-                ancestors.add(id(row))
-                try:
-                    xml += writer_for(cls)(value, field_tag, inner, walk)
-                except RenderFailure as failure:
-                    failure.steps.append(f".{name}")
-                    raise
-                ancestors.remove(id(row))
-        return f"{pad}{tag.start}{xml}{pad}{tag.end}"
+                xml += _write_field(value, slot, inner, walk)
+        return f"{pad}{tag.start}{xml}{pad}{tag.end}" if xml or not walk.omit_empty else ""
 
-    return write_row
+    def write_with_attributes(record: Any, tag: Tag, pad: str, walk: Walk) -> str:
+        written, as_elements = "", []
+        for name, slot in attributes.items():
+            value = get(record, slot.name, None)
+            text = _attribute_text(value, slot, walk)
+            if text is None or (name == "key" and tag.has_key):  # no attribute can hold it, so an element does
+                as_elements.append(slot)
+            elif text or not (value is None or walk.omit_empty):
+                written += f' {name}="{escape_attribute(text)}"'
+        xml = write_record(record, tag, pad, walk, as_elements + elements)
+        if not written:
+            return xml
+        rest = xml[len(pad) + len(tag.start) :]
+        return f"{pad}{tag.start[:-1]}{written}>{rest if len(rest) > len(pad) + len(tag.end) else tag.end}"
 
-
-def _write_record(fields: Fields, tag: Tag, pad: str, walk: Walk) -> str:
-    attributes, elements, _ = layout_of(fields.cls, tuple(fields.values))
-    written = ""
-    as_elements = []
-    for name, slot in attributes.items():
-        value = fields.values[slot.name]
-        text = _attribute_text(value, walk.inside(slot.max_length).max_length)
-        if text is None or (name == "key" and tag.has_key):  # no attribute can hold it, so an element does
-            as_elements.append(slot)
-        elif text or not (value is None or walk.omit_empty):
-            written += f' {name}="{escape_attribute(text)}"'
-    children = _children(fields.values, as_elements + elements, pad + walk.indent, walk)
-    if not written:
-        return walk.parent(tag, pad, children)
-    return f"{pad}{tag.start[:-1]}{written}>{children and children + pad}{tag.end}"
+    return write_with_attributes if attributes else write_record
 
 
-def _attribute_text(value: Any, max_length: int | None) -> str | None:
+def _attribute_text(value: Any, slot: Slot, walk: Walk) -> str | None:
     """None for a value that needs an element."""
-    if type(value) is str:
-        return cut(value, max_length)
     if type(value) is int:
         return repr(value)
-    try:
-        value = behind_stand_ins(value)
-    except Unshowable:
-        return None
-    kind, convert = kind_of(type(value))
-    if kind == "primitive":
-        return _primitive_text(convert(value))
-    if kind == "bytes" and (text := _decoded(value)) is not None:
-        return cut(text, max_length)
-    if kind == "text":
-        return cut(convert(value), max_length)
-    if kind == "token":
-        return str(convert(value))
-    return None
-
-
-def _children(record: dict[str, Any], slots: list[Slot], pad: str, walk: Walk) -> str:
-    parts = []
-    for slot in slots:
-        if slot.members:
-            parts.append(walk.parent(slot.tag, pad, _children(record, slot.members, pad + walk.indent, walk)))
-            continue
-        value = record[slot.name]
+    if type(value) is not str:
         try:
-            if slot.is_special:
-                parts.append(_write_field(value, slot, pad, walk))
-            else:
-                parts.append(writer_for(type(value))(value, slot.tag, pad, walk))
-        except RenderFailure as failure:
-            failure.steps.append(f".{slot.name}")
-            raise
-    if walk.budgeted:
-        from ._budget import add_steps
-
-        add_steps(parts, ["" if slot.members else step_text(slot.name) for slot in slots], walk)
-    return "".join(parts)
+            value = behind_stand_ins(value)
+        except Unshowable:
+            return None
+        kind, read = kind_of(type(value))
+        if kind == "primitive":
+            return _primitive_text(read(value))
+        if kind == "token":
+            return str(read(value))
+        if kind == "text":
+            value = read(value)
+        elif kind != "bytes" or (value := _decoded(value)) is None:
+            return None
+    return cut(value, walk.inside(slot.max_length).max_length)
 
 
 def _write_field(value: Any, slot: Slot, pad: str, walk: Walk) -> str:
     """Write a field's value as its marker says."""
-    walk = walk.inside(slot.max_length, slot.priority)
-    if slot.table and value is not None:
-        from ._table import write_table
-
-        return _nesting_checked(partial(write_table, write_field=_write_field))(value, slot.tag, pad, walk)
-    return writer_for(type(value))(value, slot.tag, pad, walk)
+    if slot.is_special:
+        walk = walk.inside(slot.max_length, slot.priority)
+    write = _table_writer if slot.table and value is not None else _writer_for(type(value))
+    walk.path.append(slot.name)
+    xml = write(value, slot.tag, pad, walk)
+    walk.path.pop()
+    return xml
 
 
 def _write_mapping(entries: Iterable[tuple[Any, Any]], tag: Tag, pad: str, walk: Walk) -> str:
-    inner = pad + walk.indent
-    keys, parts = [], []
+    inner, parts = pad + walk.indent, []
     for key, value in entries:
-        keys.append(key)
         try:
-            parts.append(writer_for(type(value))(value, _key_tag(key_text(key), tag.item), inner, walk))
+            name = key if type(key) is str else key_text(key)
         except Unshowable as error:
-            raise RenderFailure(TypeError, f"in a key, {error}") from None
-        except RenderFailure as failure:
-            failure.steps.append(step_text(key))
-            raise
-    if walk.budgeted:
-        from ._budget import cuttable_items
-
-        parts = cuttable_items(parts, keys, inner, walk)
-    return walk.parent(tag, pad, "".join(parts))
-
-
-@lru_cache(maxsize=1024)
-def _key_tag(name: str, fallback: str) -> Tag:
-    return tag_for(name, fallback=fallback)
+            raise Unshowable(f"in a key, {error}") from None
+        walk.path.append(key)
+        parts.append(_writer_for(type(value))(value, _key_tag(name, "entry", tag.item), inner, walk))
+        walk.path.pop()
+    return _join(parts, "items", tag, pad, walk)
 
 
 def _write_items(items: Iterable[Any], tag: Tag, pad: str, walk: Walk) -> str:
-    inner = pad + walk.indent
+    inner, path, item_tag = pad + walk.indent, walk.path, _item_tag(tag.item, tag.item)
     # A list in a list is one item, such as a title and a body, and each of its parts may be cut into.
-    in_later_item = walk if isinstance(tag, _Item) else walk.in_item()
-    item_tag = _Item(tag.item, tag.item)
+    in_later_item = walk if type(tag) is _Item else walk.in_item()
     parts: list[str] = []
     last_class = None
-    try:
-        if isinstance(items, Set) and not isinstance(items, MappingView):
-            items = sorted(items, key=lambda item: _sort_key(item, walk))
-        for item in replay(items):
-            if type(item) is not last_class:
-                last_class = type(item)
-                write = writer_for(last_class)
-            parts.append(write(item, item_tag, inner, in_later_item if parts else walk))
-    except RenderFailure as failure:
-        failure.steps.append(f"[{len(parts)}]")
-        raise
-    if walk.budgeted:
-        from ._budget import cuttable_items
+    path.append(0)
+    for item in _in_order(items, lambda item: _sort_key(item, walk)):
+        if type(item) is not last_class:
+            last_class = type(item)
+            write = _writer_for(last_class)
+        parts.append(write(item, item_tag, inner, in_later_item if parts else walk))
+        path[-1] += 1
+    path.pop()
+    return _join(parts, "items", _item_tag("list") if type(tag) is _Item else tag, pad, walk)
 
-        parts = cuttable_items(parts, range(len(parts)), inner, walk)
-    return walk.parent(Tag("list") if isinstance(tag, _Item) else tag, pad, "".join(parts))
+
+def _in_order(items: Iterable[Any], sort_key: Callable[[Any], Any]) -> Iterable[Any]:
+    if type(items) is list:  # which is much quicker to tell than the rest
+        return items
+    if isinstance(items, Set) and not isinstance(items, MappingView):
+        return sorted(items, key=sort_key)
+    return replay(items)
 
 
 def _sort_key(item: Any, walk: Walk) -> tuple[str, str]:
-    xml = walk.expand(writer_for(type(item))(item, _Item("entry"), "", walk.in_item()))
+    xml = walk.expand(_write_any(item, _item_tag("entry"), "", walk.in_item()))
     return xml[xml.find(">") + 1 : xml.rfind("<")], xml
 
 
+def _join(parts: list[str], unit: str, tag: Tag, pad: str, walk: Walk) -> str:
+    """The element of a list, a mapping or a table."""
+    if walk.priority is None:
+        return walk.parent(tag, pad, "".join(parts))
+    from ._budget import cuttable_items
+
+    return walk.parent(tag, pad, cuttable_items(parts, unit, pad + walk.indent, walk))
+
+
+def _write_table(table: Any, tag: Tag, pad: str, walk: Walk) -> str:
+    """Rows as a Markdown table: the names of the columns, then a line for each row."""
+    inner, in_cell = pad + walk.indent, _cell_walk(walk)
+    in_first_row = in_cell.inside(None, walk.priority)
+    columns: dict[tuple[str, int], None] = {}
+    rows: list[dict[tuple[str, int], str]] = []
+    source = _rows(table)
+    walk.path.append(0)
+    for cells in source:
+        rows.append(_write_cells(cells, in_cell if rows else in_first_row))
+        columns |= dict.fromkeys(rows[-1])
+        if len(columns) > MAX_COLUMNS:
+            raise ValueError(f"{walk.where()}: a table may have {MAX_COLUMNS} columns. Give its rows the same keys.")
+        walk.path[-1] += 1
+    walk.path.pop()
+    lines = [_line(inner, [row.get(column, "") for column in columns]) for row in rows]
+    if lines:  # the names go with the first row, so a budget that leaves no row spends nothing on them
+        names = _line(inner, [in_cell.escape(name) for name, _ in columns])
+        # Without the rule, a small model reads the table less well.
+        lines[0] = f"{names}{inner}{'|---' * len(columns)}|{lines[0]}"
+    return _join(lines, "rows", tag, pad, walk)
+
+
+_table_writer = _holder_writer(behind_stand_ins, _write_table)
+
+
+def _rows(table: Any) -> Iterable[Cells]:
+    kind, read = kind_of(type(table))
+    if kind == "frame":
+        labels, columns = read(table)
+        slots = [Slot(_column_name(label)) for label in labels]
+        return (list(zip(slots, cells, strict=True)) for cells in zip(*columns, strict=True))
+    if kind != "items":
+        raise Unshowable(f"a table is a list of rows or a pandas DataFrame, not {type(table).__qualname__}.")
+    rows, slot_for = _in_order(read(table), lambda row: as_text(to_json(row, errors=[]))), cache(Slot)
+    return (_cells(behind_stand_ins(row), slot_for) for row in rows)
+
+
+def _column_name(label: object) -> str:
+    return ".".join(filter(None, map(key_text, label))) if isinstance(label, tuple) else key_text(label)
+
+
+def _cells(row: Any, slot_for: Callable[[str], Slot]) -> Cells:
+    kind, read = kind_of(type(row))
+    if kind == "mapping":
+        return [(slot_for(key_text(key)), value) for key, value in read(row)]
+    if kind == "record" or kind == "fields":
+        fields = read(row)
+        return [(slot, fields.values[slot.name]) for slot in layout_of(fields.cls, tuple(fields.values)).columns]
+    name = type(row).__qualname__
+    raise Unshowable(f"a table's row is a record or a dict, whose names head the columns, not {name}.")
+
+
+def _write_cells(cells: Cells, walk: Walk) -> dict[tuple[str, int], str]:
+    """A row's cells by column. A column is a name and a number, since a row may have the same name twice."""
+    row: dict[tuple[str, int], str] = {}
+    for slot, value in cells:
+        xml = _write_field(value, slot, "", walk)
+        if xml.startswith(slot.tag.start):
+            xml = xml[len(slot.tag.start) : -len(slot.tag.end)]
+        repeat = 0
+        while (slot.label, repeat) in row:
+            repeat += 1
+        row[slot.label, repeat] = _escape_tags(xml)
+    return row
+
+
+def _cell_walk(walk: Walk) -> Walk:
+    """The walk inside a cell, where everything stays on one line and no text holds a bare separator."""
+    if "escape_tags" in walk.call:  # a table in a cell would have separators of its own
+        raise Unshowable("a table can't be in a cell of another. Remove table=True from one of them.")
+    escape = escape_full if walk.escape is escape_full else escape_minimal
+    call = {**walk.call, "indent": 0, "escape": lambda text: escape(_escape_cell(text)), "escape_tags": _escape_tags}
+    return Walk(call, walk.options, walk, walk.max_length)
+
+
+def _escape_cell(text: str) -> str:
+    return _NEEDS_ESCAPE.sub(lambda found: _CELL_ESCAPES[found[0]], text)
+
+
+def _escape_tags(xml: str) -> str:
+    """The texts of a list or a record in a cell are escaped as they are written, but its attributes are not."""
+    return re.sub("<[^>]*>", lambda found: _escape_cell(found[0]), xml) if "<" in xml else xml
+
+
+def _line(pad: str, cells: list[str]) -> str:
+    return f"{pad}| {' | '.join(cells)} |"
+
+
+def _primitive_text(value: bool | float | None) -> str:
+    return "" if value is None else repr(value).lower()
+
+
+def _write_text(text: str, tag: Tag, pad: str, walk: Walk) -> str:
+    if walk.priority is None:
+        return walk.leaf(tag, pad, walk.text(text))
+    from ._budget import cuttable_text
+
+    return walk.leaf(tag, pad, cuttable_text(text, walk))
+
+
 def _write_file(file: File, tag: Tag, pad: str, walk: Walk) -> str:
-    return walk.leaf(tag, pad, walk.set_aside(PlacedFile(file, walk.escape(str(file)))))
+    return walk.leaf(tag, pad, walk.set_aside(Piece(walk.escape(str(file)), file)))
+
+
+def _write_open_file(file: object, tag: Tag, pad: str, walk: Walk) -> str:
+    return _write_unshowable("can't show an open file. Pass what read() returns, or File(path).", file, tag, pad, walk)
 
 
 def _write_bytes(data: bytes, tag: Tag, pad: str, walk: Walk) -> str:
     if (text := _decoded(data)) is not None:
-        return writer_for(str)(text, tag, pad, walk)
+        return _write_text(text, tag, pad, walk)
     problem = "can't show bytes that are no UTF-8 text. Use File(data) for an image or a PDF, or decode them."
     return _write_unshowable(problem, data, tag, pad, walk)
 
@@ -450,6 +502,8 @@ def _decoded(data: bytes) -> str | None:
 
 
 def _write_unshowable(problem: str, value: object, tag: Tag, pad: str, walk: Walk) -> str:
-    if walk.strict:
-        raise RenderFailure(TypeError, problem)
+    if type(value) is object and "strict" not in walk.options:  # it has no content to lose
+        return walk.leaf(tag, pad, "")
+    if walk.options.get("strict", True):
+        raise Unshowable(problem)
     return walk.leaf(tag, pad, walk.escape(f"[not shown: {type(value).__name__}]"))
