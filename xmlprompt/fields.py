@@ -1,4 +1,4 @@
-"""The fields of a record: their markers, and the one rule for which of them a model may see.
+"""The fields of a record: their markers, their values, and the one rule for which of them a model may see.
 
 A field is kept from the model if its name starts with `_`, or if its class or any base marks it with
 `Xml(hidden=True)`, `repr=False` or pydantic's `exclude=True`.
@@ -10,7 +10,8 @@ import sys
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
+from inspect import ismemberdescriptor
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, cast, get_args, get_origin
 
 from .hints import (
@@ -18,9 +19,10 @@ from .hints import (
     Scope,
     Undefined,
     declarations,
+    is_class_variable,
     is_typed_dict,
     opened,
-    opened_within,
+    opened_deeply,
     origin_of,
     own_annotations,
     substitute,
@@ -217,16 +219,14 @@ def has_untrusted_field(cls: type) -> bool:
 
 def markers_in(hint: Any, scope: Scope) -> list[Xml]:
     """The markers around a type and around its arguments, at any depth."""
-    whole = opened(hint, scope)
-    parts = [whole, *opened_within(whole.types, scope)]
-    return [item for part in parts for item in part.metadata if isinstance(item, Xml)]
+    return [item for item in opened_deeply(hint, scope).metadata if isinstance(item, Xml)]
 
 
 def names_untrusted(hint: Any, scope: Scope, seen: set[type]) -> bool:
     """Whether a hint, or a field of a class that it names, is marked untrusted at any depth."""
     if any(marker.untrusted for marker in markers_in(hint, scope)):
         return True
-    for cls in map(origin_of, _all_types(opened(hint, scope).types, scope)):
+    for cls in map(origin_of, opened_deeply(hint, scope).types):
         if not isinstance(cls, type) or isinstance(cls, Undefined) or cls in seen:
             continue
         seen.add(cls)
@@ -238,6 +238,11 @@ def names_untrusted(hint: Any, scope: Scope, seen: set[type]) -> bool:
 
 def is_shown(cls: type, name: str) -> bool:
     return field_of(cls, name).visibility == "shown"
+
+
+@per_class
+def shown_fields(cls: type) -> tuple[str, ...]:
+    return tuple(name for name in declared_fields(cls) or () if is_shown(cls, name))
 
 
 def shows_key(cls: type, key: object) -> bool:
@@ -267,6 +272,66 @@ def _letters(name: str) -> str:
     return "".join(filter(str.isalnum, name.lower()))
 
 
+class Fields:
+    """The values that a record shows, by name, and the class whose markers hold for them."""
+
+    __slots__ = ("cls", "values")
+
+    def __init__(self, cls: type, values: dict[str, Any]) -> None:
+        self.cls = cls
+        self.values = values
+
+
+def read_attributes(record: Any, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(record, name, None) for name in names}
+
+
+def shown_part(cls: type, values: Mapping[str, Any]) -> Fields:
+    shown = _shown_of(cls, tuple(values))
+    return Fields(cls, {name: adapt(values[name]) if adapt else values[name] for name, adapt in shown})
+
+
+@per_class
+def _shown_of(cls: type, names: tuple[str, ...]) -> list[tuple[str, Adapter | None]]:
+    """Those of the names that the class shows, the declared ones first."""
+    ordered = dict.fromkeys([*(name for name in shown_fields(cls) if name in names), *names])
+    return [(name, field_of(cls, name).adapt) for name in ordered if shows_key(cls, name)]
+
+
+def adapted(cls: type, name: str, value: Any) -> Any:
+    adapt = field_of(cls, name).adapt
+    return adapt(value) if adapt else value
+
+
+def later_attributes(prompt: Any) -> list[str]:
+    """The public attributes of an instance that its class does not declare."""
+    cls = type(prompt)
+    return [name for name in getattr(prompt, "__dict__", ()) if _is_undeclared(cls, name)]
+
+
+@per_class
+def _is_undeclared(cls: Any, name: str) -> bool:
+    if name.startswith("_") or name in (declared_fields(cls) or ()):
+        return False
+    is_constant = name in cls.__dataclass_fields__ and is_class_variable(cls.__dataclass_fields__[name].type)
+    return not is_constant and not isinstance(getattr(cls, name, None), cached_property)
+
+
+def stored_attributes(value: Any) -> dict[str, Any]:
+    """What an instance stores, and the defaults that its class declares."""
+    found = {name: getattr(value, name) for name in _slots_and_defaults(type(value)) if hasattr(value, name)}
+    return found | getattr(value, "__dict__", {})
+
+
+@per_class
+def _slots_and_defaults(cls: type) -> list[str]:
+    names = []
+    for base in reversed(cls.__mro__):
+        annotated = [name for name, hint in own_annotations(base).items() if not is_class_variable(hint)]
+        names += [name for name, each in vars(base).items() if name in annotated or ismemberdescriptor(each)]
+    return [name for name in names if not name.endswith("__")]
+
+
 def marks_hidden(hint: Any, scope: Scope) -> bool:
     return any(isinstance(item, Xml) and item.hidden for item in opened(hint, scope).metadata)
 
@@ -292,8 +357,8 @@ def _is_unlisted(cls: type, name: str) -> bool:
 
 def _marker(hint: Any, scope: Scope, where: str) -> Xml:
     """The markers around a field's type, merged."""
-    types, metadata, _ = opened(hint, scope)
-    inner = [item for found in opened_within(types, scope) for item in found.metadata]
+    metadata = opened(hint, scope).metadata
+    inner = opened_deeply(hint, scope).metadata[len(metadata) :]
     if unknown := next(filter(_is_unknown, metadata + inner), None):
         raise _unreadable(where, unknown)
     if any(item is Xml for item in metadata + inner) or any(isinstance(item, Xml) for item in inner):
@@ -336,9 +401,9 @@ def adapter_for(hint: Any, scope: Scope, where: str, *, is_result: bool = False)
     It wraps what is or holds a TypedDict with markers, and raises where an undefined name could hide the value.
     A result can't be hidden whole, so there that is only a dict, which could be a TypedDict with a hidden key.
     """
-    types = opened(hint, scope).types
-    if not _may_have_markers(types, scope, set()):
+    if not _may_have_markers(hint, scope, set()):
         return None
+    types = opened(hint, scope).types
     classes = [each for each in types if isinstance(origin_of(each), type)]
     mappings = [each for each in classes if issubclass(origin_of(each), Mapping)]
     collections = [each for each in classes if issubclass(origin_of(each), Iterable) and get_args(each)]
@@ -353,7 +418,7 @@ def adapter_for(hint: Any, scope: Scope, where: str, *, is_result: bool = False)
 
     def adapt_mapping(value: Any) -> Any:
         meant = [each for each in mappings if _may_have_keys(origin_of(each), value)] or mappings
-        if not names_marked_dict([each for each in meant if is_typed_dict(origin_of(each))], scope):
+        if not _names_marked_dict((each for each in meant if is_typed_dict(origin_of(each))), scope):
             return {key: adapter_at(-1)(item) for key, item in dict(value).items()}
         if len(meant) > 1:
             refuse_if_marked(meant)
@@ -361,7 +426,7 @@ def adapter_for(hint: Any, scope: Scope, where: str, *, is_result: bool = False)
         return Typed(value, origin_of(meant[0]), adapter_at)
 
     def refuse_if_marked(hints: Iterable[Any]) -> None:
-        if names_marked_dict(list(hints), scope):
+        if _names_marked_dict(hints, scope):
             raise TypeError(
                 f"{where}: its type does not tell which dicts are the TypedDict that has Xml(...) markers. "
                 "Make that TypedDict a dataclass."
@@ -393,27 +458,21 @@ def _hint_at(container: Any, index: int) -> Any:
     return arguments[min(index, len(arguments) - 1)]
 
 
-def names_marked_dict(types: list[Any], scope: Scope) -> bool:
-    return _may_have_markers(
-        [each for each in _all_types(types, scope) if is_typed_dict(origin_of(each))], scope, set()
-    )
+def _names_marked_dict(hints: Iterable[Any], scope: Scope) -> bool:
+    types = (each for hint in hints for each in opened_deeply(hint, scope).types)
+    return any(is_typed_dict(origin_of(each)) and _may_have_markers(each, scope, set()) for each in types)
 
 
-def _all_types(types: list[Any], scope: Scope) -> list[Any]:
-    return [*types, *(each for found in opened_within(types, scope) for each in found.types)]
-
-
-def _may_have_markers(types: list[Any], scope: Scope, seen: set[type]) -> bool:
-    """Whether the types name, at any depth, what is not defined, or a TypedDict that has a marker."""
-    for cls in map(origin_of, _all_types(types, scope)):
+def _may_have_markers(hint: Any, scope: Scope, seen: set[type]) -> bool:
+    """Whether a hint names, at any depth, what is not defined, or a TypedDict that has a marker."""
+    for cls in map(origin_of, opened_deeply(hint, scope).types):
         if _is_unknown(cls):
             return True
         if is_typed_dict(cls) and cls not in seen:
             seen.add(cls)
-            for hint, its_scope in (each for name in own_annotations(cls) for each in _hints_of(cls, name)):
-                if marks_hidden(hint, its_scope) or _marker(hint, its_scope, cls.__qualname__) != Xml():
-                    return True
-                if _may_have_markers(opened(hint, its_scope).types, its_scope, seen):
+            for field in (each for name in own_annotations(cls) for each in _hints_of(cls, name)):
+                is_marked = marks_hidden(*field) or _marker(*field, cls.__qualname__) != Xml()
+                if is_marked or _may_have_markers(*field, seen):
                     return True
     return False
 

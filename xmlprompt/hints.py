@@ -4,7 +4,6 @@ import re
 import sys
 import typing
 from collections import abc
-from collections.abc import Iterator
 from dataclasses import InitVar
 from types import FrameType, SimpleNamespace, UnionType
 from typing import (
@@ -146,19 +145,17 @@ def opened(hint: Any, scope: Scope) -> Opened:
     return found
 
 
-def opened_within(types: list[Any], scope: Scope) -> Iterator[Opened]:
-    """The same for the arguments of these types, at any depth."""
-    seen, waiting = list(types), list(types)
-    while waiting:
-        hint = waiting.pop()
-        if get_origin(hint) is Literal:
+def opened_deeply(hint: Any, scope: Scope) -> Opened:
+    """The same for the hint and the arguments of its types together, at any depth. The hint's own come first."""
+    found = opened(hint, scope)
+    for each in found.types:  # which grows
+        if get_origin(each) is Literal:
             continue
-        for argument in get_args(hint):
-            found = opened(argument, scope)
-            yield found
-            new = [each for each in found.types if each not in seen]  # an alias may be recursive
-            seen += new
-            waiting += new
+        for argument in get_args(each):
+            inner = opened(argument, scope)
+            found.types.extend(new for new in inner.types if new not in found.types)  # an alias may be recursive
+            found.metadata.extend(inner.metadata)
+    return found
 
 
 def origin_of(hint: Any) -> Any:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .fields import per_class, pydantic_config
+from .fields import is_shown, per_class, pydantic_config
 
 Schema = dict[str, Any]
 
@@ -113,6 +113,32 @@ def serialized_fields(cls: Any) -> tuple[set[str] | None, list[tuple[str, type]]
     nodes = [(name, node) for name, field in fields.items() for node in _nodes(field, definitions, set())]
     nested = [(name, node["cls"]) for name, node in nodes if node["type"] in ("model", "dataclass")]
     return {name for name, node in nodes if _has_serializer(node) and not _is_its_own(node)}, nested
+
+
+def subclass_finder(nested: list[tuple[str, type]]) -> Callable[[Any], list[str]]:
+    """The function that names the fields of a model which may hold a subclass of their declared class.
+
+    Of such an instance, pydantic shows only the declared class's fields: no PublicUser has a password.
+    """
+
+    def find(model: Any) -> list[str]:
+        found = []
+        for name, declared in nested:
+            if type.__subclasses__(declared) and not _holds_only(declared, model, name):
+                found.append(name)
+        return found
+
+    return find
+
+
+def _holds_only(declared: type, model: Any, name: str) -> bool:
+    """Whether a field is easily seen to hold no subclass. Only a pydantic class sees to its own fields in turn."""
+    if not is_shown(type(model), name) or "__pydantic_fields__" not in vars(declared):
+        return False
+    value = getattr(model, name, None)
+    if type(value) is list:
+        return set(map(type, value)) <= {declared}
+    return value is None or type(value) is declared
 
 
 def _nodes(node: Any, definitions: dict[str, Schema], seen: set[int]) -> Iterator[Schema]:

@@ -2,22 +2,24 @@
 
 import re
 import sys
+import threading
+import weakref
 from collections import UserString
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from contextlib import suppress
 from datetime import date, time, timedelta
 from enum import Enum
-from functools import cached_property, partial
 from inspect import isfunction, ismemberdescriptor
-from itertools import chain, cycle
+from itertools import chain, count, cycle
 from numbers import Number
 from operator import attrgetter, methodcaller
 from types import SimpleNamespace, UnionType
 from typing import Any, Literal, NoReturn
 
 from .fields import (
-    Adapter,
+    Fields,
     Typed,
+    adapted,
     attribute_for_key,
     declared_fields,
     field_of,
@@ -26,12 +28,15 @@ from .fields import (
     is_named_tuple,
     is_pydantic_class,
     is_shown,
+    later_attributes,
     per_class,
     pydantic_config,
-    shows_key,
+    read_attributes,
+    shown_fields,
+    shown_part,
+    stored_attributes,
 )
 from .files import File
-from .hints import is_class_variable, own_annotations
 from .libraries import (
     derives_from,
     dumped_by_pydantic,
@@ -40,8 +45,8 @@ from .libraries import (
     json_serializer,
     pandas_cells,
     serialized_fields,
+    subclass_finder,
 )
-from .replay import replay
 from .untrusted import from_outside
 
 Convert = Callable[[Any], Any]
@@ -65,19 +70,17 @@ MAX_EXACT_DIGITS = 100_000  # writing digits takes quadratic time
 
 encoders: dict[type, Convert] = {}
 
+# What each iterator gave, by its id. The lock is its own, so a slow one holds up only those who wait for its items.
+_readings: dict[int, tuple[Any, list[Any]]] = {}
+# Built-in iterators (map, zip, ...) take no weak reference. Holding them keeps their ids from being reused.
+_held: dict[int, Iterator[Any]] = {}
+_sweep_at = 0
+_readings_lock = threading.RLock()
+_ENDED, _FAILED = object(), object()
+
 
 class Unshowable(TypeError):
     """A value has content, and no rule shows it. The message says how to mend that."""
-
-
-class Fields:
-    """The values that a record shows, by name, and the class whose markers hold for them."""
-
-    __slots__ = ("cls", "values")
-
-    def __init__(self, cls: type, values: dict[str, Any]) -> None:
-        self.cls = cls
-        self.values = values
 
 
 @per_class
@@ -87,7 +90,7 @@ def kind_of(cls: Any, as_data: bool = False) -> tuple[Kind, Convert]:
     `as_data` asks for a value as a model would write it, so not for what `__prompt__` or a serializer makes of it.
     """
     if callable(getattr(cls, "__prompt__", None)) and not as_data:
-        return "stand-in", _from_prompt_method
+        return "stand-in", lambda value: _with_unknown_origin(value.__prompt__(), cls)
     for base in cls.__mro__:
         if base in encoders:
             return "stand-in", encoders[base]
@@ -121,9 +124,43 @@ def behind_stand_ins(value: Any) -> Any:
     return value
 
 
-@per_class
-def shown_fields(cls: type) -> tuple[str, ...]:
-    return tuple(name for name in declared_fields(cls) or () if is_shown(cls, name))
+def replay(items: Iterable[Any]) -> Iterable[Any]:
+    """The items from their start. What an iterator gave is remembered while it lives, so it renders the same twice."""
+    return _replayed(items) if isinstance(items, Iterator) else items
+
+
+def _replayed(iterator: Iterator[Any]) -> Iterator[Any]:
+    key = id(iterator)
+    with _readings_lock:
+        if key not in _readings:
+            try:
+                weakref.finalize(iterator, _readings.pop, key, None)
+            except TypeError:
+                _sweep()
+                _held[key] = iterator
+        lock, items = _readings.setdefault(key, (threading.RLock(), []))
+    for index in count():
+        with lock:
+            if index == len(items):
+                items.append(_FAILED)  # unless the next line returns
+                items[index] = next(iterator, _ENDED)
+        if items[index] is _ENDED:
+            return
+        if items[index] is _FAILED:  # what is left of it would pass for the whole
+            raise ValueError("An iterator in this prompt failed when it was first rendered. Give it a new one.")
+        yield items[index]
+
+
+def _sweep() -> None:
+    """Forget the held iterators that nothing else refers to. Waiting until they double keeps the cost linear."""
+    global _sweep_at
+    if len(_held) < _sweep_at:
+        return
+    for key in list(_held):
+        if sys.getrefcount(_held.get(key)) <= 2:  # `_held` and the argument
+            _readings.pop(key, None)
+            _held.pop(key, None)
+    _sweep_at = 2 * len(_held)
 
 
 def _same(value: Any) -> Any:
@@ -173,68 +210,29 @@ def _record_kind(cls: Any, as_data: bool) -> tuple[Kind, Convert]:
     if is_pydantic_class(cls) and (found := _pydantic_kind(cls, kind, as_data)):
         return found
     if hasattr(cls, "__prompt_options__"):
-        return kind, lambda prompt: _fields(cls, _read(prompt, [*names, *_later_attributes(prompt)]))
+        return kind, lambda prompt: shown_part(cls, read_attributes(prompt, [*names, *later_attributes(prompt)]))
     if kind == "fields":
-        return kind, lambda record: _fields(cls, _read(record, names))
-    return kind, lambda record: Fields(cls, _read(record, names))
+        return kind, lambda record: shown_part(cls, read_attributes(record, names))
+    return kind, lambda record: Fields(cls, read_attributes(record, names))
 
 
 def irregular_fields(cls: type) -> Callable[[Any], list[str]] | None:
     """For a record that may show more or less than its attributes, the function that names where an instance does."""
     if is_pydantic_class(cls) and (nested := serialized_fields(cls)[1]):
-        return partial(_fields_with_subclasses, nested)
-    return _later_attributes if hasattr(cls, "__prompt_options__") else None
-
-
-def _read(record: Any, names: Iterable[str]) -> dict[str, Any]:
-    return {name: getattr(record, name, None) for name in names}
-
-
-def _fields(cls: type, values: Mapping[str, Any]) -> Fields:
-    shown = _shown_of(cls, tuple(values))
-    return Fields(cls, {name: adapt(values[name]) if adapt else values[name] for name, adapt in shown})
-
-
-@per_class
-def _shown_of(cls: type, names: tuple[str, ...]) -> list[tuple[str, Adapter | None]]:
-    """Those of the names that the class shows, the declared ones first."""
-    ordered = dict.fromkeys([*(name for name in shown_fields(cls) if name in names), *names])
-    return [(name, field_of(cls, name).adapt) for name in ordered if shows_key(cls, name)]
-
-
-def _adapted(cls: type, name: str, value: Any) -> Any:
-    adapt = field_of(cls, name).adapt
-    return adapt(value) if adapt else value
-
-
-def _later_attributes(prompt: Any) -> list[str]:
-    """The public attributes of an instance that its class does not declare."""
-    cls = type(prompt)
-    return [name for name in getattr(prompt, "__dict__", ()) if _is_undeclared(cls, name)]
-
-
-@per_class
-def _is_undeclared(cls: Any, name: str) -> bool:
-    if name.startswith("_") or name in (declared_fields(cls) or ()):
-        return False
-    is_constant = name in cls.__dataclass_fields__ and is_class_variable(cls.__dataclass_fields__[name].type)
-    return not is_constant and not isinstance(getattr(cls, name, None), cached_property)
+        return subclass_finder(nested)
+    return later_attributes if hasattr(cls, "__prompt_options__") else None
 
 
 def _from_typed(typed: Typed) -> Any:
     value = typed.value
     if typed.typed_dict:
-        return _fields(typed.typed_dict, {str(key): item for key, item in _entries(value)})
+        return shown_part(typed.typed_dict, {str(key): item for key, item in _entries(value)})
     if kind_of(type(value))[0] != "items":
         return value
-    adapted = (typed.adapter_at(index)(item) for index, item in enumerate(replay(value)))
+    items = (typed.adapter_at(index)(item) for index, item in enumerate(replay(value)))
     if isinstance(value, set | frozenset):
-        return frozenset(adapted)  # to be sorted
-    return list(adapted) if isinstance(value, list | tuple) else adapted
-
-
-def _from_prompt_method(value: Any) -> Any:
-    return _with_unknown_origin(value.__prompt__(), type(value))
+        return frozenset(items)  # to be sorted
+    return list(items) if isinstance(value, list | tuple) else items
 
 
 def _with_unknown_origin(shown: Any, cls: type) -> Any:
@@ -263,18 +261,18 @@ class _Screen:
         return _with_unknown_origin(self.members(data, cls, original), cls)
 
     def members(self, data: Mapping[Any, Any], cls: type, original: Any) -> Any:
-        attributes = _attributes(original)
+        attributes = stored_attributes(original)
         names = declared_fields(cls) or tuple(attributes)
         values = {}
         for key, item in data.items():
             name = attribute_for_key(cls, str(key), names)
             if name is not None:
-                values[key] = self.part(item, _adapted(cls, name, _stored(original, name, attributes)))
+                values[key] = self.part(item, adapted(cls, name, _stored(original, name, attributes)))
         return values
 
     def part(self, data: Any, original: Any) -> Any:
         if getattr(type(original), "__pydantic_root_model__", False) and data is not original:
-            original = _adapted(type(original), "root", original.root)
+            original = adapted(type(original), "root", original.root)
         source = original.value if isinstance(original, Typed) else original
         if data is source:
             return original
@@ -388,7 +386,7 @@ def _lists_hidden_field(text: str, values: list[Any]) -> bool:
         waiting += _held_items(value)
         if isinstance(value, Mapping):
             waiting += value.keys()
-        attributes = value._asdict() if is_named_tuple(type(value)) else _attributes(value)
+        attributes = value._asdict() if is_named_tuple(type(value)) else stored_attributes(value)
         for name in listed & attributes.keys():
             if not is_shown(type(value), name) and repr(attributes[name]) in text:
                 return True
@@ -407,9 +405,10 @@ def _pydantic_kind(cls: Any, kind: Kind, as_data: bool) -> tuple[Kind, Convert] 
     """
     serialized, nested = (set(), []) if as_data else serialized_fields(cls)
     is_root = getattr(cls, "__pydantic_root_model__", False)
+    find_subclasses = subclass_finder(nested)
 
     def to_dump(model: Any) -> set[str]:
-        return {*(serialized or ()), *_fields_with_subclasses(nested, model)}
+        return {*(serialized or ()), *find_subclasses(model)}
 
     def dump(model: Any, include: set[str] | None = None) -> Any:
         screen = _DumpScreen()
@@ -424,10 +423,10 @@ def _pydantic_kind(cls: Any, kind: Kind, as_data: bool) -> tuple[Kind, Convert] 
         extras, wanted = getattr(model, "__pydantic_extra__", None) or {}, to_dump(model)
         if "__pydantic_extra__" in wanted:
             wanted.update(extras)
-        stored = _read(model, shown_fields(cls)) | extras
+        stored = read_attributes(model, shown_fields(cls)) | extras
         if not wanted:
-            return _fields(cls, stored)
-        values = _fields(cls, {name: item for name, item in stored.items() if name not in wanted}).values
+            return shown_part(cls, stored)
+        values = shown_part(cls, {name: item for name, item in stored.items() if name not in wanted}).values
         if dumped := dump(model, wanted & stored.keys()):  # None while untrusted values are hidden
             values |= dumped.values
         return Fields(cls, {name: values[name] for name in stored if name in values})
@@ -437,29 +436,10 @@ def _pydantic_kind(cls: Any, kind: Kind, as_data: bool) -> tuple[Kind, Convert] 
     if serialized is None:
         return "stand-in", dump
     if is_root:
-        return "stand-in", lambda model: dump(model) if to_dump(model) else _adapted(cls, "root", model.root)
+        return "stand-in", lambda model: dump(model) if to_dump(model) else adapted(cls, "root", model.root)
     if serialized or pydantic_config(cls).get("extra") == "allow":
         return "fields", read
     return (kind, read) if nested else None
-
-
-def _fields_with_subclasses(nested: list[tuple[str, type]], model: Any) -> list[str]:
-    """Of a subclass's instance, pydantic shows only the declared class's fields: no PublicUser has a password."""
-    found = []
-    for name, declared in nested:
-        if declared.__subclasses__() and not _holds_only(declared, model, name):
-            found.append(name)
-    return found
-
-
-def _holds_only(declared: type, model: Any, name: str) -> bool:
-    """Whether a field is easily seen to hold no subclass. Only a pydantic class sees to its own fields in turn."""
-    if not is_shown(type(model), name) or "__pydantic_fields__" not in vars(declared):
-        return False
-    value = getattr(model, name, None)
-    if type(value) is list:
-        return set(map(type, value)) <= {declared}
-    return value is None or type(value) is declared
 
 
 def _object_reader(cls: Any) -> Convert:
@@ -477,21 +457,6 @@ def _object_reader(cls: Any) -> Convert:
     return _from_attributes
 
 
-def _attributes(value: Any) -> dict[str, Any]:
-    """What an instance stores, and the defaults that its class declares."""
-    found = {name: getattr(value, name) for name in _slots_and_defaults(type(value)) if hasattr(value, name)}
-    return found | getattr(value, "__dict__", {})
-
-
-@per_class
-def _slots_and_defaults(cls: type) -> list[str]:
-    names = []
-    for base in reversed(cls.__mro__):
-        annotated = [name for name, hint in own_annotations(base).items() if not is_class_variable(hint)]
-        names += [name for name, each in vars(base).items() if name in annotated or ismemberdescriptor(each)]
-    return [name for name in names if not name.endswith("__")]
-
-
 def _is_flat(value: Any) -> bool:
     """Whether a value holds no others, so that its `repr` can't give a hidden field away."""
     if type(value) in (list, tuple, set, frozenset, dict):
@@ -505,7 +470,7 @@ def _from_exception(error: BaseException) -> Any:
 
 def _from_str(value: Any) -> str:
     """A `__str__` may list what the object stores, as a `repr` would."""
-    text, attributes = _own_text(value), _attributes(value)
+    text, attributes = _own_text(value), stored_attributes(value)
     held = list(attributes.values())
     if isinstance(value, BaseException):
         held += value.args
@@ -518,16 +483,16 @@ def _from_str(value: Any) -> str:
 
 def _from_repr(value: Any) -> str:
     """A `repr` may leave a public attribute out on purpose, and may as well spell out a private one."""
-    if not all(is_shown(type(value), name) and _is_flat(item) for name, item in _attributes(value).items()):
+    if not all(is_shown(type(value), name) and _is_flat(item) for name, item in stored_attributes(value).items()):
         _refuse(value)
     return str.__str__(repr(value))
 
 
 def _from_attributes(value: Any) -> Fields:
-    public = {name: item for name, item in _attributes(value).items() if is_shown(type(value), name)}
+    public = {name: item for name, item in stored_attributes(value).items() if is_shown(type(value), name)}
     if not public and not isinstance(value, SimpleNamespace):
         _refuse(value)
-    return _fields(type(value), public)
+    return shown_part(type(value), public)
 
 
 def _refuse(value: Any) -> NoReturn:

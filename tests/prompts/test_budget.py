@@ -222,11 +222,11 @@ def test_estimate(text, tokens):
     assert estimate_tokens(text) == tokens
 
 
-def test_plain_rendering_loads_no_code_for_budgets_or_tables():
+def test_plain_rendering_loads_no_code_for_budgets():
     program = "import sys, xmlprompt; xmlprompt.render({'a': ['b']}); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
     assert "xmlprompt.prompts._write" in modules
-    assert not re.search(r"prompts\._(budget|table|general)", modules)
+    assert not re.search(r"prompts\._(budget|general)", modules)
 
 
 def test_room_that_a_large_item_leaves_goes_to_what_is_less_wanted():

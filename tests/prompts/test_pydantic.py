@@ -154,3 +154,35 @@ def test_a_recursive_model_and_a_cycle():
     node = Node()
     node.next = node
     assert inside(node) == "<pin>****</pin><next><self></self></next>"
+
+
+@pytest.mark.parametrize("wrap", [lambda user: user, lambda user: [user], lambda user: {"a": user}])
+def test_a_subclass_that_is_defined_after_a_render_shows_only_the_declared_fields(wrap):
+    class Public(BaseModel):
+        name: str = "Ann"
+
+    class Team(BaseModel):
+        lead: Public | list[Public] | dict[str, Public]
+
+    before = render(Team(lead=wrap(Public())))
+
+    class Stored(Public):
+        password: str = "4711"
+
+    assert render(Team(lead=wrap(Stored()))) == render(Team(lead=wrap(Public()))) == before
+
+
+@dataclass
+class Link:
+    next: "Link | None" = None
+
+
+def test_a_subclass_deep_inside_a_dataclass_shows_only_the_declared_fields():
+    @dataclass
+    class Stored(Link):
+        password: str = "4711"
+
+    class Chain(BaseModel):
+        first: Link
+
+    assert "4711" not in render(Chain(first=Link(Stored())))

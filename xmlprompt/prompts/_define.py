@@ -9,9 +9,8 @@ from enum import Enum
 from functools import partial, wraps
 from typing import Any, TypeVar, Unpack
 
-from ..fields import forget_classes, is_pydantic_model
+from ..fields import forget_classes, is_pydantic_model, shown_fields
 from ..hints import Scope, is_class_variable, own_annotations
-from ..values import shown_fields
 from ._style import PromptOptions, check_attributes, check_options, class_options, layout_of
 from ._write import render
 
@@ -89,7 +88,7 @@ def _field_for(cls: type, name: str, inherited: Field[Any] | None) -> Field[Any]
         default = MISSING
     field: Field[Any] = default if isinstance(default, Field) else dataclasses.field(default=default)
     if _is_mutable(field.default):
-        field.default, field.default_factory = MISSING, partial(_new_copy, field.default)
+        field.default, field.default_factory = MISSING, partial(_copy, field.default)
     if inherited and inherited.kw_only is True and field.kw_only is MISSING:
         field.kw_only = True  # or a new default would put it first among the positional arguments
     return field
@@ -114,12 +113,10 @@ def _is_mutable(value: object) -> bool:
     return type(value).__hash__ is None or dataclasses.is_dataclass(type(value))
 
 
-def _new_copy(default: object) -> Any:
-    return _copy(default, {})
-
-
-def _copy(value: Any, copies: dict[int, Any]) -> Any:
+def _copy(value: Any, copies: dict[int, Any] | None = None) -> Any:
     """Like deepcopy, but it shares what is no container: a generator or a connection can't be copied."""
+    if copies is None:
+        copies = {}
     if id(value) in copies or not _is_mutable(value):
         return copies.get(id(value), value)
     if type(value) is tuple:
@@ -154,6 +151,6 @@ def _complete_init(cls: Any, *, handwritten: bool) -> None:
         init(self, *args, **kwargs)
         for name, default in shared.items():
             if getattr(self, name, None) is default:
-                object.__setattr__(self, name, _new_copy(default))
+                object.__setattr__(self, name, _copy(default))
 
     cls.__init__ = __init__

@@ -164,7 +164,6 @@ def _section(slots: list[Slot], path: list[str]) -> list[Slot]:
         section = next((slot for slot in slots if slot.members and slot.name == name), None)
         if section is None:
             section = Slot(name)
-            section.is_special = True
             slots.append(section)
         slots = section.members
     return slots
@@ -245,6 +244,7 @@ class Walk:
         indent = options.get("indent", 2)
         self.indent: str = indent if isinstance(indent, str) else " " * indent
         self.omit_empty: bool = options.get("omit_empty", False)
+        self.keeps_every_text = priority is None and not self.omit_empty
         style = options.get("escape", "full")  # a table gives a function of its own
         escape: Callable[[str], str] = style if callable(style) else ESCAPES[style]
         self.escape = escape
@@ -306,7 +306,7 @@ class Walk:
         """The place that is being written, for an error's message."""
         steps = list(map(step_text, self.path))
         if len(steps) > 20:
-            steps[10:] = "…"
+            steps[10:] = ["…"]
         return self.root_name + "".join(steps)
 
 

@@ -9,12 +9,11 @@ from collections.abc import Callable, Iterable, MappingView, Set
 from functools import cache, lru_cache
 from typing import Any
 
-from ..fields import per_class
+from ..fields import Fields, per_class, shown_fields
 from ..files import File
-from ..replay import replay
 from ..schema import as_text, key_text, to_json
 from ..untrusted import UntrustedText, UntrustedWatch
-from ..values import MAX_DEPTH, Convert, Fields, Unshowable, behind_stand_ins, irregular_fields, kind_of, shown_fields
+from ..values import MAX_DEPTH, Convert, Unshowable, behind_stand_ins, irregular_fields, kind_of, replay
 from ._style import (
     Cut,
     Escape,
@@ -148,6 +147,8 @@ _key_tag = lru_cache(maxsize=1024)(tag_for)
 def _writer_for(cls: type) -> Writer:
     kind, read = kind_of(cls)
     match kind:
+        case "primitive" if cls is int or cls is float:
+            return lambda value, tag, pad, walk: f"{pad}{tag.start}{value!r}{tag.end}"
         case "primitive":
             return lambda value, tag, pad, walk: walk.leaf(tag, pad, _primitive_text(read(value)))
         case "token":
@@ -171,19 +172,12 @@ def _writer_for(cls: type) -> Writer:
         case "fields":
             write = _holder_writer(read, _write_fields)
         case "record":
-            write = _holder_writer(read, _write_fields, cls)
+            write = _row_writer(cls, _holder_writer(read, _write_fields))
     return write if class_options(cls) is None else _prompt_writer(cls, write, has_tag=kind != "stand-in")
 
 
-def _holder_writer(read: Convert, write: Writer, record_class: type | None = None) -> Writer:
-    """The writer of a value that holds others. It closes cycles and keeps to the nesting limit.
-
-    A record is written straight from its attributes where it can be: long lists spend their time here.
-    """
-    write_directly, find_irregular = None, None
-    if record_class:
-        write_directly = _record_writer(record_class, shown_fields(record_class), getattr)
-        find_irregular = irregular_fields(record_class)
+def _holder_writer(read: Convert, write: Writer) -> Writer:
+    """The writer of a value that holds others. It closes cycles and keeps to the nesting limit."""
 
     def write_holder(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
         ancestors, key = walk.ancestors, id(value)
@@ -194,15 +188,12 @@ def _holder_writer(read: Convert, write: Writer, record_class: type | None = Non
                 f"{walk.where()}: nested more than {MAX_DEPTH} levels deep. Flatten the value, or hide the field."
             )
         ancestors[key] = value
-        if write_directly and not (find_irregular and find_irregular(value)):
-            xml = write_directly(value, tag, pad, walk)
+        try:
+            content = read(value)
+        except Unshowable as error:
+            xml = _write_unshowable(str(error), value, tag, pad, walk)
         else:
-            try:
-                content = read(value)
-            except Unshowable as error:
-                xml = _write_unshowable(str(error), value, tag, pad, walk)
-            else:
-                xml = write(content, tag, pad, walk)
+            xml = write(content, tag, pad, walk)
         del ancestors[key]
         return xml
 
@@ -246,71 +237,84 @@ def _write_converted(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
     return _write_any(value, tag, pad, walk)
 
 
-def _write_fields(fields: Fields, tag: Tag, pad: str, walk: Walk) -> str:
-    return _record_writer(fields.cls, tuple(fields.values), dict.get)(fields.values, tag, pad, walk)
+def _row_writer(cls: type, write: Writer) -> Writer:
+    """A shortcut for `write`, straight from a record's attributes: long lists of records spend their time here."""
+    attributes, elements, _ = layout_of(cls, shown_fields(cls))
+    if attributes or any(slot.members for slot in elements):
+        return write
+    columns = [(slot, slot.tag.start, slot.tag.end) for slot in elements]
+    find_irregular = irregular_fields(cls)
 
-
-@per_class
-def _record_writer(cls: type, names: tuple[str, ...], get: Callable[..., Any]) -> Writer:
-    """The writer of these fields of a class. `get` reads one, from an object or from a dict."""
-    attributes, elements, _ = layout_of(cls, names)
-
-    def write_record(record: Any, tag: Tag, pad: str, walk: Walk, slots: list[Slot] = elements) -> str:
-        inner, xml = pad + walk.indent, ""
-        is_text_plain = walk.priority is None and not walk.omit_empty
-        for slot in slots:
-            value = get(record, slot.name, None)
+    def write_row(row: Any, tag: Tag, pad: str, walk: Walk) -> str:
+        ancestors = walk.ancestors
+        if id(row) in ancestors or len(ancestors) >= MAX_DEPTH or (find_irregular and find_irregular(row)):
+            return write(row, tag, pad, walk)
+        inner, text, xml = pad + walk.indent, walk.text, ""
+        for slot, start, end in columns:
+            value: Any = getattr(row, slot.name, None)
             cls = None if slot.is_special else type(value)
-            # The commonest values are written here, to save their writers' calls.
-            if cls is str and is_text_plain:
-                xml += f"{inner}{slot.tag.start}{walk.text(value)}{slot.tag.end}"
+            if cls is str and walk.keeps_every_text:
+                xml = f"{xml}{inner}{start}{text(value)}{end}"
             elif cls is int or cls is float:
-                xml += f"{inner}{slot.tag.start}{value!r}{slot.tag.end}"
+                xml = f"{xml}{inner}{start}{value!r}{end}"
             elif cls is bool:
-                xml += f"{inner}{slot.tag.start}{'true' if value else 'false'}{slot.tag.end}"
-            elif slot.members:
-                xml += write_record(record, slot.tag, inner, walk, slot.members)
+                xml = f"{xml}{inner}{start}{'true' if value else 'false'}{end}"
             else:
+                ancestors[id(row)] = row
                 xml += _write_field(value, slot, inner, walk)
+                del ancestors[id(row)]
         return f"{pad}{tag.start}{xml}{pad}{tag.end}" if xml or not walk.omit_empty else ""
 
-    def write_with_attributes(record: Any, tag: Tag, pad: str, walk: Walk) -> str:
-        written, as_elements = "", []
-        for name, slot in attributes.items():
-            value = get(record, slot.name, None)
-            text = _attribute_text(value, slot, walk)
-            if text is None or (name == "key" and tag.has_key):  # no attribute can hold it, so an element does
-                as_elements.append(slot)
-            elif text or not (value is None or walk.omit_empty):
-                written += f' {name}="{escape_attribute(text)}"'
-        xml = write_record(record, tag, pad, walk, as_elements + elements)
-        if not written:
-            return xml
-        rest = xml[len(pad) + len(tag.start) :]
-        return f"{pad}{tag.start[:-1]}{written}>{rest if len(rest) > len(pad) + len(tag.end) else tag.end}"
-
-    return write_with_attributes if attributes else write_record
+    return write_row
 
 
-def _attribute_text(value: Any, slot: Slot, walk: Walk) -> str | None:
+def _write_fields(fields: Fields, tag: Tag, pad: str, walk: Walk) -> str:
+    attributes, elements, _ = layout_of(fields.cls, tuple(fields.values))
+    written, as_elements = "", []
+    for name, slot in attributes.items():
+        value = fields.values[slot.name]
+        inside = walk.inside(slot.max_length) if slot.is_special else walk
+        text = _attribute_text(value, inside.max_length)
+        if text is None or (name == "key" and tag.has_key):  # no attribute can hold it, so an element does
+            as_elements.append(slot)
+        elif text or not (value is None or walk.omit_empty):
+            written += f' {name}="{escape_attribute(text)}"'
+    children = _children(fields.values, as_elements + elements, pad + walk.indent, walk)
+    if not written:
+        return walk.parent(tag, pad, children)
+    return f"{pad}{tag.start[:-1]}{written}>{children and children + pad}{tag.end}"
+
+
+def _children(values: dict[str, Any], slots: list[Slot], pad: str, walk: Walk) -> str:
+    parts = []
+    for slot in slots:
+        if slot.members:
+            parts.append(walk.parent(slot.tag, pad, _children(values, slot.members, pad + walk.indent, walk)))
+        else:
+            parts.append(_write_field(values[slot.name], slot, pad, walk))
+    return "".join(parts)
+
+
+def _attribute_text(value: Any, max_length: int | None) -> str | None:
     """None for a value that needs an element."""
+    if type(value) is str:
+        return cut(value, max_length)
     if type(value) is int:
         return repr(value)
-    if type(value) is not str:
-        try:
-            value = behind_stand_ins(value)
-        except Unshowable:
-            return None
-        kind, read = kind_of(type(value))
-        if kind == "primitive":
-            return _primitive_text(read(value))
-        if kind == "token":
-            return str(read(value))
-        if kind == "text":
-            value = read(value)
-        elif kind != "bytes" or (value := _decoded(value)) is None:
-            return None
-    return cut(value, walk.inside(slot.max_length).max_length)
+    try:
+        value = behind_stand_ins(value)
+    except Unshowable:
+        return None
+    kind, read = kind_of(type(value))
+    if kind == "primitive":
+        return _primitive_text(read(value))
+    if kind == "bytes" and (text := _decoded(value)) is not None:
+        return cut(text, max_length)
+    if kind == "text":
+        return cut(read(value), max_length)
+    if kind == "token":
+        return str(read(value))
+    return None
 
 
 def _write_field(value: Any, slot: Slot, pad: str, walk: Walk) -> str:
@@ -342,14 +346,14 @@ def _write_items(items: Iterable[Any], tag: Tag, pad: str, walk: Walk) -> str:
     # A list in a list is one item, such as a title and a body, and each of its parts may be cut into.
     in_later_item = walk if type(tag) is _Item else walk.in_item()
     parts: list[str] = []
-    last_class = None
+    last_class, depth = None, len(path)
     path.append(0)
     for item in _in_order(items, lambda item: _sort_key(item, walk)):
         if type(item) is not last_class:
             last_class = type(item)
             write = _writer_for(last_class)
         parts.append(write(item, item_tag, inner, in_later_item if parts else walk))
-        path[-1] += 1
+        path[depth] += 1
     path.pop()
     return _join(parts, "items", _item_tag("list") if type(tag) is _Item else tag, pad, walk)
 
@@ -470,6 +474,8 @@ def _primitive_text(value: bool | float | None) -> str:
 
 
 def _write_text(text: str, tag: Tag, pad: str, walk: Walk) -> str:
+    if walk.keeps_every_text:
+        return f"{pad}{tag.start}{walk.text(text)}{tag.end}"
     if walk.priority is None:
         return walk.leaf(tag, pad, walk.text(text))
     from ._budget import cuttable_text
