@@ -1,1 +1,0 @@
-from .values import replay as replay
