@@ -217,7 +217,7 @@ class Bridge:
     def _conclude(
         self, handled: _Handled, decisions: Decisions, context: Context | None, *, declined: bool = False
     ) -> Steps[Outcome]:
-        from .calls import OPEN, WAITING, RunScope, as_shown, read_only, result_part
+        from .calls import OPEN, WAITING, RunScope, read_only, result_part
         from .events import Listener
 
         calls = handled.calls
@@ -229,9 +229,9 @@ class Bridge:
             text=handled.text,
             results=calls.results,
             feedback=None if calls.in_state(*OPEN) else "\n".join(map(str, parts)) or None,
-            pending=[*map(as_shown, calls.with_inner.in_state("pending"))],
+            pending=calls.shown("pending"),
             waiting=[ToolCall(call.name, read_only(call.arguments), call.id) for call in waiting],
-            deferred=[*map(as_shown, calls.with_inner.in_state("deferred"))],
+            deferred=calls.shown("deferred"),
             untrusted=handled.is_untrusted or calls.is_untrusted,
             declined=declined,
             _handled=handled,

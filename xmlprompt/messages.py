@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
 from .files import File
 from .untrusted import UntrustedText
@@ -293,7 +293,7 @@ class Reply:
     provider_data: ProviderData | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if self.finish not in get_args(Finish):
+        if self.finish not in ("stop", "length", "refusal"):
             raise ValueError(f'A reply\'s finish is "stop", "length" or "refusal"; map {self.finish!r} to one of them.')
         object.__setattr__(self, "calls", tuple(self.calls))
 
@@ -344,11 +344,14 @@ def from_dicts(messages: Iterable[Mapping[str, Any]]) -> tuple[Message, ...]:
 def call_markup(call: ToolCall, *, is_whole: bool = True) -> str:
     """A call as text that the bridge reads back. Arguments that are not JSON become a string, which it refuses."""
     arguments: Any = call.arguments
-    text = arguments.strip() if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-    text = text or ("{}" if is_whole else "")  # blank means "none" only if the reply was not cut before they began
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        text = json.dumps(text, ensure_ascii=False)
+    if not isinstance(arguments, str):
+        text = json.dumps(arguments, ensure_ascii=False)
+    elif is_whole and not arguments.strip():  # blank means "none" only if the reply was not cut before they began
+        text = "{}"
+    else:
+        try:
+            json.loads(text := arguments.strip())
+        except (ValueError, RecursionError):
+            text = json.dumps(text, ensure_ascii=False)
     written = f'{{"name": {json.dumps(call.name, ensure_ascii=False)}, "arguments": {text}}}'
     return "<call>" + written.replace("</call", "<\\/call") + "</call>"  # the same JSON, but no value ends the frame

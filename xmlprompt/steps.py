@@ -15,7 +15,7 @@ _PLAIN = {str, int, float, bool, list, dict, type(None)}  # most return values, 
 Steps = Generator[Any, Any, T]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Work:
     """Something to call, sync or async, and optionally a twin that suits an event loop better.
 

@@ -145,13 +145,14 @@ class Call:
     def work(self, scope: RunScope) -> Work:
         """The work of running the call. It counts as started only once the tool is really entered."""
         assert self.tool is not None
+        around = partial(scope.listener.around, self.written)
         if isinstance(self.tool, ChatTool):
             steps = partial(self._run_chat, self.tool, scope)
-            return Work(lambda: complete(steps()), lambda: acomplete(steps()))
+            return Work(lambda: complete(steps()), lambda: acomplete(steps()), around)
         function = self.tool.binding.bound(self.values, scope.context, self.written)
         invoke = self.tool.work(function, partial(returned_result, tool=self.tool))
         run = partial(self._run, invoke.function, scope.options.raises)
-        return Work(run, run if invoke.on_loop else None)
+        return Work(run, run if invoke.on_loop else None, around)
 
     def _run_chat(self, tool: ChatTool, scope: RunScope) -> Steps[None]:
         """An error goes to the app, as the outer chat's own would, and leaves the call paused."""
@@ -204,7 +205,8 @@ class Call:
 
     @contextmanager
     def _running(self, raises: bool) -> Iterator[None]:
-        self.stopped = stopped = Future[None]()
+        stopped: Future[None] = Future()
+        self.stopped = stopped
         stopped.set_running_or_notify_cancel()  # so that no waiter can cancel it
         try:
             yield
@@ -213,9 +215,8 @@ class Call:
         except ToolError as error:
             with UntrustedWatch() as watch:
                 message = message_text(error)
-            self.move(
-                "fail", self._failure("failed", message, error, self._origin("untrusted" if watch.has_seen else "tool"))
-            )
+            origin = self._origin("untrusted" if watch.has_seen else "tool")
+            self.move("fail", self._failure("failed", message, error, origin))
         except Exception as error:
             self.move("fail", self._failure("failed", "The tool failed.", error, self._origin("library")))
             if raises:
@@ -231,7 +232,7 @@ class Call:
         ok = bool(returned.ok)
         outcome: CallOutcome = "succeeded" if ok else "failed"
         result = replace(returned, call=self.written, ok=ok, outcome=outcome)
-        report = report._replace(origin=self._origin(report.origin), note=self.note, from_user=self.from_user)
+        report = Report(report.data, report.files, self._origin(report.origin), self.note, self.from_user)
         self.move("succeed" if ok else "fail", with_report(result, report))
 
     def _origin(self, otherwise: Origin) -> Origin:

@@ -23,14 +23,11 @@ def coerce(value: Any, options: Shapes, limits: Limits, depth: int = 0) -> Any:
         value = value[0] if all(each == value[0] for each in value) else Unfit(value[0], "was given more than once")
     if isinstance(value, Text | Repeated | Unfit) or not (admitting := [o for o in options if o.admits(value)]):
         value = _repaired(value, options, limits)
-    elif any(option.type not in (json_type(value), None) for option in admitting) and isinstance(value, list | dict):
-        options = ANYTHING  # an alternative that speaks only of another type allows all of this one
     elif isinstance(value, str):
-        value = (
-            str(value)
-            if any(_takes_text_as_written(option) for option in admitting)
-            else _repaired(value, options, limits)
-        )
+        is_tidy = any(map(_takes_text_as_written, admitting))
+        value = str(value) if is_tidy else _repaired(value, options, limits)
+    elif isinstance(value, list | dict) and any(option.type not in (json_type(value), None) for option in admitting):
+        options = ANYTHING  # an alternative that speaks only of another type allows all of this one
     if isinstance(value, LongNumber):
         return _unrounded(value, options)
     if isinstance(value, list):

@@ -208,7 +208,7 @@ class Interview:
     def _question(self, path: Path, options: Shapes, way_out: str, fault: Fault | None) -> str:
         lines = [f"{self._subject} needs this value:", heading(path_text(path), options), *outline(options)]
         for depth in range(len(path) - 1, 0, -1):
-            if about := next(iter(self._options_at(path[:depth]))).schema.get("description"):
+            if about := self._options_at(path[:depth])[0].schema.get("description"):
                 lines.append(f"It is part of {path_text(path[:depth])}: {about}")
         if fault and fault.kind != "missing":
             lines.append(f"The last try did not fit: {fault.message if fault.path == path else fault}")
@@ -238,11 +238,9 @@ class Interview:
         if words == text or evidence is None or text.casefold() not in evidence.text.casefold():
             return Text(words)
         # Both end in a full stop. That of a sentence belongs to it; that of "Acme Inc." or "Oslo." may not.
-        return (
-            text
-            if len(text.split()) > 3
-            else Unfit(None, "give it as JSON, to show whether the full stop is part of it")
-        )
+        if len(text.split()) > 3:
+            return text
+        return Unfit(None, "give it as JSON, to show whether the full stop is part of it")
 
     def _is_stated(self, text: str) -> bool:
         evidence = self._grounding.sources.evidence

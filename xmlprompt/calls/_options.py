@@ -75,26 +75,23 @@ class RunScope(NamedTuple):
 
 
 def instructions(tools: Iterable[Tool], *, names_only: bool) -> str:
-    listing = "\n".join(_entry(tool.name, tool.description, None if names_only else _shown(tool)) for tool in tools)
-    if not listing:
+    entries = []
+    for tool in tools:
+        shape = None if names_only else tool.binding.shape
+        entries.append(_entry(tool.name, tool.description, shape, tool.binding.has_marks))
+    if not entries:
         return ""
+    listing = "\n".join(entries)
     return f"{_OPENING}{listing}{_CLOSING}{_NAMES_ENDING if names_only else CALL_FORM}"
 
 
-def _shown(tool: Tool) -> Shape:
-    return _unmarked(tool.binding.shape) if tool.binding.has_marks else tool.binding.shape
-
-
 @lru_cache(maxsize=4096)
-def _unmarked(shape: Shape) -> Shape:
-    return Shape(without_marks(shape.schema))
-
-
-@lru_cache(maxsize=4096)
-def _entry(name: str, description: str, shape: Shape | None) -> str:
+def _entry(name: str, description: str, shape: Shape | None, has_marks: bool) -> str:
     # The name stands as a call spells it. Shown bare, a dotted name loses its first part in a small model's call.
     lines = [f'"name": {dumps(name)} - {one_line(description)}'.removesuffix(" - ")]
     if shape:
+        if has_marks:
+            shape = Shape(without_marks(shape.schema))
         if (whole := kind(shape.options)) != "object":
             lines.append(f"Arguments: {whole}")
         elif any(option.child("\0") for option in shape.options):

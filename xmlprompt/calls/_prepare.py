@@ -3,9 +3,8 @@
 `Bridge.handle` and `Chat` both take a reply through `read_reply`, `prepare` and then `Round.run`.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from ..limits import Limits
@@ -80,21 +79,18 @@ def prepare(
         earlier: The rounds of this turn so far.
     """
     calls, names = Round([]), Names(tools)
-    totals, seen = Counter(attempt.name for attempt in attempts), Counter[str]()
-    for attempt in attempts:
-        tool = tools.get(names.find_tool(attempt.name) or "")
-        draft = coerce(attempt.arguments, tool.binding.shape.options if tool else ANYTHING, options.limits)
+    for place, attempt in enumerate(attempts):
+        tool, draft = _tool_and_draft(attempt, tools, names, options.limits)
         call = Call(ToolCall(tool.name if tool else str(attempt.name), {}, attempt.id or new_call_id()), {})
         calls.calls.append(call)
-        seen[attempt.name] += 1
         try:
             if attempt.problem:
                 raise GaveUp(f"{attempt.problem}.")
             if not tool:
                 name = attempt.name
                 raise GaveUp(f"there is no tool called {dumps(clipped(name))}{suggestion(name, tools)}.")
-            number = seen[attempt.name] if totals[attempt.name] > 1 else 0
-            yield from _complete(call, tool, draft, number, options, sources, ask, is_parsed=bool(attempt.id))
+            subject = partial(_subject, tool, draft, attempts, place)
+            yield from _complete(call, tool, draft, subject, options, sources, ask, is_parsed=bool(attempt.id))
         except GaveUp as reason:
             call.effective = plain(draft)[0]
             call.written = ToolCall(call.written.name, call.effective, call.written.id)
@@ -105,31 +101,46 @@ def prepare(
     return calls
 
 
+def _tool_and_draft(
+    attempt: Attempt, tools: Mapping[str, Tool], names: Names, limits: Limits
+) -> tuple[Tool | None, Any]:
+    """The tool that the attempt means, if there is one, and its arguments as repaired for that tool."""
+    if name := names.find_tool(attempt.name):
+        return tools[name], coerce(attempt.arguments, tools[name].binding.shape.options, limits)
+    return None, coerce(attempt.arguments, ANYTHING, limits)
+
+
+def _subject(tool: Tool, draft: Any, attempts: list[Attempt], place: int) -> str:
+    """What a question calls the call at that place, so that the model can tell it from its like."""
+    subject, names = f"The tool {tool.name}", [attempt.name for attempt in attempts]
+    if tool.description:
+        subject += f" ({one_line(tool.description)})"
+    if names.count(names[place]) > 1:
+        number = names[: place + 1].count(names[place])
+        subject += f", in its call number {number} with {clipped(dumps(plain(draft)[0]), 300)},"
+    return subject
+
+
 def _complete(
     call: Call,
     tool: Tool,
     draft: Any,
-    number: int,
+    subject: Callable[[], str],
     options: Options,
     sources: Sources,
     ask: Ask | None,
     *,
     is_parsed: bool,
 ) -> Steps[None]:
-    """Give the call arguments that fit and that somebody gave, or raise GaveUp. `number` tells it from its like."""
+    """Give the call arguments that fit and that somebody gave, or raise GaveUp."""
     grounding = Grounding(sources, every_value=options.grounded and not isinstance(tool, SearchTool))
     asks_always = ask is not None and options.asks_always and not is_parsed
     checked = None if asks_always else validate(tool, draft)
     if ask and (checked is None or checked.faults):
         if checked and (made_up := outside(grounding.made_up(tool, checked.arguments), checked.faults)):
             raise GaveUp(made_up_refusal(made_up))  # no question is worth asking
-        subject = f"The tool {tool.name}"
-        if tool.description:
-            subject += f" ({one_line(tool.description)})"
-        if number:
-            subject += f", in its call number {number} with {clipped(dumps(plain(draft)[0]), 300)},"
         interview = EveryValueInterview if asks_always else Interview
-        checked = yield from interview(tool, draft, subject, ask, options.limits, grounding).run(checked)
+        checked = yield from interview(tool, draft, subject(), ask, options.limits, grounding).run(checked)
         if is_parsed and not checked.faults:  # the provider's turn goes back with the first arguments
             call.note = f"After questions to you, the arguments were {dumps(checked.arguments)}."
     assert checked is not None
@@ -202,8 +213,8 @@ class _KnownCalls:
                         yield self._arguments_of(attempt), is_code
 
     def _arguments_of(self, attempt: Attempt) -> Any:
-        tool = self._tools.get(self._names.find_tool(attempt.name) or "")
-        return plain(coerce(attempt.arguments, tool.binding.shape.options if tool else ANYTHING, self._limits))[0]
+        _, draft = _tool_and_draft(attempt, self._tools, self._names, self._limits)
+        return plain(draft)[0]
 
     def _name_of(self, attempt: Attempt) -> str:
         return (self._names.find_tool(attempt.name) or attempt.name).casefold()

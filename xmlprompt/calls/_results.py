@@ -35,20 +35,10 @@ def report_of(result: ToolResult) -> Report:
 def returned_result(value: Any, tool: Tool | None) -> tuple[ToolResult, Report]:
     """What a tool returned, as it is now: the app may change it later, and a generator can be read only once."""
     result = value if isinstance(value, ToolResult) else ToolResult(data=value)
-    items: list[Any] = []
     failures: list[Exception] = []
-
-    def recorded(source: Iterator[Any]) -> Iterator[Any]:
-        try:
-            for item in source:
-                items.append(item)
-                yield item
-        except Exception as error:
-            failures.append(error)
-
-    data = result.data
-    if isinstance(data, Iterator):
-        data, result = recorded(data), replace(result, data=items)
+    if isinstance(data := result.data, Iterator):
+        result = replace(result, data=[])
+        data = _recorded(data, result.data, failures)
     with UntrustedWatch() as watch:
         message = message_text(result.message)
         report, error = _reported(data, tool.binding.adapt_result if tool else None)
@@ -56,8 +46,19 @@ def returned_result(value: Any, tool: Tool | None) -> tuple[ToolResult, Report]:
         report = report._replace(origin="untrusted")
     if failures:  # the generator's body is the tool's
         raise failures[0]
-    # The tool's work is done, so reporting a failure would invite a second run.
-    return replace(result, message=message, error=result.error or error), report
+    if error or isinstance(value, ToolResult):
+        # The tool's work is done, so reporting a failure would invite a second run.
+        result = replace(result, message=message, error=result.error or error)
+    return result, report
+
+
+def _recorded(source: Iterator[Any], items: list[Any], failures: list[Exception]) -> Iterator[Any]:
+    try:
+        for item in source:
+            items.append(item)
+            yield item
+    except Exception as error:
+        failures.append(error)
 
 
 def result_part(result: ToolResult, limits: Limits, *, states_origins: bool = False) -> ResultPart:
@@ -71,7 +72,7 @@ def result_part(result: ToolResult, limits: Limits, *, states_origins: bool = Fa
     written: dict[str, Any] = {key: text for key, text in members.items() if text}
     if report.data is not None:
         written["data"] = report.data
-    content = [f'"success": {dumps(bool(result.ok))}', *_within_limit(written, limits.result_chars)]
+    content = ['"success": true' if result.ok else '"success": false', *_within_limit(written, limits.result_chars)]
     if states_origins and report.origin != "tool":
         content.append(f'"origin": "{report.origin}"')
     sources = [Source(report.origin, result.message), Source("user", report.from_user)]
@@ -91,18 +92,14 @@ def _within_limit(members: dict[str, Any], max_chars: int) -> list[str]:
     """The members of an object. Their values together take at most `max_chars`, escapes included."""
     written = {name: _written(value) for name, value in members.items()}
     if sum(map(len, written.values())) > max_chars:
-        _cut_to_fit(written, members, max_chars)
+        sizes = {name: len(written[name]) - 2 * isinstance(value, str) for name, value in members.items()}
+        room = max_chars
+        for place, name in enumerate(sorted(sizes, key=sizes.__getitem__)):
+            share = room // (len(sizes) - place)  # an equal one, of what the shorter values have left
+            if sizes[name] > share:
+                written[name] = _written(_cut(as_text(members[name]), share))
+            room -= min(sizes[name], share)
     return [f'"{name}": {text}' for name, text in written.items()]
-
-
-def _cut_to_fit(written: dict[str, str], members: dict[str, Any], max_chars: int) -> None:
-    sizes = {name: len(written[name]) - 2 * isinstance(value, str) for name, value in members.items()}
-    room = max_chars
-    for place, name in enumerate(sorted(sizes, key=sizes.__getitem__)):
-        share = room // (len(sizes) - place)  # an equal one, of what the shorter values have left
-        if sizes[name] > share:
-            written[name] = _written(_cut(as_text(members[name]), share))
-        room -= min(sizes[name], share)
 
 
 def _written(value: Any) -> str:

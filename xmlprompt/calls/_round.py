@@ -5,19 +5,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from ..messages import UNTRUSTED, ToolCall, ToolResult
 from ..registry import Registry
-from ..schema import Fault, to_json
+from ..schema import ArgumentError, Fault, dumps, to_data, to_json
 from ..steps import Steps, Work, awaited
 from ..tools import Tool
 from ._call import OPEN, STARTED, WAITING, Call, ChatTool, identity
-from ._coerce import ANYTHING, coerce
-from ._decisions import Decisions, as_shown, checked_decision
+from ._coerce import ANYTHING, Checked, coerce
 from ._options import Options, RunScope
-from ._results import log, report_of
+from ._results import log, report_of, returned_result
 from ._untrusted import may_do_harm
+
+Decision = bool | str | Mapping[str, Any] | ToolResult
+Decisions = Mapping[str, Decision]
 
 _MAX_FAULTS_SHOWN = 20
 
@@ -56,6 +58,10 @@ class Round:
 
     def in_state(self, *states: str) -> list[Call]:
         return [call for call in self.calls if call.state in states]
+
+    def shown(self, *states: str) -> list[ToolCall]:
+        """The calls in these states, those of inner chats too, as an app is shown them."""
+        return [*map(_as_shown, self.with_inner.in_state(*states))]
 
     # Repeats
 
@@ -103,7 +109,7 @@ class Round:
         for call_id, decision in decisions.items():
             if call_id not in by_id:
                 raise ValueError(f"No call has the id {call_id!r} here. Use the ids in `pending` or `deferred`.")
-            moves.append(checked_decision(*by_id[call_id], decision))
+            moves.append(_checked_decision(*by_id[call_id], decision))
         waiting = self.with_inner.in_state(*WAITING)
         for move in moves:
             move()
@@ -177,14 +183,8 @@ class Round:
             yield from _wait_until_stopped(call)
         for call in due:
             yield from _run_group([call], work, scope)
-            if call.state == "paused" and not _inner(call).awaits_only_results:
+            if call.state == "paused" and not _awaits_only_results(call):
                 return
-
-    @property
-    def awaits_only_results(self) -> bool:
-        """A deferred call holds up no other, so that several results can be awaited at once."""
-        calls = self.with_inner
-        return bool(calls.in_state("deferred")) and not calls.in_state("pending")
 
     def released(self) -> list[Call]:
         """The calls that may go ahead. Order is kept, and nothing goes ahead of a reply's first approval."""
@@ -199,23 +199,30 @@ def _inner(call: Call) -> Round:
     return Round(call.inner.calls if call.inner else [])
 
 
+def _awaits_only_results(paused: Call) -> bool:
+    """A deferred call holds up no other, so that several results can be awaited at once."""
+    calls = _inner(paused).with_inner
+    return bool(calls.in_state("deferred")) and not calls.in_state("pending")
+
+
 def _needs_approval(call: Call, scope: RunScope) -> Steps[bool]:
     assert call.tool is not None
     if scope.is_untrusted and may_do_harm(call, scope.sources):
         return True
     rule = call.tool.approval
-    return callable(rule) and bool((yield from awaited(rule(as_shown(call), scope.context))))
+    return callable(rule) and bool((yield from awaited(rule(_as_shown(call), scope.context))))
 
 
 def _run_group(calls: list[Call], work: Mapping[Call, Work], scope: RunScope) -> Steps[None]:
     listener, together = scope.listener, []
-    inner_open = [call for call in Round(calls).with_inner.calls if call.told != "result" and call not in calls]
+    inner_calls = [each for call in calls if call.inner for each in _inner(call).with_inner.calls]
+    inner_open = [call for call in inner_calls if call.told != "result"]
     for call in calls:
         if call.told == "nothing" or call.state in WAITING:
             call.told = "call"
             yield from listener.tell(ToolCall(call.written.name, to_json(call.written.arguments), call.written.id))
         if call in work:
-            together.append(Work(work[call].function, work[call].on_loop, partial(listener.around, call.written)))
+            together.append(work[call])
     if len(together) > 1:
         yield Work(partial(_run_together, together))
     elif together:
@@ -269,3 +276,93 @@ async def _run_together(work: list[Work]) -> None:
     for outcome in await asyncio.gather(*(each.arun() for each in work), return_exceptions=True):
         if outcome is not None:
             raise outcome
+
+
+# What an app's decision does to a call
+
+
+def _checked_decision(call: Call, options: Options, decision: Decision) -> Callable[[], object]:
+    """The move that the decision asks for, not yet made. Raises if it does not fit the call."""
+    call_id = call.written.id
+    if isinstance(decision, ToolResult):
+        if call.state != "deferred":
+            raise ValueError(f"The call {call_id!r} is {call.state}, so it takes no result. Only a deferred one does.")
+        return partial(call.finish, *returned_result(decision, options.registry.tools.get(call.written.name)))
+    if call.state in ("deferred", "paused"):
+        raise ValueError(
+            f"The call {call_id!r} has started, so there is nothing to decide. "
+            "Give a ToolResult for each call in `deferred`, and a decision for each in `pending`."
+        )
+    if not isinstance(decision, bool | str | Mapping):
+        raise TypeError(f"A decision is True, False, a reason to deny or a dict of edits, not {decision!r}.")
+    if isinstance(decision, Mapping) and call.state in WAITING and (edit := _checked_edit(call, decision, options)):
+        return partial(_approve_with_edit, call, *edit)
+    if decision is True or isinstance(decision, Mapping):
+        return partial(call.move, "approve")
+    return partial(_deny, call, decision or "")
+
+
+def _deny(call: Call, reason: str) -> None:
+    if call.state in WAITING:
+        call.from_user = reason
+        call.end("deny", f"the user denied this call. {reason}".strip())
+
+
+def _checked_edit(call: Call, edits: Mapping[str, Any], options: Options) -> tuple[Tool, Checked, Any] | None:
+    """The call with the approver's new values, or None if there are none. Raises if they do not fit."""
+    if call.state == "ready":
+        raise ValueError(f"The call {call.written.id!r} needs no approval, so it can't be edited.")
+    if not (tool := options.registry.tools.get(call.written.name)):
+        raise ValueError(f"The call {call.written.id!r} can't be edited here: there is no tool {call.written.name!r}.")
+    # A form sends back the values that it showed. Those have been through the validators, and must not go again.
+    shown = {name: identity(value) for name, value in call.effective.items()}
+    new = {name: value for name, value in to_data(edits).items() if identity(value) != shown.get(name)}
+    if not new:
+        return None
+    draft = coerce(call.written.arguments | new, tool.binding.shape.options, options.limits)
+    checked = call.decoded_again(tool, draft, new)
+    if checked.faults:
+        raise ArgumentError(checked.faults)
+    return tool, checked, {name: checked.arguments.get(name, value) for name, value in new.items()}
+
+
+def _approve_with_edit(call: Call, tool: Tool, checked: Checked, new: Any) -> None:
+    call.accept(tool, checked)
+    call.from_user = dumps(new)
+    call.note = (
+        f"New from the user: {call.from_user}. "
+        f"The user changed the arguments to {dumps(checked.arguments)} before approving."
+    )
+    call.move("approve")
+
+
+# What a rule or a person is shown. It can't be changed, so that nobody takes a change for one to what will run.
+
+
+def _as_shown(call: Call) -> ToolCall:
+    return ToolCall(call.written.name, read_only(call.effective), call.written.id)
+
+
+def _refuse(*_: object, **__: object) -> NoReturn:
+    raise TypeError("A waiting call's arguments are read-only. To change them, approve with resume({call.id: {...}}).")
+
+
+class _Dict(dict[str, Any]):
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+    def __reduce__(self) -> Any:
+        return dict, (dict(self),)  # a copy may be changed
+
+
+class _List(list[Any]):
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
+
+    def __reduce__(self) -> Any:
+        return list, (list(self),)
+
+
+def read_only(value: Any) -> Any:
+    if isinstance(value, dict):
+        return _Dict({key: read_only(item) for key, item in value.items()})
+    return _List(map(read_only, value)) if isinstance(value, list) else value

@@ -1,4 +1,4 @@
-"""`Chat`: a conversation, and the sync, async and streaming ways to drive its loop."""
+"""`Chat`: a conversation, and the ways to drive its loop: sync, async, streaming, and as another chat's tool."""
 
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import aclosing, closing, contextmanager
@@ -7,9 +7,9 @@ from threading import Lock
 from typing import Any, TypeVar, Unpack, overload
 
 from ..bridge import Bridge
-from ..calls import Decisions, Round
+from ..calls import ChatTool, Decisions, Round, RunScope, Sources
 from ..events import Event, Listener, Partial, Reasoning
-from ..messages import Message, ToolCall, ToolResult
+from ..messages import Message, ToolCall, ToolError, ToolResult
 from ..models import Model, ModelFunction, as_model
 from ..prompts import estimate_tokens
 from ..registry import Registry, registry_of
@@ -17,12 +17,10 @@ from ..steps import Steps, acomplete, adrive, complete, drive
 from ..tools import Context, Policy, Tool
 from ..untrusted import UntrustedText
 from . import _saved
-from ._as_tool import InnerChat
 from ._formats import Count, Entry, tokens_of
-from ._history import with_history, with_untrusted_marks
-from ._inputs import SystemPrompt, checked_count, parts_of
+from ._inputs import Settings, SystemPrompt, checked_count, parts_of, with_history, with_untrusted_marks
 from ._loop import Loop
-from ._requests import Sender, Settings, Streaming
+from ._requests import Streaming, without_refused
 from ._turn import Progress, Snapshot, Turn, messages_in, results_message
 from ._typed import TypedAnswer
 
@@ -89,7 +87,7 @@ class Chat:
             max_total_tokens=max_total_tokens,
         )
         self._model = model
-        self._listener = on_event if isinstance(on_event, Listener) else Listener(on_event)
+        self._listener = on_event if isinstance(on_event, Listener | None) else Listener(on_event)
         self._first = Snapshot()
         if messages:
             self._first = with_history(Snapshot(), messages, self._settings)._replace(state="new")
@@ -254,9 +252,7 @@ class Chat:
             description: What a model is told that the tool does.
             **options: `approval`, `read_only`, `untrusted`, `repeatable` and `when`, as in `Tool`.
         """
-        has_listener = type(self._listener) is not Listener or self._listener.on_event is not None
-        listener = self._listener if has_listener else None
-        return InnerChat(name, description, self._settings, self._first, listener, **options)
+        return _InnerChat(name, description, self._settings, self._first, self._listener, **options)
 
     def save(self) -> str:
         """The conversation as JSON text, paused or not. The model, `system`, tools and context are not in it."""
@@ -275,11 +271,12 @@ class Chat:
     def _start(self, message: object, context: Context | None, returns: object, streaming: Streaming) -> Steps[Turn]:
         progress, settings = self._progress, self._settings
         said, typed = self._user_message(message), self._typed_answer(returns)
-        loop = yield from self._loop(context, typed)
+        loop = Loop(settings, progress, context or {}, typed)
+        yield from self._make_system(loop)
         is_retry = progress.now.send_failed and progress.now.turns[-1][0].message == said
         events: list[Event] = []
         if not is_retry:
-            progress.send(said, settings.options.limits)
+            progress.send(said, settings.options.limits, without_refused(progress.now))
             events += progress.now.dropped
             if settings.max_messages:
                 events += progress.keep_messages(settings.max_messages)
@@ -301,9 +298,9 @@ class Chat:
             raise TypeError("This turn was sent with returns=..., which can't be saved. Pass it to resume() again.")
         if now.is_typed and now.state == "done" and typed and not self._typed:  # it was loaded as plain JSON
             progress.note(value=typed.value_of(now.text))
-        loop = Loop(self._settings, progress, {}, typed)
+        loop = Loop(self._settings, progress, context or {}, typed)
         if goes_on:
-            loop = yield from self._loop(context, typed)
+            yield from self._make_system(loop)
         now.all_calls.decide(decisions or {}, self._settings.options)
         if reopens:
             progress.resume()
@@ -311,20 +308,17 @@ class Chat:
         progress.note(is_typed=now.is_typed or (goes_on and typed is not None), send_failed=False)
         return (yield from self._run(loop, streaming, (), is_send=now.send_failed and not decisions))
 
-    def _loop(self, context: Context | None, typed: TypedAnswer | None) -> Steps[Loop]:
-        """Its system prompt is made first, so that a fault there leaves the chat as it was."""
-        loop = Loop(self._settings, self._progress, context or {}, typed, self._progress.now.state)
+    def _make_system(self, loop: Loop) -> Steps[None]:
+        """This comes first, so that a fault here leaves the chat as it was."""
         yield from loop.refresh_system()
         for message in self._progress.system:
             self._check_sendable(message)
-        return loop
 
     def _run(self, loop: Loop, streaming: Streaming, events: Iterable[Event], *, is_send: bool) -> Steps[Turn]:
         """`is_send` says that this is the turn's `send`, or only another try at it."""
-        progress, settings = self._progress, self._settings
+        progress = self._progress
         try:
-            with self._listener.for_turn(lambda: settings.model) as listener:
-                yield from loop.run(Sender(settings, progress, listener, streaming), events)
+            yield from loop.run(self._listener or Listener(), streaming, events)
         except Exception:  # and not a stop, such as a cancellation
             progress.note(send_failed=is_send and not progress.now.all_calls.with_inner.in_state("pending"))
             raise
@@ -379,3 +373,68 @@ class Chat:
                 with self._exclusive(driver) as driver:
                     event = await anext(events)
                 yield event
+
+
+class _InnerChat(ChatTool):
+    """A chat as another chat's tool. Each call gets a conversation of its own, which is kept with that call.
+
+    `start` holds what the chat was given as `messages=`. Without a listener, the outer chat's hears its events.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        description: str,
+        settings: Settings,
+        start: Snapshot,
+        listener: Listener | None,
+        **policy: Unpack[Policy],
+    ) -> None:
+        def ask(message: str) -> Any:
+            """Send the chat a message.
+
+            Args:
+                message: The whole request. The recipient sees nothing else of this conversation.
+            """
+            return self.call({"message": message})
+
+        if policy.get("timeout") is not None:
+            raise TypeError("A chat's tool takes no timeout. Give one to its model and to its own tools.")
+        super().__init__(ask, name=name, description=description, **policy)
+        self.options, self._settings, self._start, self._listener = settings.options, settings, start, listener
+
+    def call(self, arguments: Mapping[str, Any] | str, context: Context | None = None) -> Any:
+        return complete(self._run_alone(arguments, context))
+
+    async def acall(self, arguments: Mapping[str, Any] | str, context: Context | None = None) -> Any:
+        return await acomplete(self._run_alone(arguments, context))
+
+    def start(self, message: str, outer: RunScope) -> Progress:
+        # The message may pass on a planted order.
+        progress = Progress(self._start._replace(is_untrusted=self._start.is_untrusted or outer.is_untrusted))
+        progress.send(Message("user", (message,)), self.options.limits)
+        return progress
+
+    def go_on(self, turn: Progress, outer: RunScope) -> Steps[ToolResult | None]:
+        loop = Loop(self._settings, turn, outer.context, None, outer)
+        yield from loop.refresh_system()
+        if turn.can("resume"):  # an error has stopped it
+            turn.resume()
+        yield from loop.run(self._listener or outer.listener, "no")
+        if turn.now.state in ("calling", "asking", "answering"):
+            return None
+        if turn.now.state == "done":
+            return ToolResult(data=turn.now.text)
+        status = turn.turn().status
+        turn.now.all_calls.drop_open("the chat ran out of tokens.")
+        return ToolResult(ok=False, message=f"No answer came ({status}).")
+
+    def _run_alone(self, arguments: Any, context: Context | None) -> Steps[Any]:
+        scope = RunScope(self.options, context or {}, Listener(), Sources(None), is_untrusted=False)
+        turn = self.start(self.binding.decode(arguments)["message"], scope)
+        result = yield from self.go_on(turn, scope)
+        if result is None:
+            raise ToolError("A call waits for approval or for its result, which takes a Chat or a Bridge.")
+        if not result.ok:
+            raise ToolError(result.message)
+        return UntrustedText(result.data) if turn.is_untrusted else result.data

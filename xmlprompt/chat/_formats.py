@@ -34,7 +34,7 @@ class Entry:
     @cached_property
     def with_markup(self) -> Message:
         """The message with its calls in the form that a model without native calls is taught."""
-        return _as_text(self.message, calls_as_markup)
+        return _as_text(self.message, _calls_as_markup)
 
     @cached_property
     def in_words(self) -> Message:
@@ -45,16 +45,19 @@ class Entry:
     def sources(self) -> list[Source]:
         return [] if self.message.role == "system" else list(sources_of(self.message))
 
-    @cached_property
-    def answers_only_repeats(self) -> bool:
-        return all(isinstance(part, ResultPart) and part.outcome == "repeated" for part in self.message.parts)
-
     def tokens(self, count: Count) -> float:
         """A provider's own form of a turn is sent in place of its text, and holds its reasoning too."""
         if self._tokens is None:
             own = [count(dumps(part.data)) for part in self.message.parts if isinstance(part, ProviderData)]
             self._tokens = max([tokens_of(self.with_markup, count), *own])
         return self._tokens
+
+
+Turns = tuple[tuple[Entry, ...], ...]
+
+
+def entries_in(turns: Turns) -> list[Entry]:
+    return [entry for turn in turns for entry in turn]
 
 
 def tokens_of(message: Message, count: Count) -> float:
@@ -68,12 +71,18 @@ def text_messages(system: list[Message], history: Iterable[Entry], offer: str = 
     """The system prompt with the offer of tools, and the history. With no offer, it shows no call to copy."""
     messages: list[Message] = []
     for entry in history:
-        if entry.answers_only_repeats:
+        if entry.message.role == "tool" and all(map(_is_repeat, entry.message.parts)):
             del messages[-1:]  # shown the same call twice, a small model makes it a third time
         elif entry.message.role != "system":
             messages.append(entry.with_markup if offer else entry.in_words)
-    start = sorted([*system, Message("system", (offer,))], key=lambda message: message.role != "system")
-    return [*start, *messages]
+    offered = Message("system", (offer,))
+    if system and system[0].role == "user":  # as one with a file is
+        return [offered, *system, *messages]
+    return [*system, offered, *messages]
+
+
+def _is_repeat(part: Part) -> bool:
+    return isinstance(part, ResultPart) and part.outcome == "repeated"
 
 
 def joined(messages: Iterable[Message]) -> tuple[Message, ...]:
@@ -87,7 +96,7 @@ def joined(messages: Iterable[Message]) -> tuple[Message, ...]:
     return tuple(result)
 
 
-def calls_as_markup(calls: list[ToolCall]) -> str:
+def _calls_as_markup(calls: list[ToolCall]) -> str:
     lines = ",\n".join(escape_markup(dumps({"name": call.name, "arguments": call.arguments})) for call in calls)
     return f"<call>[\n{lines}\n]</call>"
 

@@ -1,7 +1,9 @@
 """The loop of one turn, free of I/O: request, read, interview, run, report back."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -19,19 +21,18 @@ from ..calls import (
     read_reply,
     refusing,
 )
-from ..events import Event, Partial, Purpose, Reasoning
+from ..events import Event, Listener, Partial, Purpose, Reasoning
 from ..messages import Message, ModelError, Part, Reply, Request, Source
 from ..models import Model
 from ..reader import Reading, StreamFilter
 from ..schema import Schema
 from ..steps import Steps, Work
 from ..tools import Context, Tool
-from ._formats import aliases_of, joined, native_request, text_messages
+from ._formats import Turns, aliases_of, entries_in, joined, native_request, text_messages
 from ._guide import Guide
-from ._inputs import SystemPrompt
-from ._refusals import Turns
-from ._requests import Sender, Settings
-from ._turn import Progress, TurnState, messages_in, results_message, sources_in
+from ._inputs import Settings, SystemPrompt
+from ._requests import Sender, Streaming
+from ._turn import Progress, messages_in, results_message, sources_in
 from ._typed import NoValue, PartialJson, TypedAnswer
 
 _ANSWER_NOW = "Now answer my last message in plain words, using these results."
@@ -41,17 +42,20 @@ _MOVE_FOR_FINISH = {"length": "cut_off", "refusal": "refuse"}
 _EXCHANGES_KEPT = 12  # a question carries this many earlier ones, so a long interview costs no more for each
 
 
-@dataclass
 class Loop:
     """Takes a turn from where `progress` stands to its end, or to a call that needs a decision."""
 
-    settings: Settings
-    progress: Progress
-    context: Context
-    typed: TypedAnswer | None
-    began_in: TurnState = "new"  # the state that this send or resume has found, until its first reply
-    outer: RunScope | None = None  # of the call that this chat runs in
-    _system_prompt: SystemPrompt | None = None  # what `progress.system` was made from
+    def __init__(
+        self,
+        settings: Settings,
+        progress: Progress,
+        context: Context,
+        typed: TypedAnswer | None,
+        outer: RunScope | None = None,  # of the call that this chat runs in
+    ) -> None:
+        self.settings, self.progress, self.context, self.typed, self.outer = settings, progress, context, typed, outer
+        self._last_request_failed = progress.now.state in ("rejected", "asking", "answering")
+        self._system_prompt: SystemPrompt | None = None  # what `progress.system` was made from
 
     def refresh_system(self) -> Steps[None]:
         progress = self.progress
@@ -61,11 +65,17 @@ class Loop:
             if any(message.is_untrusted for message in progress.system):
                 progress.note(is_untrusted=True)
 
-    def run(self, sender: Sender, first_events: Iterable[Event] = ()) -> Steps[None]:
+    def run(self, listener: Listener, streaming: Streaming, first_events: Iterable[Event] = ()) -> Steps[None]:
         """The turn's steps. Its first events tell of what its message has dropped."""
-        self._sender, progress, settings = sender, self.progress, self.settings
-        for event in first_events:
-            yield from sender.listener.tell(event)
+        with listener.for_turn(lambda: self.settings.model) as listener:
+            budget = self.outer.budget if self.outer else None
+            self._sender = Sender(self.settings, self.progress, listener, streaming, budget)
+            for event in first_events:
+                yield from listener.tell(event)
+            yield from self._advance()
+
+    def _advance(self) -> Steps[None]:
+        sender, progress, settings = self._sender, self.progress, self.settings
         while (now := progress.now).state in ("calling", "asking", "answering"):
             if now.state == "calling":
                 if not (yield from self._run_round(now.rounds[-1])):
@@ -74,10 +84,8 @@ class Loop:
                 progress.move("use_up_tokens")
             elif sender.is_over_budget:  # the outer turn stops, and goes on from here
                 return
-            elif now.state == "asking" and settings.max_rounds and now.rounds_used >= settings.max_rounds:
-                progress.move("withhold_tools")
             elif now.state == "asking" and self._is_out_of_rounds():
-                progress.move("use_up_rounds")
+                progress.move("withhold_tools" if settings.max_rounds else "use_up_rounds")
             else:
                 was_native = (model := settings.model).native
                 try:
@@ -85,6 +93,12 @@ class Loop:
                 except ModelError:
                     if model.native or not was_native:  # or it has just found that its server has no native calls
                         raise
+
+    def _is_out_of_rounds(self) -> bool:
+        now = self.progress.now
+        if self.settings.max_rounds:
+            return now.rounds_used >= self.settings.max_rounds
+        return now.rounds_used - now.rounds_at_resume >= self.settings.options.limits.rounds
 
     def _run_round(self, calls: Round) -> Steps[bool]:
         """Whether all of its calls have ended."""
@@ -100,10 +114,6 @@ class Loop:
             self.progress.move("use_up_tokens")
         return False
 
-    def _is_out_of_rounds(self) -> bool:
-        rounds = self.progress.now.rounds_used - self.progress.now.rounds_at_resume
-        return not self.settings.max_rounds and rounds >= self.settings.options.limits.rounds
-
     def _next_reply(self, model: Model) -> Steps[None]:
         """Get one reply, and with it open a round of calls, end the turn, or decide to withhold the tools."""
         progress, options = self.progress, self.settings.options
@@ -115,9 +125,9 @@ class Loop:
         list_tools = partial(options.listed_tools, offered, self._messages)
         # An app's own ranking may wait for a server, which must not hold up an event loop.
         listed = list_tools() if options.rank is None else (yield Work(list_tools))
-        guide = None
+        guide, sources = None, Sources(self._sources)
         if model.small and progress.now.state == "asking":
-            guide = Guide(model, listed, progress, self._sender, self._options, Sources(self._sources))
+            guide = Guide(model, listed, progress, self._sender, self._options, sources)
             if guide.keeps_guessing():
                 progress.move("withhold_tools")
                 return
@@ -127,10 +137,19 @@ class Loop:
         tools = None  # a chat that has none reads no calls
         if options.registry.tools:
             tools = offered | {alias: offered[name] for name, alias in aliases.items() if name in offered}
-        reminder = self._reminder(model, guide)
-        reply, shown = yield from self._accepted(model, partial(self._request, model, listed, aliases, reminder), tools)
+        request_of = partial(self._request, model, listed, aliases, self._reminder(model, guide))
+        shown = self._stream_filter(tools, sources)
+        on_piece = None
+        if shown:
+            on_piece = partial(_events_of, shown, PartialJson(self.typed.partial_value) if self.typed else None)
+        reply, was_seen = yield from self._sender.send_history(model, request_of, on_piece, self._last_request_failed)
+        self._last_request_failed = False
+        if not was_seen:  # it is the reply to a later try, perhaps with a shorter history
+            if shown and shown.has_shown:
+                yield "\n\n"
+            sources = Sources(self._sources)
+            shown = self._stream_filter(tools, sources)
 
-        sources = Sources(self._sources)
         reading = self._read(reply, tools, sources, model)
         is_echo = reading.echoes_result and bool(progress.now.rounds) and not self.typed
         lacks_answer = reply.finish == "stop" and progress.can("withhold_tools") and (is_echo or reading.declines)
@@ -149,32 +168,18 @@ class Loop:
         elif self.typed and reading.text and reply.finish == "stop":
             yield from self._take_typed_answer(self.typed, reply, reading.text, sources)
         else:
-            self._end(
-                _MOVE_FOR_FINISH.get(reply.finish, "answer" if reading.text else "give_no_answer"), reply, reading.text
-            )
+            move = "answer" if reading.text else "give_no_answer"
+            self._end(_MOVE_FOR_FINISH.get(reply.finish, move), reply, reading.text)
 
     @property
     def _options(self) -> Options:
         options = self.settings.options
-        return options._replace(grounded=options.grounded or self.settings.model.small)
+        return options._replace(grounded=True) if self.settings.model.small else options
 
-    def _accepted(
-        self, model: Model, request_of: Callable[[Turns], Request], tools: Mapping[str, Tool] | None
-    ) -> Steps[tuple[Reply, StreamFilter | None]]:
-        """A reply, and what has been shown of it. After a failed request, the history may be shortened."""
-        shown = on_piece = None
-        new_filter = partial(StreamFilter, tools, self.settings.options.limits, Sources(self._sources).names_tag)
-        if self._sender.streaming != "no":
-            shown = new_filter()
-            on_piece = partial(_events_of, shown, PartialJson(self.typed.partial_value) if self.typed else None)
-        has_failed = self.began_in in ("rejected", "asking", "answering")
-        reply, was_seen = yield from self._sender.send_history(model, request_of, on_piece, may_shorten=has_failed)
-        self.began_in = "new"
-        if shown and not was_seen:
-            if shown.has_shown:
-                yield "\n\n"
-            shown = new_filter()
-        return reply, shown
+    def _stream_filter(self, tools: Mapping[str, Tool] | None, sources: Sources) -> StreamFilter | None:
+        if self._sender.streaming == "no":
+            return None
+        return StreamFilter(tools, self.settings.options.limits, sources.names_tag)
 
     def _reminder(self, model: Model, guide: Guide | None) -> str:
         """It comes last, where a small model heeds it. A native model's must stay in later requests."""
@@ -194,15 +199,16 @@ class Loop:
     def _request(
         self, model: Model, listed: Mapping[str, Tool], aliases: Mapping[str, str], reminder: str, turns: Turns
     ) -> Request:
-        may_call, history = self.progress.now.state == "asking", [entry for turn in turns for entry in turn]
+        may_call, history = self.progress.now.state == "asking", entries_in(turns)
         if model.native:
             request = native_request(self.progress.system, history, listed, aliases)
             request = request if may_call else replace(request, may_call=False)
         else:
             offer = instructions(listed.values(), names_only=self.settings.options.asks_always) if may_call else ""
-            request = Request(
-                joined([*text_messages(self.progress.system, history, offer), Message("user", (reminder,))])
-            )
+            messages = text_messages(self.progress.system, history, offer)
+            if reminder:
+                messages.append(Message("user", (reminder,)))
+            request = Request(joined(messages))
             if offer:  # a constraint would rule out calls that are text
                 return request
         return replace(request, answer_schema=self.typed.schema) if self.typed else request
@@ -222,7 +228,7 @@ class Loop:
         now = self.progress.now
         if self.outer or now.is_trimmed or any(call.written.id == call_id for call in now.all_calls.calls):
             return False
-        return all(call.id != call_id for turn in now.turns for entry in turn for call in entry.message.calls)
+        return all(call.id != call_id for entry in now.history for call in entry.message.calls)
 
     def _take_calls(
         self, reply: Reply, reading: Reading, tools: Mapping[str, Tool], sources: Sources, guide: Guide | None

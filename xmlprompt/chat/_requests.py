@@ -1,38 +1,30 @@
-"""Sending one request to the model, whole or streamed, and keeping account of it."""
+"""Sending a request to the model, whole or streamed, and getting it accepted if the server refuses it."""
+
+from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
-from ..calls import Budget, Options, log
+from ..calls import Budget, log
 from ..events import Listener, Purpose, Reasoning, ReplyEvent, RequestEvent
-from ..messages import ModelError, Reply, Request, Usage, call_markup
+from ..messages import Message, ModelError, ProviderData, Reply, Request, ResultPart, Usage, call_markup
 from ..models import Model, awhole_reply, joined, whole_reply
+from ..schema import dumps
 from ..steps import Steps, Work
-from ._formats import Count, without_files
-from ._inputs import SystemPrompt
-from ._refusals import Turns, find_accepted, may_be_refusal
-from ._turn import Progress, messages_text
+from ._formats import Entry, Turns, entries_in, text_only, without_files
+from ._inputs import Settings
+from ._turn import Progress, Snapshot, messages_text
 
 Streaming = Literal["no", "sync", "async"]
 OnPiece = Callable[[str], Iterable[object]]
 
-
-@dataclass
-class Settings:
-    """What a chat was made with. Each request reads it anew, since the app may change the model or the system."""
-
-    model: Model
-    system: SystemPrompt
-    options: Options
-    count: Count
-    max_rounds: int | None
-    max_messages: int | None
-    max_history_tokens: int | None
-    max_total_tokens: int | None
+_NO_USAGE = Usage()
+_FILE_NOTE = "(not shown: the server refused it)"
+_RESULT_NOTE = "The result is not shown: the server refused it, perhaps for its size."
 
 
 @dataclass
@@ -61,22 +53,22 @@ class Sender:
             self.outer.spend(usage, tokens)
 
     def send_history(
-        self, model: Model, request_of: Callable[[Turns], Request], on_piece: OnPiece | None, *, may_shorten: bool
+        self, model: Model, request_of: Callable[[Turns], Request], on_piece: OnPiece | None, may_shorten: bool
     ) -> Steps[tuple[Reply, bool]]:
         """The reply to the history, or to as much of it as the server accepts, and whether `on_piece` has seen it."""
         progress, turns = self.progress, self.progress.now.turns
 
         def send_unseen(history: Turns) -> Steps[Reply]:  # its reply may give way to that of a fuller history
-            return self.send(model, request_of(history), "reply", on_piece and _show_nothing, is_last=False)
+            return self.send(model, request_of(history), "reply", on_piece and (lambda _: ()), is_last=False)
 
         try:
             return (yield from self.send(model, request_of(turns), "reply", on_piece, is_last=not may_shorten)), True
         except ModelError as error:
-            if not (may_shorten and may_be_refusal(error) and progress.can("reject")):
+            if not (may_shorten and _may_be_refusal(error) and progress.can("reject")):
                 raise
             first_error = error
         try:
-            accepted, reply = yield from find_accepted(turns, first_error, send_unseen)
+            accepted, reply = yield from _find_accepted(turns, first_error, send_unseen)
         except ModelError as error:
             if error.rejected and progress.can("reject"):
                 progress.move("reject")
@@ -117,12 +109,15 @@ class Sender:
                 self.progress.move("reject")
             seconds = time.perf_counter() - start
             yield from self.listener.tell(
-                ReplyEvent(purpose=purpose, seconds=seconds, usage=Usage(), reply=None, error=error)
+                ReplyEvent(purpose=purpose, seconds=seconds, usage=_NO_USAGE, reply=None, error=error)
             )
             raise
         log.debug("Reply (%s):\n%s", reply.finish, reply.text)
-        self._account_for(request, reply)
-        seconds, usage = time.perf_counter() - start, reply.usage or Usage()
+        usage = reply.usage or _NO_USAGE
+        tokens = usage.input_tokens + usage.output_tokens or self._estimated_tokens(request, reply)
+        if tokens or reply.usage:
+            self.spend(usage, tokens)
+        seconds = time.perf_counter() - start
         yield from self.listener.tell(ReplyEvent(purpose=purpose, seconds=seconds, usage=usage, reply=reply))
         return reply
 
@@ -153,16 +148,134 @@ class Sender:
             return replace(joined(items), finish="length")
         return joined(items)
 
-    def _account_for(self, request: Request, reply: Reply) -> None:
-        usage = reply.usage or Usage()
-        spent: float = usage.input_tokens + usage.output_tokens
-        if not spent and (self.settings.max_total_tokens or self.outer):  # or a model that reports nothing has no cap
-            texts = [message["content"] for message in self.progress.requests[-1]]
-            texts += [*map(str, request.tools), reply.text, *map(call_markup, reply.calls)]
-            spent = sum(map(self.settings.count, texts))
-        if spent or reply.usage:
-            self.spend(usage, spent)
+    def _estimated_tokens(self, request: Request, reply: Reply) -> float:
+        """Without this, a model that reports no usage would have no cap."""
+        if not (self.settings.max_total_tokens or self.outer):
+            return 0
+        texts = [message["content"] for message in self.progress.requests[-1]]
+        texts += [*map(str, request.tools), reply.text, *map(call_markup, reply.calls)]
+        return sum(map(self.settings.count, texts))
 
 
-def _show_nothing(piece: str) -> Iterable[object]:
-    return ()
+# What to leave out of a history that a server has refused. What it has answered before, it has accepted.
+
+
+def without_refused(now: Snapshot) -> Turns | None:
+    """The history for the next message, or None if nothing in it has to go.
+
+    A filter that stops a reply would stop every later one too. A rejected result first gets another try.
+    """
+    turns = now.turns
+    if now.state in ("refused", "rejected") and _is_unanswered(turns[-1]):
+        return turns[:-1]
+    if now.state != "refused":
+        return None
+    results = _new_results(turns)
+    has_files = any(entry.message.has_files for entry in results)
+    return _changed(turns, results, _without_files if has_files else _without_longest_result)
+
+
+def _may_be_refusal(error: ModelError) -> bool:
+    return error.rejected or error.is_unclear
+
+
+def _find_accepted(
+    turns: Turns, error: ModelError, send: Callable[[Turns], Steps[Reply]]
+) -> Steps[tuple[Turns, Reply]]:
+    """The fullest history that the server accepts, and its reply, after `turns` has met `error`.
+
+    A shorter one may be accepted only because an outage has just ended. So each longer one is then sent again, and
+    the whole one twice, since a server may fail every other request.
+    """
+    refused = [turns]
+    for shorter in _ways_to_shorten(turns):
+        if _messages(shorter) in map(_messages, refused):
+            continue
+        reply = yield from _reply_or_refusal(send(shorter))
+        if isinstance(reply, Reply):
+            break
+        refused.append(shorter)
+        error = reply
+    else:
+        raise error
+    for longer in (turns, *refused):
+        fuller_reply = yield from _reply_or_refusal(send(longer))
+        if isinstance(fuller_reply, Reply):
+            return longer, fuller_reply
+    return shorter, reply
+
+
+def _reply_or_refusal(sending: Steps[Reply]) -> Steps[Reply | ModelError]:
+    try:
+        return (yield from sending)
+    except ModelError as error:
+        if _may_be_refusal(error):
+            return error
+        raise
+
+
+def _messages(turns: Turns) -> list[Message]:
+    return [entry.message for entry in entries_in(turns)]
+
+
+def _ways_to_shorten(turns: Turns) -> Iterator[Turns]:
+    """The history with more and more left out. The latest turn's message always stays."""
+    # First what was added since the last accepted request
+    for change in (_without_files, _without_longest_result, _without_results):
+        turns = _changed(turns, _new_results(turns), change)
+        yield turns
+    *earlier, latest = turns
+    if earlier and _is_unanswered(earlier[-1]):
+        yield (*earlier[:-1], latest)
+    while earlier and _is_unanswered(earlier[-1]):
+        earlier.pop()
+    yield (*earlier, latest)
+    # The cause is older. The chat may have a new model, which takes no files, or has outgrown the context.
+    others = entries_in((*earlier, latest[1:]))
+    yield _changed((*earlier, latest), others, _words_only)
+    kept = len(earlier) // 2
+    if kept:
+        yield (*earlier[-kept:], latest)
+    yield (*earlier[:-1], latest)  # the last reply has never been in an accepted request
+    while kept := kept // 2:
+        yield (*earlier[-kept:], latest)
+    yield (latest,)
+
+
+def _is_unanswered(turn: tuple[Entry, ...]) -> bool:
+    return all(entry.message.role in ("user", "system") for entry in turn)
+
+
+def _new_results(turns: Turns) -> list[Entry]:
+    """The results to which the model has not replied."""
+    for entry in reversed(entries_in(turns)):
+        if entry.message.role in ("assistant", "tool"):
+            return [entry] if entry.message.role == "tool" else []
+    return []
+
+
+def _changed(turns: Turns, entries: list[Entry], change: Callable[[Message], Message]) -> Turns:
+    new = {entry: Entry(message) for entry in entries if (message := change(entry.message)) != entry.message}
+    return tuple(tuple(new.get(entry, entry) for entry in turn) for turn in turns)
+
+
+_without_files = partial(text_only, note=_FILE_NOTE)
+
+
+def _words_only(message: Message) -> Message:
+    parts = _without_files(message).parts
+    return Message(message.role, tuple(part for part in parts if not isinstance(part, ProviderData)))
+
+
+def _without_longest_result(message: Message) -> Message:
+    return _without_results(message, only=max(message.parts, key=lambda part: len(str(part))))
+
+
+def _without_results(message: Message, only: object = None) -> Message:
+    """Each call keeps a result that says whether it succeeded, so that the model does not make it again."""
+    parts = list(message.parts)
+    for place, part in enumerate(parts):
+        if isinstance(part, ResultPart) and only in (None, part):
+            note = dumps({"success": bool(part.ok), "message": _RESULT_NOTE})
+            parts[place] = replace(part, content=note, files=(), origin="library", sources=())
+    return Message(message.role, tuple(parts))

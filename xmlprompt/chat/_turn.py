@@ -3,7 +3,7 @@
 send ──▶ asking ──call──▶ calling ──report──▶ asking ──answer──▶ done
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Generic, Literal, NamedTuple, cast, get_args
@@ -17,7 +17,6 @@ from ..calls import (
     Sources,
     ValueOrigin,
     WrittenCall,
-    as_shown,
     log,
     origins_of,
     result_part,
@@ -28,8 +27,7 @@ from ..events import TrimEvent
 from ..limits import Limits
 from ..messages import Message, Part, Source, ToolCall, ToolResult, Usage
 from ..schema import Fault
-from ._formats import Count, Entry
-from ._refusals import Turns, is_unanswered, without_likeliest_cause
+from ._formats import Count, Entry, Turns, entries_in
 
 T = TypeVar("T", default=Any)
 
@@ -153,7 +151,7 @@ class Snapshot(NamedTuple):
 
     @property
     def history(self) -> list[Entry]:
-        return [entry for turn in self.turns for entry in turn]
+        return entries_in(self.turns)
 
     @property
     def open_round(self) -> Round | None:
@@ -205,23 +203,21 @@ class Progress:
             facts["turns"] = (*earlier, (*latest, *map(Entry, messages)))
         self.now = self.now._replace(**facts)
 
-    def send(self, message: Message, limits: Limits) -> None:
-        """Start a turn. Calls of the last one that still wait are dropped."""
+    def send(self, message: Message, limits: Limits, kept: Turns | None = None) -> None:
+        """Start a turn. Calls of the last one that still wait are dropped. `kept` is the history after a refusal."""
         dropped = []
         if calls := self.now.open_round:
             dropped = calls.drop_open()
             self.report(limits)
         now = self.now
         earlier = now.turns[:-1] if now.state == "unsent" else now.turns
-        self.left_out = []
-        # A filter that stops a reply would stop every later one too. A rejected result first gets another try.
-        if now.state == "refused" or (now.state == "rejected" and is_unanswered(earlier[-1])):
-            self._note_left_out(earlier := without_likeliest_cause(earlier))
+        self.requests, self.left_out = [], []
+        if kept is not None:
+            self._note_left_out(earlier := kept)
         turns, is_untrusted = (*earlier, (Entry(message),)), now.is_untrusted or message.is_untrusted
         self.now = Snapshot(
             now.system, turns, now.is_trimmed, is_untrusted, MOVES[now.state]["send"], dropped=tuple(dropped)
         )
-        self.requests = []
 
     def shorten(self, turns: Turns) -> None:
         """Go on with the history that the server has accepted."""
@@ -229,7 +225,7 @@ class Progress:
         self.note(turns=turns, is_trimmed=self.now.is_trimmed or len(turns) < len(self.now.turns))
 
     def _note_left_out(self, turns: Turns) -> None:
-        kept = {entry for turn in turns for entry in turn}
+        kept = set(entries_in(turns))
         if gone := [each.message for each in self.now.history if each not in kept and each.message.role != "system"]:
             log.warning("The server refused a request, so %d of the chat's messages are left out or cut.", len(gone))
             self.left_out += gone
@@ -257,14 +253,14 @@ class Progress:
 
     def keep_messages(self, most: int) -> list[TrimEvent]:
         sizes = [sum(entry.message.role != "system" for entry in turn) for turn in self.now.turns]
-        return self._drop_oldest([*sizes], most)
+        return self._drop_oldest(sizes, most)
 
     def keep_tokens(self, most: int, count: Count) -> list[TrimEvent]:
         """Once over the limit, go down to half of it: the start then moves seldom, and prefix caches hit."""
         sizes = [sum(entry.tokens(count) for entry in turn) for turn in self.now.turns]
         return self._drop_oldest(sizes, most / 2) if sum(sizes) > most else []
 
-    def _drop_oldest(self, sizes: list[float], most: float) -> list[TrimEvent]:
+    def _drop_oldest(self, sizes: Sequence[float], most: float) -> list[TrimEvent]:
         total, dropped, turns = sum(sizes), 0, self.now.turns
         while total > most and dropped < len(sizes) - 1:
             total, dropped = total - sizes[dropped], dropped + 1
@@ -275,12 +271,9 @@ class Progress:
 
     def turn(self) -> Turn:
         now, calls = self.now, self.now.all_calls
-        every_call = calls.with_inner
         pending, waiting, deferred = [], [], []
         if now.open_round:
-            pending = [*map(as_shown, every_call.in_state("pending"))]
-            waiting = [*map(as_shown, every_call.in_state(*WAITING))]
-            deferred = [*map(as_shown, every_call.in_state("deferred"))]
+            pending, waiting, deferred = calls.shown("pending"), calls.shown(*WAITING), calls.shown("deferred")
         turn: Turn = Turn(
             text=now.text,
             status=_status(now.state, pending, deferred),
@@ -295,11 +288,11 @@ class Progress:
             dropped=list(now.dropped),
             left_out=list(self.left_out),
         )
-        system, turns = self.system, now.turns
-        for call in every_call.calls:
+        system, turns, every_call = self.system, now.turns, calls.with_inner.calls
+        for call in every_call:
             if isinstance(inner := call.inner, Progress):  # a model wrote its message, so that is no source
                 system, turns = [*system, *inner.system], (*turns, inner.now.turns[-1][1:])
-        vars(turn)["_conversation"] = _Conversation(system, turns, written_calls(every_call.calls))
+        vars(turn)["_conversation"] = _Conversation(system, turns, written_calls(every_call))
         return turn
 
 
@@ -315,15 +308,14 @@ def _status(state: TurnState, pending: list[ToolCall], deferred: list[ToolCall])
 
 def messages_in(turns: Turns) -> list[Message]:
     """The messages without our reminders."""
-    return [entry.message for turn in turns for entry in turn if entry.message.role != "system"]
+    return [entry.message for entry in entries_in(turns) if entry.message.role != "system"]
 
 
 def sources_in(system: Iterable[Message], turns: Turns) -> Iterator[Source]:
     for message in system:
         yield from sources_of(Message("system", message.parts))
-    for turn in turns:
-        for entry in turn:
-            yield from entry.sources
+    for entry in entries_in(turns):
+        yield from entry.sources
 
 
 def results_message(calls: Round, limits: Limits) -> Message:

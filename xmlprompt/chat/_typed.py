@@ -61,6 +61,7 @@ class TypedAnswer:
         self._tool, self._limits = Tool(returns_, name="returns"), limits
         self._options = self._tool.binding.shape.fields["answer"].options
         self._is_text = returns is str
+        self._may_be_none = any(option.type == "null" for option in self._options)
         self._is_object = [option.type for option in self._options] == ["object"]
         # If the key "answer" may be the value's own, a wrapper around the value could not be told from it.
         self._may_be_wrapped = not any(o.type in ("object", None) and o.child("answer") for o in self._options)
@@ -131,17 +132,14 @@ class TypedAnswer:
     def _new_draft(self, text: str, sources: Sources) -> dict[str, Any]:
         """For a type such as `str | None`, bare words that nobody said may mean that there is no text to give."""
         draft = self._draft(text)
-        is_bare = draft["answer"] == text and any(option.type == "null" for option in self._options)
-        if is_bare and not sources.evidence_for(text).states(text):
+        if self._may_be_none and draft["answer"] == text and not sources.evidence_for(text).states(text):
             return {"answer": Unfit(text, "is no JSON value of the type")}
         return draft
 
     def _is_worth_questions(self, checked: Checked, text: str) -> bool:
         """Questions mend a few single values, and collect an answer from a model that writes no JSON."""
-        if not _has_json(text):
-            may_be_none = any(option.type == "null" for option in self._options)  # which no question offers
-            if all(fault.path == ("answer",) for fault in checked.faults):
-                return not may_be_none
+        if not _has_json(text) and all(fault.path == ("answer",) for fault in checked.faults):
+            return not self._may_be_none  # no question offers None
         return len(checked.faults) <= _MAX_FAULTS_ASKED and all(
             fault.kind in ("missing", "invalid") and self._is_single_value(checked.arguments, fault.path)
             for fault in checked.faults
