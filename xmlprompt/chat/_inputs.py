@@ -16,10 +16,10 @@ from ..files import File
 from ..messages import Message, Part, ProviderData, ResultPart, Source, ToolCall, ToolResult, new_call_id
 from ..models import Model
 from ..prompts import render_parts
-from ..replay import replay
 from ..schema import to_json
 from ..steps import Steps, Work
 from ..tools import Context, Tool
+from ..values import replay
 from ._formats import Count, Entry, Turns
 from ._turn import Snapshot
 
