@@ -396,3 +396,10 @@ def test_a_prompts_other_fields_stay_the_users_and_its_xml_stays_the_same(tools)
 
 def test_an_empty_field_is_nothing_read(tools):
     assert chat_with(tools, PAY, "Paid.").send(Page(None)).status == "done"
+
+
+def test_an_inner_chats_first_messages_are_an_origin(tools):
+    earlier = [{"role": "user", "content": Page(MAIL)}, {"role": "assistant", "content": "Read."}]
+    inner = chat_with(tools, PAY, messages=earlier).as_tool("ask", "Ask the bank.")
+    turn = chat_with([inner], ToolCall("ask", {"message": "Go on."})).send("Go.")
+    assert turn.origins(turn.pending[0])["account"] == "untrusted"

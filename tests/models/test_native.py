@@ -11,7 +11,18 @@ from sample_tools import FIXTURES, call, ran
 from services import SERVICES, Anthropic, Call, ChatCompletions, Refused, Responses
 
 from xmlprompt import Bridge, Chat, File, Registry, Tool, ToolCall
-from xmlprompt.models import ModelError, OpenAIModel, RecordedModel, ResponsesModel, ScriptedModel, WrappedModel
+from xmlprompt.models import (
+    Message,
+    ModelError,
+    OpenAIModel,
+    RecordedModel,
+    Request,
+    ResponsesModel,
+    ResultPart,
+    ScriptedModel,
+    ToolDefinition,
+    WrappedModel,
+)
 
 PNG, PDF = File(b"\x89PNG-picture"), File(b"%PDF-paper", name="paper.pdf")
 ADD, PAY = Call("add", {"a": 1, "b": 2}), Call("pay", {"amount": 5})
@@ -432,3 +443,13 @@ def test_a_failed_response_is_an_error(server, ask):
     server.answer(whole, [{"type": "response.failed", "response": whole}])
     with pytest.raises(ModelError, match=r"Overloaded.*try again later"):
         ask(ResponsesModel("m", base_url=server.url))
+
+
+def test_a_request_made_by_hand_loses_no_result_under_the_users_role(api, server):
+    service, asked = api("Three."), ToolCall("add", {"a": 1, "b": 2})
+    messages = [("user", "Add."), ("assistant", asked), ("user", ResultPart(asked.id, "add", True, "the sum"))]
+    offered = (ToolDefinition("add", "Add.", tools.tools["add"].schema),)
+    list(
+        service.model(server).respond(Request(tuple(Message(role, (part,)) for role, part in messages), tools=offered))
+    )
+    assert "the sum" in json.dumps(service.bodies[0])

@@ -3,6 +3,8 @@
 import pytest
 from fixtures.dialect_writers import WRITERS, handled
 
+from xmlprompt import Limits, Tool
+from xmlprompt.reader import read
 from xmlprompt.reader._scanner import Scanner
 
 DRAFT = ("cancel_booking", {"reference": "X1"})
@@ -97,3 +99,28 @@ def test_a_closer_in_backticks_does_not_end_reasoning():
 @pytest.mark.parametrize("markers", ["<think>%</thinking>", "<thinking>%</think>"])
 def test_reasoning_may_end_in_the_other_spelling_of_its_tag(markers):
     assert handled(markers.replace("%", TAUGHT_DRAFT) + WRITERS["taught"].write(MEANT))[0] == [MEANT]
+
+
+def test_reasoning_with_a_broken_call_ends_at_its_closer():
+    reading = read('<call>{"name": "x" hmm, no.</think>The answer.', {}, Limits())
+    assert (reading.reasoning, reading.text, reading.attempts) == ('<call>{"name": "x" hmm, no.', "The answer.", [])
+
+
+@pytest.mark.parametrize("label", ["tool_output", "result"])
+def test_no_call_counts_that_rests_on_a_made_up_result_in_a_fence(label):
+    first = WRITERS["taught"].write(MEANT)
+    ran, outcome = handled(f"{first}\n```{label}\nLost.\n```\n{TAUGHT_DRAFT}")
+    assert (ran, len(outcome.results), outcome.text) == ([MEANT], 1, "")
+
+
+def test_a_broken_call_after_reasoning_in_plain_words_is_refused():
+    ran, outcome = handled('Thought: I should look.\nAction: track_parcel\nAction Input: {"number": "0042"} maybe')
+    assert (ran, [result.outcome for result in outcome.results]) == ([], ["refused"])
+
+
+@pytest.mark.parametrize("reply", ['<think thought="a"/>', '<think>{"thought": "a"}</think>'])
+def test_a_tool_may_be_named_like_reasoning(reply):
+    def think(thought: str): ...
+
+    reading = read(reply, {"think": Tool(think)}, Limits())
+    assert ([each.arguments for each in reading.attempts], reading.reasoning) == ([{"thought": "a"}], "")

@@ -152,11 +152,11 @@ class Evidence:
     def _names_from(self, today: date, day: date) -> bool:
         """Whether the texts name the day as seen from today: "tomorrow", "on Friday" or "in three days"."""
         distance = (day - today).days
-        if distance in self._values_of(DAYS_FROM_TODAY):
+        if distance in self._days_from_today:
             return True
-        if distance < 0 and not self._values_of(LOOKING_BACK):
+        if distance < 0 and not self._looks_back:
             return False
-        is_on_weekday = abs(distance) < 14 and day.weekday() in self._values_of(WEEKDAYS)
+        is_on_weekday = abs(distance) < 14 and day.weekday() in self._weekdays
         return is_on_weekday or abs(distance) * _DAY in self._durations
 
     def _values_of(self, words: Mapping[str, int]) -> set[int]:
@@ -256,6 +256,18 @@ class Evidence:
     @cached_property
     def _days(self) -> Counter[Day]:
         return Counter(days_in(self._in_digits))
+
+    @cached_property
+    def _days_from_today(self) -> set[int]:
+        return self._values_of(DAYS_FROM_TODAY)
+
+    @cached_property
+    def _weekdays(self) -> set[int]:
+        return self._values_of(WEEKDAYS)
+
+    @cached_property
+    def _looks_back(self) -> bool:
+        return bool(self._values_of(LOOKING_BACK))
 
     @cached_property
     def _small_counts(self) -> set[int]:

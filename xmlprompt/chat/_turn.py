@@ -187,8 +187,12 @@ class Progress:
 
     @property
     def sources(self) -> Iterator[Source]:
-        """Of an inner chat. A model wrote its message, so that is none."""
-        return sources_in(self.system, (*self.now.turns[:-1], self.now.turns[-1][1:]))
+        return sources_in(self.system, self._without_message)
+
+    @property
+    def _without_message(self) -> Turns:
+        """The turns of an inner chat. A model wrote its message, so that is no source."""
+        return (*self.now.turns[:-1], self.now.turns[-1][1:])
 
     def can(self, move: str) -> bool:
         return move in MOVES[self.now.state]
@@ -290,8 +294,8 @@ class Progress:
         )
         system, turns, every_call = self.system, now.turns, calls.with_inner.calls
         for call in every_call:
-            if isinstance(inner := call.inner, Progress):  # a model wrote its message, so that is no source
-                system, turns = [*system, *inner.system], (*turns, inner.now.turns[-1][1:])
+            if isinstance(inner := call.inner, Progress):
+                system, turns = [*system, *inner.system], (*turns, *inner._without_message)
         vars(turn)["_conversation"] = _Conversation(system, turns, written_calls(every_call))
         return turn
 

@@ -11,20 +11,10 @@ from ..events import Reasoning
 from ..messages import Finish, ProviderData, Reply, Request, ToolCall, Usage
 from ..schema import ANTHROPIC, Schema, rewritten, subschemas
 from ._model import Piece
-from ._remote import (
-    RemoteModel,
-    alternating,
-    arguments_text,
-    as_blocks,
-    conversation,
-    legal_name,
-    no_reply,
-    once_each,
-    strict_answer,
-    unchecked_call,
-)
+from ._remote import RemoteModel, arguments_text, no_reply, once_each, strict_answer, unchecked_call
 from ._services import Remedy
 from ._streams import CallPart, Json, Stream, as_piece, assembled, canonical, joined_text
+from ._turns import alternating, as_blocks, conversation, legal_name
 
 # The API requires a limit. This is the highest that the SDK allows every model without streaming.
 _MAX_TOKENS = 8192

@@ -13,20 +13,10 @@ from ..limits import Limits
 from ..messages import Finish, ProviderData, Reply, Request, ToolCall, ToolDefinition, Usage
 from ..schema import OPENAI
 from ._model import Piece
-from ._remote import (
-    RemoteModel,
-    alternating,
-    arguments_text,
-    conversation,
-    legal_name,
-    merged,
-    no_reply,
-    once_each,
-    strict_answer,
-    unchecked_call,
-)
+from ._remote import RemoteModel, arguments_text, no_reply, once_each, strict_answer, unchecked_call
 from ._services import CACHED_COUNTS, REASONING_BLOCKS, REASONING_TEXTS, SIGNATURES, ErrorInReply, Failure, Remedy
 from ._streams import CallPart, Json, Stream, as_piece, assembled, joined_blocks, joined_text, text_in
+from ._turns import alternating, conversation, legal_name, merged
 
 _CALL_ENDINGS = ("tool_calls", "function_call", "tool_use")
 _WHOLE_ENDINGS = ("", "stop", "eos", "eos_token", "end_turn", "stop_sequence", *_CALL_ENDINGS)

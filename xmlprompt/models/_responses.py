@@ -9,9 +9,10 @@ from ..messages import Finish, ProviderData, Reply, Request, ToolCall, Usage
 from ..schema import OPENAI
 from ._chat_completions import OpenAISdkModel
 from ._model import Piece
-from ._remote import arguments_text, conversation, legal_name, no_reply, once_each, strict_answer, unchecked_call
+from ._remote import arguments_text, no_reply, once_each, strict_answer, unchecked_call
 from ._services import ErrorInReply, Remedy
 from ._streams import CallPart, Json, Stream, text_in
+from ._turns import conversation, legal_name
 
 
 class _ResponsesStream(Stream):

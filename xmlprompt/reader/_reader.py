@@ -143,23 +143,28 @@ class _Reader(Scanner):
             end = closer.end  # only prose follows
         self._failures += 1
         if not error.cut and end == len(self.text):
+            if self._skip_reasoning():
+                return
             problem += ". Anything after it was not read"
         source = self.text[start : min(error.at + 40, start + 2000, end)]
         self._take(([Attempt(self._frames.name_near(start), {}, problem, source)], end), is_marked=True)
-        if end < len(self.text):
-            return
-        if not error.cut:
-            self._discard_rest(start)
-        elif self._lone_closer(start, end):
-            self.drafts_end = len(self.pieces)
+        if end == len(self.text):
+            self._discard_from(start)
 
-    def _discard_rest(self, at: int) -> None:
-        """Skip to the end of the reply, or to the closer which shows that all so far was reasoning."""
-        closer = self._lone_closer(at, len(self.text)) if self._failures <= self._limits.calls else None
-        if closer and not self._is_mentioned_closer(closer):
-            self._all_was_reasoning(closer)
-            return
-        if closer:
+    def _discard_rest(self) -> None:
+        if not self._skip_reasoning():
+            self._discard_from(self.at)
+
+    def _skip_reasoning(self) -> bool:
+        """Whether a later closer shows that all so far was reasoning. Reading then goes on after it."""
+        closer = self._lone_closer(self.at, len(self.text)) if self._failures <= self._limits.calls else None
+        if not closer or self._is_mentioned_closer(closer):
+            return False
+        self._all_was_reasoning(closer)
+        return True
+
+    def _discard_from(self, at: int) -> None:
+        if self._lone_closer(at, len(self.text)):  # it may be a real one after all
             self.drafts_end = len(self.pieces)
         self.at = len(self.text)
 
@@ -325,7 +330,7 @@ class _Reader(Scanner):
     def _fence(self, landmark: Landmark) -> None:
         if self._follows_call and classify(landmark.word)[0] == "result":
             self.has_made_up_result = True
-            self._discard_rest(self.at)
+            self._discard_rest()
         else:
             super()._fence(landmark)
 
@@ -365,7 +370,7 @@ class _Reader(Scanner):
                 self._keep(landmark.end)
             else:
                 self.has_made_up_result = bool(self.text[landmark.end :].strip())
-                self._discard_rest(self.at)
+                self._discard_rest()
             return
         tag = self._tags.at(self.at)
         closer = tag and self._tags.closer(tag)

@@ -1,5 +1,6 @@
 """Values as models write them: in JSON, as Python literals or between tags. Nothing is evaluated."""
 
+import json
 import math
 import re
 from bisect import bisect_left
@@ -92,6 +93,7 @@ _UNDOUBLED = re.compile(
     r"|right(?:arrow)?)(?![A-Za-z])"
     r"|(?<=[$ ])\\(?:nu|ne|neg|to|tau|tanh?)(?![A-Za-z])(?=[^$\\]{0,80}\$))"  # too short to tell outside a formula
 )
+_SHORT_OBJECT = 500
 _AMBIGUOUS = "has ambiguous backslashes; write each real backslash as two"
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
@@ -117,7 +119,7 @@ class Literals:
         if depth > self._max_depth:
             raise Broken(f"it is nested more than {self._max_depth} levels deep", self.at)
         if first == "{" and not (self._is_python and _SET.match(self.text, self.at)):
-            return self._object(depth)
+            return self._plain_json(depth) or self._object(depth)
         items: list[Any] = []
         for item in self.items(depth):
             self._append(items, item)
@@ -143,6 +145,21 @@ class Literals:
             else:
                 self._append(positional, self.value(1))
         return positional, named
+
+    def _plain_json(self, depth: int) -> dict[str, Any] | None:
+        """A short object that is clean JSON within the limits, as most calls are. `json` reads it much faster."""
+        if depth > 1:  # or each level of a nested object would be read again
+            return None
+        try:
+            members, length = _DECODER.raw_decode(self.text[self.at : self.at + _SHORT_OBJECT])
+        except (ValueError, RecursionError):
+            return None
+        written = self.text[self.at : self.at + length]
+        most_levels = depth + written.count("{") + written.count("[")
+        if not members or "\\" in written or most_levels > self._max_depth or written.count(",") >= self._max_items:
+            return None
+        self.at += length
+        return dict(members)
 
     def _object(self, depth: int) -> dict[str, Any]:
         self.at += 1
@@ -250,6 +267,16 @@ def _scalar(token: str) -> Any:
     if isinstance(value, int) and str(value) != token:  # 007 may be a postcode
         return Text(token)
     return value
+
+
+def _members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        put(members, key, value)
+    return members
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_members, parse_int=_scalar, parse_float=_scalar, parse_constant=_scalar)
 
 
 def _unescape(body: str) -> str | Unfit:
