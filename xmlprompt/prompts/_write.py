@@ -240,9 +240,9 @@ def _write_converted(value: Any, tag: Tag, pad: str, walk: Walk) -> str:
 def _row_writer(cls: type, write: Writer) -> Writer:
     """A shortcut for `write`, straight from a record's attributes: long lists of records spend their time here."""
     attributes, elements, _ = layout_of(cls, shown_fields(cls))
-    if attributes or any(slot.members for slot in elements):
+    if attributes or any(slot.members or slot.is_special for slot in elements):
         return write
-    columns = [(slot, slot.tag.start, slot.tag.end) for slot in elements]
+    columns = [(slot, slot.name, slot.tag.start, slot.tag.end) for slot in elements]
     find_irregular = irregular_fields(cls)
 
     def write_row(row: Any, tag: Tag, pad: str, walk: Walk) -> str:
@@ -250,9 +250,9 @@ def _row_writer(cls: type, write: Writer) -> Writer:
         if id(row) in ancestors or len(ancestors) >= MAX_DEPTH or (find_irregular and find_irregular(row)):
             return write(row, tag, pad, walk)
         inner, text, xml = pad + walk.indent, walk.text, ""
-        for slot, start, end in columns:
-            value: Any = getattr(row, slot.name, None)
-            cls = None if slot.is_special else type(value)
+        for slot, name, start, end in columns:
+            value: Any = getattr(row, name, None)
+            cls = type(value)
             if cls is str and walk.keeps_every_text:
                 xml = f"{xml}{inner}{start}{text(value)}{end}"
             elif cls is int or cls is float:
