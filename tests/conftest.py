@@ -73,7 +73,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         for event in events:
-            name = f"event: {event['type']}\n" if "type" in event else ""
+            name = f"event: {event['type']}\n" if event and "type" in event else ""
             data = f"{name}data: {json.dumps(event)}\n\n".encode()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         if then == "end":

@@ -77,8 +77,8 @@ def read_calls(response: object) -> list[ToolCall]:
     """The calls in a Chat Completions, Responses or Anthropic response, unchecked, for `Bridge.handle`.
 
     The response is the SDK's object or its JSON. If it was cut off or refused, the bridge will refuse its calls.
-    A call whose id is missing, or is that of another call, gets a new one. It is set in the response too, so that
-    the turn matches its results when it goes back.
+    A call whose id is missing, or is that of another call, gets a new one, and a call that is listed twice is one call.
+    The response is mended too, so that the turn matches its results when it goes back.
     """
     _make_ids_unique(response, _opened(response)[0])
     api, body = _opened(response)
@@ -90,23 +90,29 @@ def read_calls(response: object) -> list[ToolCall]:
 
 def _make_ids_unique(response: Any, api: str) -> None:
     if api == "chat":
-        calls = _fields(_fields(_fields(response)["choices"][0])["message"]).get("tool_calls") or []
+        items = _fields(_fields(_fields(response)["choices"][0])["message"]).get("tool_calls") or []
     else:
         items = _fields(response)["output" if api == "responses" else "content"]
-        calls = [item for item in items if _fields(item).get("type") in ("function_call", "tool_use")]
     key = "call_id" if api == "responses" else "id"
+    kept: list[Any] = []
     seen: dict[str, Any] = {}
-    for call in calls:
-        call_id = _fields(call).get(key)
-        asked = [_fields(call).get(name) for name in ("function", "name", "arguments", "input")]
-        # A server may list one call twice. The readers take that as one call, so it must keep its id.
-        if not call_id or seen.get(call_id, asked) != asked:
-            call_id = new_call_id()
-            if isinstance(call, dict):
-                call[key] = call_id
-            else:
-                setattr(call, key, call_id)
-        seen[call_id] = asked
+    for item in items:
+        fields = _fields(item)
+        if api == "chat" or fields.get("type") in ("function_call", "tool_use"):
+            call_id = fields.get(key)
+            asked = [fields.get(name) for name in ("function", "name", "arguments", "input")]
+            if call_id and seen.get(call_id) == asked:
+                continue
+            if not call_id or call_id in seen:
+                call_id = new_call_id()
+                if isinstance(item, dict):
+                    item[key] = call_id
+                else:
+                    setattr(item, key, call_id)
+            seen[call_id] = asked
+        kept.append(item)
+    if len(kept) < len(items):
+        items[:] = kept
 
 
 def _fields(part: Any) -> Mapping[str, Any]:

@@ -201,9 +201,15 @@ def field_of(cls: type, name: str) -> Field:
     adapters = (adapter_for(hint, scope, where) for hint, scope in hints)
     marker = markers[0] if markers else Xml()
     adapt = next(filter(None, adapters), None)
-    if any(each.untrusted for each in markers):  # as with `hidden`, a subclass can't take it back
+    is_marked = any(each.untrusted for each in markers)  # as with `hidden`, a subclass can't take it back
+    if is_marked or (name in computed_fields(cls) and _stores_untrusted(cls)):
         return Field("shown", replace(marker, untrusted=True), untrusted_adapter(adapt))
     return Field("shown", marker, adapt)
+
+
+def _stores_untrusted(cls: type) -> bool:
+    """Whether a computed field may be made from an untrusted one."""
+    return any(field_of(cls, name).marker.untrusted for name in pydantic_fields(cls))
 
 
 def untrusted_adapter(adapt: Adapter | None) -> Adapter:

@@ -135,6 +135,8 @@ def _holds_only(declared: type, model: Any, name: str) -> bool:
     """Whether a field is easily seen to hold no subclass. Only a pydantic class sees to its own fields in turn."""
     if not is_shown(type(model), name) or "__pydantic_fields__" not in vars(declared):
         return False
+    if hasattr(declared, "to_dict"):  # which may hand over a subclass's instance as it is
+        return False
     value = getattr(model, name, None)
     if type(value) is list:
         return set(map(type, value)) <= {declared}

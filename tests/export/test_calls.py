@@ -125,6 +125,7 @@ def test_a_call_that_is_listed_twice_is_one_call(make):
     calls, _ = calls_in(body)
     calls.append(dict(calls[-1]))
     assert [call.id for call in read_calls(body)] == ["c1"]
+    assert body == make()
 
 
 def test_the_files_in_a_result_are_sent_as_each_api_takes_them():

@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+from openai import OpenAI
 
 from xmlprompt import Bridge, Chat, Registry
 from xmlprompt.models import (
@@ -335,3 +336,30 @@ def test_anthropics_input_is_counted_once(server, final):
     end = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {**final, "output_tokens": 3}}
     server.answer(None, [start, end])
     assert items_of(made(AnthropicModel, server))[-1].usage == Usage(500, 3)
+
+
+def test_an_event_that_is_null_does_not_end_a_stream(server, model):
+    server.answer({}, [piece("{}", "delete", ID), chunk("tool_calls"), None, {"error": {"message": "Broken."}}])
+    with pytest.raises(ModelError):
+        items_of(model)
+
+
+def test_a_tracing_library_may_wrap_the_stream(server):
+    class Wrapped:
+        def __init__(self, stream):
+            self.stream, self.close = stream, stream.close
+
+        def __iter__(self):
+            yield from self.stream
+
+    client = OpenAI(base_url=server.url, api_key="unused")
+    create = client.chat.completions.create
+    client.chat.completions.create = lambda **body: Wrapped(create(**body))
+    server.answer({}, [chunk("stop", content="Hello.")])
+    assert items_of(OpenAIModel("m", client=client))[-1].text == "Hello."
+
+
+def test_a_refused_option_is_named_as_the_cause(server, model):
+    server.fail(400, "Unsupported parameter: 'temperature' is not supported with this model.")
+    with pytest.raises(ModelError, match=r"Check the model's options\.$"):
+        items_of(model)

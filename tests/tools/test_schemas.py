@@ -314,3 +314,8 @@ def test_counters_and_defaultdicts():
     )
     with pytest.raises(ArgumentError, match=r"votes\.tea"):
         Tool(tally).call({"votes": {"tea": "two"}, "towns": {}, "bare": {}})
+
+
+def test_a_malformed_component_that_nothing_refers_to_does_no_harm():
+    schema = {"type": "object", "components": {"schemas": {"unused": {"anyOf": {"type": "string"}}}}}
+    assert Tool.from_schema("ping", "", schema, len).call({}) == 0

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import pydantic
 import pytest
 from pydantic.alias_generators import to_camel
 
-from xmlprompt import Xml, render
+from xmlprompt import ArgumentError, Tool, Xml, render
 from xmlprompt.schema import to_json
 
 SECRET = "made-up-secret"
@@ -116,3 +116,54 @@ def test_a_serializer_that_passes_a_value_through_does_not_change_it(value):
     typed = pydantic.create_model("Typed", __base__=Wrapped, value=(type(value), ...))
     assert to_json(typed(value=value)) == {"value": to_json(value)}
     assert render(Wrapped(value=[value])) == render({"value": [value]})
+
+
+def test_a_nested_models_to_dict_shows_no_field_of_a_subclass():
+    class Public(pydantic.BaseModel):
+        name: str = "Ann"
+
+    class Full(Public):
+        password: str = SECRET
+
+    class Team(pydantic.BaseModel):
+        lead: Public
+
+        def to_dict(self):
+            return {"lead": self.lead}
+
+    class LargeTeam(Team): ...
+
+    class Firm(pydantic.BaseModel):
+        team: Team
+
+    assert to_json(Firm(team=Team(lead=Full()))) == {"team": {"lead": {"name": "Ann"}}}
+
+
+def test_what_is_computed_beside_an_untrusted_field_is_not_the_apps_own():
+    class Mail(pydantic.BaseModel):
+        body: Annotated[str, Xml(untrusted=True)]
+        folder: str = "Inbox"
+
+        @pydantic.computed_field
+        @property
+        def summary(self) -> str:
+            return self.body[:4]
+
+    xml = render(Mail(body="FR76 is my account"))
+    assert ("<summary>FR76<" in xml, "FR76" in xml.own, "Inbox" in xml.own) == (True, False, True)
+
+
+def test_a_type_variable_hides_a_field_of_a_pydantic_dataclass():
+    T = TypeVar("T")
+
+    @pydantic.dataclasses.dataclass
+    class Box(Generic[T]):
+        value: T = SECRET
+
+    def unpack(box: Box[Annotated[str, Xml(hidden=True)]]):
+        return box.value
+
+    tool = Tool(unpack)
+    assert (tool.schema["properties"]["box"]["properties"], tool.call({"box": {}})) == ({}, SECRET)
+    with pytest.raises(ArgumentError):
+        tool.call({"box": {"value": "mine"}})

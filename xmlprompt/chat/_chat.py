@@ -18,7 +18,8 @@ from ..tools import Context, Policy, Tool
 from ..untrusted import UntrustedText
 from . import _saved
 from ._formats import Count, Entry, tokens_of
-from ._inputs import Settings, SystemPrompt, checked_count, parts_of, with_history, with_untrusted_marks
+from ._history import with_history, with_untrusted_marks
+from ._inputs import Settings, SystemPrompt, checked_count, parts_of
 from ._loop import Loop
 from ._requests import Streaming, without_refused
 from ._turn import Progress, Snapshot, Turn, messages_in, results_message

@@ -27,7 +27,7 @@ from ..messages import (
 from ..schema import Fault, to_json
 from ..untrusted import UntrustedText
 from ._formats import Entry
-from ._inputs import PARTS_OF_ROLE
+from ._history import PARTS_OF_ROLE
 from ._turn import MOVES, Progress, Snapshot
 
 Json = dict[str, Any]

@@ -30,6 +30,7 @@ from ._streams import Json, Stream, canonical
 _CLIENT_OPTIONS = ("default_headers", "default_query")
 _TRANSPORT_OPTIONS = ("extra_headers", "extra_query", "timeout")
 _MOST_PAUSES = 20
+_END = object()  # not None, which is how the SDKs give an event that is null
 
 
 class RemoteModel(Model):
@@ -253,10 +254,11 @@ class _Exchange:
         if stream is None:
             yield from self._check_template(client, response)
             return as_json(response)
-        pull = Work(partial(next, response, None), partial(anext, response, None))
         try:
             yield from self._check_template(client, response)
-            while (event := (yield pull)) is not None:
+            events = yield Work(partial(iter, response), partial(aiter, response))
+            pull = Work(partial(next, events, _END), partial(anext, events, _END))
+            while (event := (yield pull)) is not _END:
                 yield from stream.pieces(as_json(event))
         except BaseException as error:
             if not isinstance(error, GeneratorExit):  # then no driver is left to do it

@@ -19,6 +19,7 @@ class Cause(NamedTuple):
 
 
 _CONTENT = Cause("Check the model's name and options, and that the conversation fits its context.", rejected=True)
+_OPTIONS = Cause("Check the model's options.")
 _KEY = Cause("{key_advice}")
 _FORBIDDEN = Cause("{key_advice}", is_unclear=True)  # guardrails answer so too
 _CREDIT = Cause("The account has no credit left, or has reached its spending limit: check its billing.")
@@ -66,6 +67,11 @@ _ODDITIES = (
     Oddity("OpenAI's 400 for tools, litellm issue 34569", r"/v1/responses|responses api", _NEEDS_RESPONSES),
     Oddity("llama.cpp's 500 and vLLM's 400 for tools", r"--jinja|--enable-auto-tool-choice", _NO_TOOLS),
     Oddity("Ollama's 400 for tools, in its openai.go", r"not support (tools|tool use|function calling)", _NO_TOOLS),
+    Oddity(
+        "OpenAI's 400 for an option",
+        r"(unsupported|unknown) (parameter|value): '(?!messages|input)|unrecognized request arg|max_tokens is too",
+        _OPTIONS,
+    ),
     Oddity("Gemma at Google", r"developer instruction is not enabled", remedy="no system role"),
     Oddity(
         "The chat templates of Gemma and of Mistral's older models",

@@ -194,4 +194,10 @@ def _shifted(places: range | list[int], by: int) -> Sequence[int]:
 
 def _last_that_fits(low: int, high: int, fits: Callable[[int], bool]) -> int:
     """`low` fits, and `high` is not tried. The answer is one that was seen to fit, even if `count` is erratic."""
-    return high - 1 - bisect_left(range(high - 1, low, -1), True, key=fits)
+    while high - low > 1:
+        middle = (low + high) // 2
+        if fits(middle):
+            low = middle
+        else:
+            high = middle
+    return low

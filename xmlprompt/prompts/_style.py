@@ -254,7 +254,8 @@ class Walk:
         """The walk inside a prompt whose class has these options."""
         if not options:
             return self
-        if (key := ("class", id(options), len(self.path))) not in self._made:
+        key = ("class", id(options), len(self.path))  # a walk keeps the depth at which it was made, as `budget_depth`
+        if key not in self._made:
             self._made[key] = Walk(self.call, {**self.options, **options}, self, self.max_length, self.priority)
         return self._made[key]
 

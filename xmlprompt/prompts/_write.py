@@ -11,9 +11,10 @@ from typing import Any
 
 from ..fields import Fields, per_class, shown_fields
 from ..files import File
+from ..replay import replay
 from ..schema import as_text, key_text, to_json
 from ..untrusted import UntrustedText, UntrustedWatch
-from ..values import MAX_DEPTH, Convert, Unshowable, behind_stand_ins, irregular_fields, kind_of, replay
+from ..values import MAX_DEPTH, Convert, Unshowable, behind_stand_ins, irregular_fields, kind_of
 from ._style import (
     Cut,
     Escape,

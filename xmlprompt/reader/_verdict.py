@@ -68,7 +68,8 @@ def judged(
         said = {was_said(attempt) for attempt in call.attempts}
         is_quoted = said == {"same"} or (not call.is_marked and "as code" in said and said <= {"same", "as code"})
         stands_apart = is_last and not goes_on and _is_blank(after) and _BEFORE_CALL.search(before[-100:])
-        is_in_doubt = is_native or is_in_quotes or said - {"no"} or attempts  # any so far are doubtful
+        follows_doubtful = bool(attempts) and attempts[-1].is_doubtful
+        is_in_doubt = is_native or is_in_quotes or said - {"no"} or follows_doubtful
         if is_quoted or (has_words_after and (call.is_fenced or is_in_quotes or not call.attempts)):  # a quotation
             shown.append(call.written)
             kept.append(call.written)

@@ -82,7 +82,7 @@ def record_fields(cls: Any, arguments: tuple[Any, ...], outer: Scope) -> list[Fi
     notes = {name: note for base in reversed(variables_by_base(cls)) for name, note in class_summary(base)[1].items()}
     scope = Scope(cls, outer)
     if is_pydantic_class(cls):
-        return list(_pydantic_fields(cls, scope, notes))
+        return list(_pydantic_fields(cls, arguments, scope, notes))
     # attrs takes `_name` as `name`.
     attributes = {getattr(each, "alias", None): each.name for each in getattr(cls, "__attrs_attrs__", ())}
 
@@ -93,9 +93,7 @@ def record_fields(cls: Any, arguments: tuple[Any, ...], outer: Scope) -> list[Fi
         hint = substitute(where.resolve(annotation), variables)
         for qualifier in {"Required", "NotRequired"} & opened(hint, where).qualifiers:
             required = qualifier == "Required"  # under postponed annotations a TypedDict can't see its own
-        visibility = field_of(cls, attribute).visibility
-        if visibility == "shown" and marks_hidden(hint, where):  # by what a type variable stands for
-            visibility = "unlisted"
+        visibility = _visibility(cls, attribute, hint, where)
         return Field(name, hint, where, required, default, notes.get(name, ""), visibility)
 
     if is_typed_dict(cls):
@@ -107,7 +105,7 @@ def record_fields(cls: Any, arguments: tuple[Any, ...], outer: Scope) -> list[Fi
     ]
 
 
-def _pydantic_fields(cls: Any, scope: Scope, notes: dict[str, str]) -> Iterator[Field]:
+def _pydantic_fields(cls: Any, arguments: tuple[Any, ...], scope: Scope, notes: dict[str, str]) -> Iterator[Field]:
     if is_pydantic_model(cls) and not cls.__pydantic_complete__:
         cls.model_rebuild(raise_errors=False)
     config = pydantic_config(cls)
@@ -120,8 +118,18 @@ def _pydantic_fields(cls: Any, scope: Scope, notes: dict[str, str]) -> Iterator[
         if not key:
             raise TypeError(f"{cls.__name__}.{name} has only an AliasPath; give it a plain alias too")
         default = EMPTY if info.is_required() or info.default_factory else info.default
-        hint: Any = Annotated[info.annotation, info]
-        yield Field(key, hint, scope, info.is_required(), default, notes.get(name, ""), field_of(cls, name).visibility)
+        annotation = info.annotation
+        for declared in declarations(cls, name, arguments, scope)[:1]:  # pydantic fills in only a model's variables
+            annotation = substitute(annotation, declared.variables)
+        hint: Any = Annotated[annotation, info]
+        visibility = _visibility(cls, name, hint, scope)
+        yield Field(key, hint, scope, info.is_required(), default, notes.get(name, ""), visibility)
+
+
+def _visibility(cls: type, name: str, hint: Any, scope: Scope) -> Visibility:
+    """A field may also be hidden by what a type variable stands for."""
+    visibility = field_of(cls, name).visibility
+    return "unlisted" if visibility == "shown" and marks_hidden(hint, scope) else visibility
 
 
 def reserved_keys(cls: type) -> Callable[[str], bool]:

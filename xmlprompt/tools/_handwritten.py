@@ -89,7 +89,8 @@ def _check_references(document: Schema) -> None:
     schemas = [document]
     for schema in schemas:
         schemas += subschemas(schema)
-        always_applied = [*schema.get("allOf", ()), *schema.get("oneOf", ()), *schema.get("anyOf", ())[:1]]
+        lists = {key: value for key, value in schema.items() if isinstance(value, list)}  # an unused part is unchecked
+        always_applied = [*lists.get("allOf", ()), *lists.get("oneOf", ()), *lists.get("anyOf", ())[:1]]
         same_value.add(id(schema), *map(id, always_applied))
         if reference := schema.get("$ref", schema.get("$dynamicRef")):
             if (target := references.follow(schema, reference)) is None:
