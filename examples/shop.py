@@ -263,7 +263,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 def model_from(options: argparse.Namespace) -> LocalModel | OpenAIModel:
     if options.model:
         return OpenAIModel(options.model, base_url=options.base_url, small=options.small, temperature=0)
-    return LocalModel(context=4096)  # enough for 24 messages, and it saves 0.8 GB
+    return LocalModel()
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ def on_first_use(package: str, **module_of: str) -> Callable[[str], Any]:
 
 # Every other extra is named after its one package.
 _PACKAGES = {
-    "local-cpu": "xllamacpp gguf huggingface-hub filelock",
+    "local-cpu": 'xllamacpp onnxruntime onnx "tokenizers<1" huggingface-hub jinja2',
     "otel": "opentelemetry-api",
 }
 

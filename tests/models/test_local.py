@@ -1,4 +1,4 @@
-"""`LocalModel` on a very small real model, which is converted from the hub's safetensors."""
+"""`LocalModel` on a very small real model: from the hub's safetensors, and as a GGUF file made of them."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ import pytest
 
 from xmlprompt import Chat, ToolCall
 from xmlprompt.models import LocalModel, Message, ModelError, Request, Usage
-from xmlprompt.models._local._files import chosen_file, gguf_file
+from xmlprompt.models._local._files import chosen_file
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTION = [{"role": "user", "content": "What is the capital of France?"}]
@@ -33,31 +33,39 @@ def one_thread():
         yield
 
 
-def load(name=NAME, **options):
-    pytest.importorskip("xllamacpp")
+def load(name, **options):
+    pytest.importorskip("onnxruntime")
     return LocalModel(name, **{"device": "cpu", "context": 1024, "max_tokens": 12, "progress": False, **options})
 
 
-@pytest.fixture(scope="module")
-def model():
-    return load()
-
-
-def folder_like_the_model(folder, template):
+def as_gguf(folder, template=None):
+    pytest.importorskip("xllamacpp")
+    pytest.importorskip("gguf")
+    from fixtures.gguf_writer import write_gguf
     from huggingface_hub import snapshot_download
 
-    for path in Path(snapshot_download(NAME, allow_patterns=["*.json", "model.safetensors"])).glob("*.*"):
-        (folder / path.name).symlink_to(path)
-    (folder / "chat_template.jinja").write_text(template)
-    return folder
+    source = Path(snapshot_download(NAME, allow_patterns=["*.json", "model.safetensors"]))
+    return write_gguf(source, folder / "model.gguf", template)
 
 
 @pytest.fixture(scope="module")
-def native_model(model, tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        assets = tmp_path_factory.mktemp("assets")
-        patch.setattr("xmlprompt.models._local._convert.cached_assets_path", lambda *_: assets)
-        return load(folder_like_the_model(tmp_path_factory.mktemp("model"), WITH_CALLS), max_tokens=1)
+def file(tmp_path_factory):
+    return as_gguf(tmp_path_factory.mktemp("plain"))
+
+
+@pytest.fixture(scope="module", params=["safetensors", "GGUF"])
+def source(request):
+    return request.getfixturevalue("file").parent if request.param == "GGUF" else NAME
+
+
+@pytest.fixture(scope="module")
+def model(source):
+    return load(source)
+
+
+@pytest.fixture(scope="module")
+def native_model(tmp_path_factory):
+    return load(as_gguf(tmp_path_factory.mktemp("native"), WITH_CALLS), max_tokens=1)
 
 
 def test_answers_greedily_and_quietly(model, ask, capfd):
@@ -74,6 +82,10 @@ def test_a_known_start_of_a_prompt_is_not_read_again(model):
 def test_a_cut_off_is_reported(model):
     reply = model(STORY)
     assert (reply.finish, reply.usage.output_tokens) == ("length", 12)
+
+
+def test_a_reply_that_ends_at_the_limit_is_whole(source):
+    assert load(source, max_tokens=8)(QUESTION).finish == "stop"
 
 
 def test_a_prompt_longer_than_the_context_is_rejected(model, ask):
@@ -93,7 +105,9 @@ def test_replies_take_turns_and_a_stream_left_open_blocks_none(model):
 @pytest.mark.parametrize("how", ["close", "cancel"])
 def test_leaving_stops_the_generation(model, monkeypatch, how):
     generate, events = model._generate, []
-    monkeypatch.setattr(model, "options", {**model.options, "max_tokens": 800, "ignore_eos": True})
+    monkeypatch.setattr(model, "options", {"max_tokens": 800, "ignore_eos": True})
+    if hasattr(model._engine, "_tokenizer"):
+        monkeypatch.setattr(model._engine._tokenizer, "end_tokens", set())
     monkeypatch.setattr(
         model, "_generate", lambda body, put, stop: generate(body, lambda e: (events.append(e), put(e)), stop)
     )
@@ -141,15 +155,15 @@ def test_the_template_decides_the_form_of_calls(model, native_model):
     assert with_tool.usage.input_tokens > without.usage.input_tokens + 80
 
 
-def test_an_answer_is_held_to_its_schema():
-    model = load(max_tokens=40)
+def test_an_answer_is_held_to_its_schema(file):
+    model = load(file, max_tokens=40)
     schema = {"type": "object", "properties": {"city": {"enum": ["Oslo", "Lima"]}}, "required": ["city"]}
     *_, reply = model.respond(Request((Message("user", ("Tell a story.",)),), answer_schema=schema))
     assert json.loads(reply.text)["city"] in ("Oslo", "Lima")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_nothing_listens_where_another_user_could_connect(model):
+def test_nothing_listens_where_another_user_could_connect(native_model):
     def listed(table):
         path = Path("/proc/net", table)
         return [line.split() for line in path.read_text().splitlines()[1:]] if path.exists() else []
@@ -160,23 +174,30 @@ def test_nothing_listens_where_another_user_could_connect(model):
     assert sockets and not any(map(os.path.exists, sockets))
 
 
-def test_a_file_loads_and_a_temperature_samples(model, capfd):
-    sampling = load(gguf_file(NAME, progress=False), temperature=5.0, top_k=0, min_p=0, progress=True)
+def test_a_temperature_samples_and_loading_shows_progress(source, capfd):
+    sampling = load(source, temperature=5.0, top_k=0, top_p=1, progress=True)
     shown = capfd.readouterr()
-    assert (shown.out, "model.gguf with llama.cpp" in shown.err) == ("", True)
-    assert sampling(QUESTION).text != sampling(QUESTION).text
+    assert (shown.out, f"Loading {source}" in shown.err) == ("", True)
+    assert len({sampling(STORY).text for _ in range(3)}) > 1
 
 
-def test_a_model_that_was_downloaded_needs_no_network(model, monkeypatch):
-    online = gguf_file(NAME, progress=False)
+def test_a_model_that_was_downloaded_needs_no_network(model, source, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    assert gguf_file(NAME, progress=False) == online
+    assert load(source)(QUESTION).text == model(QUESTION).text
 
 
-def test_a_bad_option_raises_and_does_not_hang(model, monkeypatch):
-    monkeypatch.setattr(model, "options", {"top_k": "many"})
-    with pytest.raises(ModelError, match="top_k"):
-        model(QUESTION)
+def test_a_bad_option_raises_and_does_not_hang(source):
+    with pytest.raises(ModelError, match="Check its options"):
+        load(source, temperature=1, top_k="many")(QUESTION)
+
+
+def test_an_option_of_the_other_engine_is_refused(file, tmp_path):
+    with pytest.raises(TypeError, match="A GGUF model has no option do_sample="):
+        load(file, do_sample=True)
+    with pytest.raises(TypeError, match="no GGUF file has no option min_p="):
+        load(tmp_path, min_p=0.1)
+    with pytest.raises(TypeError, match="native=True needs a GGUF model"):
+        load(tmp_path, native=True)
 
 
 @pytest.mark.parametrize(
@@ -221,6 +242,6 @@ def test_the_file_of_a_repository_is_chosen(names, wanted, chosen):
     ],
 )
 def test_a_mistake_is_named_before_any_download(monkeypatch, options, error, advice):
-    monkeypatch.setitem(sys.modules, "xllamacpp", None)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(error, match=advice):
         LocalModel(NAME, **options)
