@@ -19,7 +19,7 @@ BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\s*```(?:text|xml)\n(.*?)^```)?",
 # What LocalModel() replies in the README's example, so that these tests need no model.
 RECORDED = [
     '<call>[{"name": "track", "arguments": {"parcel": 4711}}]</call>',
-    "The parcel 4711 has successfully left the Leeds depot and is due to arrive on Friday.",
+    "Parcel 4711 left the Leeds depot and is due on Friday.",
 ]
 
 

@@ -248,7 +248,7 @@ def _row_writer(cls: type, write: Writer) -> Writer:
 
     def write_row(row: Any, tag: Tag, pad: str, walk: Walk) -> str:
         ancestors = walk.ancestors
-        if id(row) in ancestors or len(ancestors) >= MAX_DEPTH or (find_irregular and find_irregular(row)):
+        if len(ancestors) >= MAX_DEPTH or (find_irregular and find_irregular(row)):
             return write(row, tag, pad, walk)
         inner, text, xml = pad + walk.indent, walk.text, ""
         for slot, name, start, end in columns:
@@ -260,6 +260,8 @@ def _row_writer(cls: type, write: Writer) -> Writer:
                 xml = f"{xml}{inner}{start}{value!r}{end}"
             elif cls is bool:
                 xml = f"{xml}{inner}{start}{'true' if value else 'false'}{end}"
+            elif id(row) in ancestors:  # only a row that holds other values can hold itself
+                return write(row, tag, pad, walk)
             else:
                 ancestors[id(row)] = row
                 xml += _write_field(value, slot, inner, walk)
@@ -349,12 +351,12 @@ def _write_items(items: Iterable[Any], tag: Tag, pad: str, walk: Walk) -> str:
     parts: list[str] = []
     last_class, depth = None, len(path)
     path.append(0)
-    for item in _in_order(items, lambda item: _sort_key(item, walk)):
+    for index, item in enumerate(_in_order(items, lambda item: _sort_key(item, walk))):
         if type(item) is not last_class:
             last_class = type(item)
             write = _writer_for(last_class)
-        parts.append(write(item, item_tag, inner, in_later_item if parts else walk))
-        path[depth] += 1
+        path[depth] = index
+        parts.append(write(item, item_tag, inner, in_later_item if index else walk))
     path.pop()
     return _join(parts, "items", _item_tag("list") if type(tag) is _Item else tag, pad, walk)
 
