@@ -422,3 +422,16 @@ def test_a_passing_failure_of_llama_cpp_to_give_its_properties_is_not_remembered
     chat.send("Hi")
     server.properties_status = 200
     assert (chat.send("Hi again").text, tools_sent(server)) == ("Third.", [True, True, False])
+
+
+def test_an_answer_may_lack_its_braces():
+    def list_books() -> list[dict]:
+        """List the books."""
+        return [{"book_id": 642, "title": "Emma"}]
+
+    def reserve(book_id: int): ...
+
+    answers = ['"tool": "list_books"', ' "kind": "lookup"\n', '"words": "Emma"']
+    model = ScriptedModel([ToolCall("reserve", {"book_id": 123}), *answers, "Reserved."], small=True)
+    last = Chat(model, tools=[list_books, reserve]).send("Reserve Emma for me.").results[-1]
+    assert (last.call.arguments, last.outcome) == ({"book_id": 642}, "succeeded")

@@ -442,3 +442,9 @@ def test_an_answer_is_validated_once():
 
 def test_partials_come_after_reasoning_that_the_template_opened():
     assert Partial({"sku": "A"}).value in partials(f"Use [1].\n</think>\n\n{ROW}", returns=Row)
+
+
+def test_an_object_with_a_key_of_its_own_is_not_taken_for_the_answer_but_asked_about():
+    events, model = [], ScriptedModel(['{"is_outside": false}', '{"answer": true}'])
+    turn = Chat(model, on_event=events.append).send("Is Paris in France?", returns=bool)
+    assert (turn.value, [event.purpose for event in events[::2]]) == (True, ["reply", "question"])

@@ -191,6 +191,17 @@ def test_a_bad_option_raises_and_does_not_hang(source):
         load(source, temperature=1, top_k="many")(QUESTION)
 
 
+def test_native_calls_need_a_template_that_shows_tools(file):
+    with pytest.raises(ModelError, match="leave out native=True"):
+        load(file, native=True)
+
+
+@pytest.mark.parametrize("name", ["absent.gguf", "./models/absent"])
+def test_a_missing_path_is_not_taken_for_a_repository(name):
+    with pytest.raises(ModelError, match="no such file or folder"):
+        load(name)
+
+
 def test_an_option_of_the_other_engine_is_refused(file, tmp_path):
     with pytest.raises(TypeError, match="A GGUF model has no option do_sample="):
         load(file, do_sample=True)
@@ -204,6 +215,7 @@ def test_an_option_of_the_other_engine_is_refused(file, tmp_path):
     ("files", "complaint"),
     [
         ({"model.gguf": "text"}, "not a GGUF file"),
+        ({"model.gguf": "GGUF3"}, "not whole"),
         ({"a-Q8_0.gguf": "", "a-Q5_0.gguf": ""}, "choose one.*a-Q5_0.gguf, a-Q8_0.gguf"),
         ({"config.json": '{"model_type": "qwen3"}'}, "no GGUF file.*qwen3"),
         ({}, "Give a GGUF file"),

@@ -27,6 +27,7 @@ from ._tool_search import SearchTool
 
 _MOST_SHOWN = 2000
 _FORMATS_OF_TIME = ("date", "date-time", "time", "duration")
+_MEMBER = re.compile(r'"\w+" *:')
 _CODE = re.compile(r"(?=.*[\d_@])\S+")
 _LETTER = re.compile(r"[^\W\d_]")
 _PLURAL_ENDINGS = ("", "s", "es")
@@ -40,7 +41,10 @@ class Questions:
     limits: Limits
 
     def values(self, question: str, schema: Schema) -> Steps[dict[str, Any]]:
-        answer = json_in((yield from self.ask(escape_markup(question), schema)).text, self.limits)
+        text = (yield from self.ask(escape_markup(question), schema)).text.strip()
+        if _MEMBER.match(text):  # with no grammar to hold it, a model may leave out the braces
+            text = f"{{{text}}}"
+        answer = json_in(text, self.limits)
         return answer if isinstance(answer, dict) else {}
 
     def value(self, question: str, key: str, schema: Schema) -> Steps[Any]:

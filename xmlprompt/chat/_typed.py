@@ -137,8 +137,13 @@ class TypedAnswer:
         return draft
 
     def _is_worth_questions(self, checked: Checked, text: str) -> bool:
-        """Questions mend a few single values, and collect an answer from a model that writes no JSON."""
-        if not _has_json(text) and all(fault.path == ("answer",) for fault in checked.faults):
+        """Questions mend a few single values, and collect an answer from a model that writes no JSON of the type.
+
+        Asked for JSON, a small model writes an object with a key of its own. A question names the key.
+        """
+        takes_object = any(option.type in ("object", None) for option in self._options)
+        is_stray_object = isinstance(checked.arguments["answer"], dict) and not takes_object
+        if (is_stray_object or not _has_json(text)) and all(fault.path == ("answer",) for fault in checked.faults):
             return not self._may_be_none  # no question offers None
         return len(checked.faults) <= _MAX_FAULTS_ASKED and all(
             fault.kind in ("missing", "invalid") and self._is_single_value(checked.arguments, fault.path)

@@ -129,7 +129,7 @@ def _load(
         from ._llama_cpp import LlamaCppEngine
 
         _check_options(options, _GGUF_OPTIONS, "A GGUF model")
-        return LlamaCppEngine(path, context, device)
+        return LlamaCppEngine(path, context, device, native)
     _check_options(options, _ONNX_OPTIONS, "A model with no GGUF file")
     if native:
         raise _WrongOption("native=True needs a GGUF model.")

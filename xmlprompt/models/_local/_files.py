@@ -14,8 +14,9 @@ def gguf_file(model: str, progress: bool) -> Path | None:
     """The file itself, or the one in a folder or a hub repository. None if that has none."""
     if Path(model).is_file():
         return Path(model)
-    if model.lower().endswith(".gguf") and ":" not in model:
-        raise FileNotFoundError("there is no such file")
+    is_path = model.lower().endswith(".gguf") or model.startswith((".", "/"))
+    if is_path and ":" not in model and not Path(model).is_dir():
+        raise FileNotFoundError("there is no such file or folder")
     source, _, wanted = model.rpartition(":")
     if not source or Path(model).is_dir():
         source, wanted = model, ""

@@ -31,10 +31,12 @@ _UINT32 = 4
 
 
 class LlamaCppEngine:
-    def __init__(self, path: Path, context: int | None, device: str | None) -> None:
+    def __init__(self, path: Path, context: int | None, device: str | None, native: bool | None) -> None:
         facts = _metadata(path)
         if not (template := facts.get("tokenizer.chat_template")):
             raise ValueError("it has no chat template, so it is not an instruction-tuned model")
+        if native and "tools" not in template:
+            raise ValueError("its chat template can't show tools, so leave out native=True")
         own_context = facts.get(f"{facts['general.architecture']}.context_length", _USUAL_CONTEXT)
         self._server = _start(path, context or min(own_context, _USUAL_CONTEXT), device)
         self._special = _special_token_starts(facts)
@@ -115,8 +117,11 @@ def _metadata(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         if file.read(4) != b"GGUF":
             raise ValueError("it is not a GGUF file")
-        _version, _tensors, count = struct.unpack("<IQQ", file.read(20))
-        return {_value(file, _STRING): _value(file, _value(file, _UINT32)) for _ in range(count)}
+        try:
+            _version, _tensors, count = struct.unpack("<IQQ", file.read(20))
+            return {_value(file, _STRING): _value(file, _value(file, _UINT32)) for _ in range(count)}
+        except struct.error:
+            raise ValueError("the GGUF file is not whole") from None
 
 
 def _value(file: BinaryIO, kind: int) -> Any:
