@@ -14,7 +14,7 @@ import shop
 import shop_store
 
 from xmlprompt import Reply, ToolCall, ToolError
-from xmlprompt.models import ModelError, ScriptedModel, _local
+from xmlprompt.models import ModelError, ScriptedModel
 
 
 def output_of(example):
@@ -436,8 +436,7 @@ def test_the_shop_reports_a_model_fault_without_a_traceback(run_shop):
 
 
 def test_the_shop_names_a_missing_extra(monkeypatch):
-    for module in _local._MODULES:  # A list of our own could go stale, and then a real model would be downloaded.
-        monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)  # so no real model can be downloaded
     monkeypatch.setattr(sys, "argv", ["shop.py", "Hi"])
     with pytest.raises(SystemExit, match=r"local.*pip install"):
         shop.main()
