@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from .files import File
 from .untrusted import UntrustedText
@@ -23,6 +23,7 @@ CallOutcome = Literal[
 Origin = Literal["user", "program", "tool", "untrusted", "relayed", "library", "model"]
 UNTRUSTED: tuple[Origin, ...] = ("untrusted", "relayed")
 
+_FINISHES = get_args(Finish)
 ANY_PROVIDER = ""
 RESULT_LEAD = "Result of "
 
@@ -293,7 +294,7 @@ class Reply:
     provider_data: ProviderData | None = field(default=None, kw_only=True, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if self.finish not in ("stop", "length", "refusal"):
+        if self.finish not in _FINISHES:
             raise ValueError(f'A reply\'s finish is "stop", "length" or "refusal"; map {self.finish!r} to one of them.')
         object.__setattr__(self, "calls", tuple(self.calls))
 

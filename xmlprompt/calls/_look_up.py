@@ -14,7 +14,7 @@ from ..messages import ToolError
 from ..reader import Attempt, escape_markup
 from ..schema import Schema, as_text, clipped, dumps, one_line
 from ..steps import Steps
-from ..tools import Tool, without_marks
+from ..tools import Tool
 from ._answers import json_in
 from ._call import Call
 from ._coerce import below
@@ -97,9 +97,9 @@ class LookUp:
     def _finding_call(self) -> Steps[Attempt | None]:
         if not (tool := (yield from self._finding_tool())):
             return None
-        if not (required := tool.schema.get("required")):
+        if not (required := tool.binding.shape.required):
             return Attempt(tool.name, {})
-        schema = without_marks(tool.schema)
+        schema = tool.schema
         schema["properties"] = {name: each for name, each in schema.get("properties", {}).items() if name in required}
         arguments = yield from self.questions.values(
             f"{self.message}\n\nWhich {' and '.join(required)} does my message mention, for {tool.name} "
@@ -217,7 +217,7 @@ def _doubted(call: Call, tool: Tool, sources: Sources) -> list[str]:
     arguments = call.written.arguments
     if call.state == "refused":
         made_up = Grounding(sources, every_value=True).made_up(tool, arguments)
-        missing = [name for name in tool.schema.get("required", ()) if name not in arguments]
+        missing = [name for name in tool.binding.shape.required if name not in arguments]
         return [*(str(fault.path[0]) for fault in made_up if fault.path), *missing]
     if not (call.result and isinstance(call.result.error, ToolError | None)):  # a crash may have done half its work
         return []
@@ -227,7 +227,7 @@ def _doubted(call: Call, tool: Tool, sources: Sources) -> list[str]:
 
 
 def _may_be_an_id(tool: Tool, name: str) -> bool:
-    return name in tool.schema.get("required", ()) and any(
+    return name in tool.binding.shape.required and any(
         option.type in ("string", "integer")
         and option.values is None
         and option.schema.get("format") not in _FORMATS_OF_TIME

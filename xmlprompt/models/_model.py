@@ -9,13 +9,7 @@ from types import MappingProxyType
 from typing import Any, TypeVar
 
 from ..events import Reasoning
-from ..messages import (
-    Reply,
-    Request,
-    as_reply,
-    call_markup,
-    from_dicts,
-)
+from ..messages import Reply, Request, as_reply, call_markup, from_dicts
 from ..steps import Work, settled
 
 T = TypeVar("T")

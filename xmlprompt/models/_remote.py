@@ -14,13 +14,7 @@ from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from ..imports import import_extra
-from ..messages import (
-    ModelError,
-    Reply,
-    Request,
-    ToolCall,
-    without_surrogates,
-)
+from ..messages import ModelError, Reply, Request, ToolCall, without_surrogates
 from ..schema import Provider, Schema, Strict, suggestion
 from ..steps import Steps, Work, adrive, drive
 from ._model import Model, Piece

@@ -156,11 +156,12 @@ class Failure:
         said = f"{self._codes} {self.reason[:2000]}" if body else ""
         oddities = [oddity for oddity in _ODDITIES if re.search(oddity.words, said, re.IGNORECASE)]
         self.remedy = next((oddity.remedy for oddity in oddities if oddity.remedy), None)
-        self._likeliest = next((oddity.cause for oddity in oddities if oddity.cause), self._verdict())
+        self._verdict = self._judge()
+        self._likeliest = next((oddity.cause for oddity in oddities if oddity.cause), self._verdict)
         self.refuses_tools = self._likeliest is _NO_TOOLS
         self.names_answer_format = bool(_NAMES_ANSWER_FORMAT.search(self.reason))
 
-    def _verdict(self) -> Cause:
+    def _judge(self) -> Cause:
         """The cause by the error's status, code or class."""
         error, sdk = self._error, self._sdk
         if "insufficient_quota" in self._codes:  # OpenAI's 429 for an empty account
@@ -189,7 +190,7 @@ class Failure:
             where = f" at {self._error.request.url.copy_with(userinfo=b'', query=None)}"
         if self.status >= 400:
             status = f" with status {self.status}"
-        advice, verdict = self._likeliest.advice.format(key_advice=key_advice), self._verdict()
+        advice, verdict = self._likeliest.advice.format(key_advice=key_advice), self._verdict
         message = f"Model {model!r}{where} failed{status}: {self.reason[:500].rstrip('.')}. {advice}"
         error = ModelError(message, rejected=verdict.rejected, retryable=verdict.retryable)
         error.is_unclear = verdict.is_unclear

@@ -210,9 +210,8 @@ class RecordedModel(Model):
 def _identity(model: Model) -> str:
     """A digest, since options may hold secrets. Addresses and the ids of calls are new in every run."""
     inner = _identity(model.model) if isinstance(model, WrappedModel) else None
-    facts = pformat(
-        [type(model).__name__, model.name, model.native, model.small, model.options, inner], width=10**9
-    )  # sorts keys
+    traits = [type(model).__name__, model.name, model.native, model.small, model.options, inner]
+    facts = pformat(traits, width=10**9)  # sorts keys
     return sha256(re.sub(r" at 0x\w+|call_[0-9a-f]{24}", "", facts).encode()).hexdigest()[:16]
 
 

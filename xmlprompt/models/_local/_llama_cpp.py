@@ -53,9 +53,8 @@ class LlamaCppEngine:
                 errors.append(error)
                 return True
             # The model may copy an escaped token, and the app must get the text that it gave.
-            for piece in stream.add(_with_texts(event, lambda text: text.replace(_WORD_JOINER, ""))):
-                if getattr(piece, "text", piece):
-                    show(piece)
+            for piece in stream.pieces(_with_texts(event, lambda text: text.replace(_WORD_JOINER, ""))):
+                show(piece)
             return stop.is_set()
 
         self._server.handle_chat_completions(body, on_event)

@@ -121,7 +121,7 @@ def _open_session(graph: Path) -> Any:
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4  # Failures are raised, so they need not be printed too.
     settings.enable_mem_pattern = False  # A plan for each length of input would only add memory.
-    threads = os.environ.get("OMP_NUM_THREADS", "")  # Torch and numpy follow it, but ONNX Runtime does not.
+    threads = os.environ.get("OMP_NUM_THREADS", "")  # Numpy follows it, but ONNX Runtime does not.
     settings.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
     try:
         return onnxruntime.InferenceSession(str(graph), settings, providers=["CPUExecutionProvider"])
