@@ -9,7 +9,7 @@ from typing import Any, Literal
 from .bridge import Bridge, Outcome
 from .calls import result_part
 from .messages import ToolCall, new_call_id
-from .models import Api, as_json, read_chat_completion, read_message, read_response, written_results
+from .models import Api, as_json, once_each, read_chat_completion, read_message, read_response, written_results
 from .registry import Registry
 from .schema import ANTHROPIC, OPENAI, Provider, Strict, object_root, portable
 from .tools import Context
@@ -94,25 +94,26 @@ def _make_ids_unique(response: Any, api: str) -> None:
     else:
         items = _fields(response)["output" if api == "responses" else "content"]
     key = "call_id" if api == "responses" else "id"
-    kept: list[Any] = []
-    seen: dict[str, Any] = {}
-    for item in items:
+
+    def call_in(item: Any) -> tuple[Any, Any, Any] | None:
         fields = _fields(item)
-        if api == "chat" or fields.get("type") in ("function_call", "tool_use"):
-            call_id = fields.get(key)
-            asked = [fields.get(name) for name in ("function", "name", "arguments", "input")]
-            if call_id and seen.get(call_id) == asked:
-                continue
-            if not call_id or call_id in seen:
-                call_id = new_call_id()
-                if isinstance(item, dict):
-                    item[key] = call_id
-                else:
-                    setattr(item, key, call_id)
-            seen[call_id] = asked
-        kept.append(item)
-    if len(kept) < len(items):
+        if api != "chat" and fields.get("type") not in ("function_call", "tool_use"):
+            return None
+        function = _fields(fields.get("function") or item)
+        return fields.get(key), function.get("name"), function.get("input" if api == "anthropic" else "arguments")
+
+    if len(kept := once_each(items, call_in)) < len(items):
         items[:] = kept
+    seen = set()
+    for item in filter(call_in, items):
+        call_id = _fields(item).get(key)
+        if not call_id or call_id in seen:
+            call_id = new_call_id()
+            if isinstance(item, dict):
+                item[key] = call_id
+            else:
+                setattr(item, key, call_id)
+        seen.add(call_id)
 
 
 def _fields(part: Any) -> Mapping[str, Any]:

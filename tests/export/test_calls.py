@@ -128,6 +128,23 @@ def test_a_call_that_is_listed_twice_is_one_call(make):
     assert body == make()
 
 
+@pytest.mark.parametrize("as_object", [False, True])
+@pytest.mark.parametrize(
+    ("listed", "times"),
+    [
+        ([ARGUMENTS, ARGUMENTS.replace(" ", "")], ["19:30:00"]),
+        ([ARGUMENTS, '{"seats": null, "at": "19:30"}'], ["19:30:00"]),
+        ([ARGUMENTS, '{"at": "20:00"}', '{"at": "20:00"}'], ["19:30:00", "20:00:00"]),
+    ],
+)
+def test_a_repeat_is_dropped_in_any_spelling_and_at_any_place(listed, times, as_object):
+    body = chat()
+    calls, _ = calls_in(body)
+    calls[:] = [calls_in(chat(arguments))[0][0] for arguments in listed]
+    outcome = bridge.handle(read_calls(ChatCompletion.construct(**body) if as_object else body), context=context)
+    assert [call.arguments["at"] for call in outcome.pending] == times
+
+
 def test_the_files_in_a_result_are_sent_as_each_api_takes_them():
     png, pdf, registry = File(b"\x89PNG"), File(b"%PDF-", name="a.pdf"), Registry()
     registry.tool(lambda at, seats=None: {"plan": png, "menu": pdf}, name="book_table")

@@ -13,6 +13,7 @@ from ._model import awhole_reply as awhole_reply
 from ._model import joined as joined
 from ._model import whole_reply as whole_reply
 from ._remote import as_json as as_json
+from ._remote import once_each as once_each
 from ._responses import ResponsesModel
 from ._responses import read_response as read_response
 from ._testing import RecordedModel, ScriptedModel
